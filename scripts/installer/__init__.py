@@ -1,0 +1,1 @@
+"""Installs pinned tools on a machine that has only Python."""
