@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from installer.pins import CHANNEL, RATTLER, NpmFiles, Part, Programs, Providers
@@ -28,7 +29,7 @@ class Installer:
         remove(self._scratch)
         self._scratch.mkdir()
         quiet = ["--quiet", "--disable-pip-version-check", "--no-cache-dir"]
-        target = ["--only-binary=:all:", "--no-deps", "--target", self._scratch / "python"]
+        target = ["--only-binary=:all:", "--no-deps", "--target", str(self._scratch / "python")]
         command = [self._python_with_pip(), "-m", "pip", "install", *quiet, *target, RATTLER]
         self._run(f"install {RATTLER}", command, {"PIP_ROOT_USER_ACTION": "ignore"})
         return self
@@ -70,7 +71,7 @@ class Installer:
             "npm_config_update_notifier": "false",
         }
         for file in part.files:
-            command = [prefix / "bin/npm", "pack", "--loglevel=error", file.package]
+            command = [str(prefix / "bin/npm"), "pack", "--loglevel=error", file.package]
             tarball = self._run(f"fetch {file.package}", command, environment).strip()
             extract(self._scratch / tarball, f"package/{file.member}", self._root / file.into)
 
@@ -83,15 +84,15 @@ class Installer:
             {"PYTHONPATH": str(self._scratch / "python")},
         )
 
-    def _python_with_pip(self) -> str | Path:
+    def _python_with_pip(self) -> str:
         if importlib.util.find_spec("pip"):
             return sys.executable
         if not importlib.util.find_spec("ensurepip"):
             raise OSError(f"{sys.executable} has neither pip nor ensurepip; install one of them")
         self._run("set up pip", [sys.executable, "-m", "venv", self._scratch / "venv"], {})
-        return self._scratch / "venv/bin/python"
+        return str(self._scratch / "venv/bin/python")
 
-    def _run(self, purpose: str, command: list[str | Path], environment: dict[str, str]) -> str:
+    def _run(self, purpose: str, command: Sequence[str | Path], environment: dict[str, str]) -> str:
         # The child inherits the lock, so one that outlives a killed installer still holds off
         # the next.
         done = subprocess.run(
