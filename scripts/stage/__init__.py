@@ -1,0 +1,1 @@
+"""Runs Gitea and plangate on loopback, for the demo and the benchmarks."""

@@ -1,0 +1,40 @@
+"""The benchmarks' command line. Each benchmark is a subcommand that returns Markdown."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from stage import entry, overhead
+from stage.checkout import ENGINES, build_plangate, install_tools
+from stage.report import hardware
+
+# Takes the binary, the tools directory, the engines and the number of rounds.
+Benchmark = Callable[[Path, Path, list[str], int], str]
+
+BENCHMARKS: dict[str, Benchmark] = {"overhead": overhead.run}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description="Measure a release build against a real Gitea, and print Markdown.",
+        epilog="PLANGATE_BIN names a binary to use instead of building one.",
+    )
+    parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, help="default: all")
+    parser.add_argument("--engine", choices=ENGINES, help="default: both")
+    parser.add_argument("--rounds", type=int, default=10, help="default: 10")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    entry.run("bench", lambda: measure(options))
+
+
+def measure(options: argparse.Namespace) -> None:
+    tools = install_tools()
+    binary = build_plangate("release")
+    engines = [options.engine] if options.engine else list(ENGINES)
+    print(f"Load average at the start: {os.getloadavg()[0]:.2f}", file=sys.stderr)
+    for name in [options.benchmark] if options.benchmark else BENCHMARKS:
+        print(f"{BENCHMARKS[name](binary, tools, engines, options.rounds)}\n", flush=True)
+    print(f"Hardware: {hardware()}.")

@@ -1,0 +1,79 @@
+"""`plangate serve`, pointed at the throwaway Gitea."""
+
+import hmac
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from stage.loopback import HOST, free_port, send
+from stage.repository import FULL_NAME
+from stage.server import Program, Server, serve
+
+TOKEN_SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    binary: Path
+    tools: Path
+    engine: str
+    reconcile_every: str
+
+
+@dataclass(frozen=True)
+class Plangate:
+    server: Server
+    log: Path
+    webhook_url: str
+    webhook_secret: str
+
+    def notify_of_push(self, pull_number: int) -> None:
+        """Sends the webhook that a forge sends when a pull request's head moves."""
+        event = {
+            "action": "synchronized",
+            "repository": {"full_name": FULL_NAME},
+            "pull_request": {"number": pull_number},
+        }
+        body = json.dumps(event).encode()
+        signature = hmac.new(self.webhook_secret.encode(), body, "sha256").hexdigest()
+        headers = {
+            "Content-Type": "application/json",
+            "X-GitHub-Event": "pull_request",
+            "X-Hub-Signature-256": f"sha256={signature}",
+        }
+        send("POST", self.webhook_url, headers, body)
+
+
+@contextmanager
+def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> Iterator[Plangate]:
+    directory.mkdir(mode=0o700)
+    address = f"{HOST}:{free_port()}"
+    secret = secrets.token_hex()
+    flags = {
+        "--forge": "gitea",
+        "--forge-url": forge_url,
+        "--repos": FULL_NAME,
+        "--listen": address,
+        "--data-dir": directory / "data",
+        "--engine": setup.engine,
+        "--provider-mirror": setup.tools / "providers",
+        "--reconcile-every": setup.reconcile_every,
+    }
+    # The caller's own PLANGATE_ and proxy variables must not redirect this instance.
+    environment = {
+        "PATH": f"{setup.tools / 'bin'}{os.pathsep}{os.defpath}",
+        "HOME": str(directory),
+        "PLANGATE_TOKEN": token,
+        "PLANGATE_WEBHOOK_SECRET": secret,
+    }
+    if "RUST_LOG" in os.environ:
+        environment["RUST_LOG"] = os.environ["RUST_LOG"]
+    arguments = ["serve", *(str(word) for flag in flags.items() for word in flag)]
+    log = directory.with_suffix(".log")
+    with serve(Program(setup.binary, directory, environment), arguments, log) as server:
+        server.wait_until_ready(f"http://{address}/readyz")
+        yield Plangate(server, log, f"http://{address}/webhook", secret)
