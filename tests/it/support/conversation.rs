@@ -1,0 +1,71 @@
+//! Macros that play one conversation on several pairs of forge and engine.
+//!
+//! ```ignore
+//! conversation!(a_safe_change_is_applied, |w| {
+//!     let app = w.stack("app");
+//!     w.start(app.backend());
+//!     let pr = w.open(app.resource("db", "small"));
+//!     pr.plan_passes();
+//!     pr.merge().apply_succeeds();
+//!     assert_eq!(app.resources(), ["terraform_data.db"]);
+//! });
+//! ```
+//!
+//! Each macro takes an optional `Writers` value between the name and the conversation.
+
+/// Both forges with both engines, and GitHub with both kinds of credentials.
+macro_rules! conversation {
+    ($($test:tt)*) => {
+        conversation_on!([
+            gitea_tofu: Gitea Tofu,
+            gitea_terraform: Gitea Terraform,
+            github_app_tofu: GitHubApp Tofu,
+            github_token_terraform: GitHubToken Terraform
+        ] $($test)*);
+    };
+}
+
+/// Each forge and each engine once.
+macro_rules! short_conversation {
+    ($($test:tt)*) => {
+        conversation_on!([
+            gitea_tofu: Gitea Tofu,
+            github_token_terraform: GitHubToken Terraform
+        ] $($test)*);
+    };
+}
+
+/// For what only the fake can stage, through `w.github()`.
+macro_rules! github_conversation {
+    ($($test:tt)*) => {
+        conversation_on!([github_app_tofu: GitHubApp Tofu] $($test)*);
+    };
+}
+
+/// For what only Gitea has.
+macro_rules! gitea_conversation {
+    ($($test:tt)*) => {
+        conversation_on!([gitea_tofu: Gitea Tofu] $($test)*);
+    };
+}
+
+macro_rules! conversation_on {
+    ($pairs:tt $name:ident, |$w:ident| $body:expr) => {
+        conversation_on!($pairs $name, $crate::support::Writers::Several, |$w| $body);
+    };
+    ([$($test:ident: $host:ident $engine:ident),*] $name:ident, $writers:expr, |$w:ident| $body:expr) => {
+        fn $name(host: $crate::support::Host, engine: $crate::support::Engine) {
+            let $w = &$crate::support::World::new(host, engine, $writers);
+            $body;
+        }
+
+        mod $name {
+            $(
+                #[test]
+                fn $test() {
+                    super::$name($crate::support::Host::$host, $crate::support::Engine::$engine);
+                }
+            )*
+        }
+    };
+}

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Stands on the service's PATH: records the call, waits at any gate, then becomes the real engine.
+# The paths are filled in beforehand, because the service clears the environment.
+home='{home}'
+
+{
+    printf '%s\0' '{name}' "$PWD" "$#" "$@"
+    command -p env -0
+} >"$home/calls/$$"
+echo $$ >>"$home/calls/order"
+
+for gate in "$home/gates/$1".*; do
+    { read -r suffix <"$gate"; } 2>/dev/null || continue
+    case $PWD in
+    *"$suffix")
+        : >"$home/reached/${gate##*/}"
+        while [ -e "$gate" ]; do command -p sleep 0.05; done
+        ;;
+    esac
+done
+
+# The test may have ended while this call was held.
+[ -d "$home/gates" ] || exit 1
+# Whatever the service forgets, Terraform must not ask its makers for a newer version.
+export CHECKPOINT_DISABLE=1
+exec '{engine}' "$@"

@@ -1,0 +1,86 @@
+//! Git repositories on disk, driven through the `git` program and blind to the developer's settings.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::files::{Edit, Files};
+use super::process::{isolated, output_of, pipe_through};
+
+#[derive(Clone)]
+pub struct Git {
+    pub dir: PathBuf,
+}
+
+impl Git {
+    pub fn init_bare(dir: PathBuf) -> Self {
+        fs::create_dir_all(&dir).unwrap();
+        let git = Self { dir };
+        git.run(&["init", "--bare", "--template=", "--initial-branch=main"]);
+        git
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = isolated("git");
+        command
+            .current_dir(&self.dir)
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .args(["-c", "user.name=forge"])
+            .args(["-c", "user.email=forge@example.com"])
+            .args(["-c", "maintenance.auto=false"]);
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        output_of(self.command().args(arguments))
+    }
+
+    pub fn resolve(&self, revision: &str) -> Option<String> {
+        let commit = format!("{revision}^{{commit}}");
+        let mut command = self.command();
+        command.args(["rev-parse", "--verify", "--quiet", &commit]);
+        let output = command.output().unwrap();
+        let sha = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        output.status.success().then_some(sha)
+    }
+
+    /// Makes a commit without a work tree. Equal changes still give different commits.
+    pub fn commit(&self, parent: Option<&str>, author: &str, files: &Files) -> String {
+        static COMMITS: AtomicU32 = AtomicU32::new(1);
+        let serial = COMMITS.fetch_add(1, Ordering::Relaxed);
+        let mut script = format!(
+            "commit refs/made/{serial}\nmark :1\n\
+             committer {author} <{author}@example.com> now\n\
+             data <<END\nChange {serial}\nEND\n"
+        )
+        .into_bytes();
+        if let Some(parent) = parent {
+            writeln!(script, "from {parent}").unwrap();
+        }
+        for (path, edit) in &files.0 {
+            match edit {
+                Edit::Delete => writeln!(script, "D {path}").unwrap(),
+                Edit::Write { mode, bytes } => {
+                    writeln!(script, "M {mode} inline {path}\ndata {}", bytes.len()).unwrap();
+                    script.extend(bytes);
+                    script.push(b'\n');
+                }
+            }
+        }
+        script.extend(b"\nget-mark :1\n");
+        let mut import = self.command();
+        import.args(["fast-import", "--quiet", "--date-format=now"]);
+        let sha = String::from_utf8(pipe_through(&mut import, &script)).unwrap();
+        sha.trim().to_owned()
+    }
+
+    /// Checks a commit out into an empty directory.
+    pub fn work_tree(&self, sha: &str, dir: &Path) -> Self {
+        self.run(&["worktree", "add", "--detach", dir.to_str().unwrap(), sha]);
+        Self { dir: dir.into() }
+    }
+}

@@ -1,0 +1,110 @@
+//! The fake's Git side: pushes, merges, and the pull requests that follow them.
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::faults::Fact;
+use super::hub::{Hub, Merge, now};
+use crate::support::forge::{Head, MergeStyle, User};
+
+const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
+
+/// A fork's branches live in the same repository, under refs that are never advertised.
+pub fn reference(head: &Head) -> String {
+    match head {
+        Head::Branch(name) => format!("refs/heads/{name}"),
+        Head::Fork(name) => format!("refs/forks/{name}"),
+        Head::Agit(_) => panic!("only Gitea has AGit"),
+    }
+}
+
+impl Hub {
+    pub fn tip(&self, branch: &str) -> String {
+        let tip = self.git.resolve(&format!("refs/heads/{branch}"));
+        tip.expect("the branch exists")
+    }
+
+    pub fn announce_push(&mut self, user: User, branch: &str, before: Option<&str>, after: &str) {
+        let lost = |before| self.git.run(&["rev-list", before, "--not", after]);
+        let deleted = after == NO_COMMIT;
+        let event = json!({
+            "ref": format!("refs/heads/{branch}"),
+            "before": before.unwrap_or(NO_COMMIT),
+            "after": after,
+            "created": before.is_none(),
+            "deleted": deleted,
+            "forced": !deleted && before.is_some_and(|before| !lost(before).is_empty()),
+            "pusher": {"name": user.login()},
+        });
+        self.announce("push", user, event);
+    }
+
+    /// Brings a pull request up to its branch, and returns its former head.
+    pub fn follow_head(&mut self, number: u64) -> String {
+        let pull = self.pull(number);
+        let head = self.git.resolve(&reference(&pull.head));
+        let head = head.expect("the head's branch exists");
+        let base = self.tip(&pull.base);
+        let reference = format!("refs/pull/{number}/head");
+        self.git.run(&["update-ref", &reference, &head]);
+        let pull = self.touch_pull(number);
+        pull.base_sha = base;
+        std::mem::replace(&mut pull.head_sha, head)
+    }
+
+    pub fn merge(&mut self, user: User, number: u64, style: MergeStyle) -> String {
+        let pull = self.pull(number);
+        assert!(self.can_push(user), "{user:?} may not merge");
+        assert!(pull.is_open(), "#{number} is not open");
+        let base = pull.base.clone();
+        let before = self.tip(&base);
+        let sha = self.combine(number, &before, style);
+        let commits = self.git.run(&["rev-list", &sha, "--not", &before]);
+        let reference = format!("refs/heads/{base}");
+        self.git.run(&["update-ref", &reference, &sha]);
+        self.pulls[number as usize - 1].merge = Some(Merge {
+            by: user,
+            sha: sha.clone(),
+            commits: commits.lines().map(str::to_owned).collect(),
+        });
+        self.announce_push(user, &base, Some(&before), &sha);
+        self.show_merges();
+        sha
+    }
+
+    /// Closes the pull requests that have been merged, unless that fact is withheld.
+    pub fn show_merges(&mut self) {
+        if self.faults.withholds(Fact::Merged) {
+            return;
+        }
+        let open = self.pulls.iter().filter(|pull| pull.is_open());
+        let merged = open.filter_map(|pull| Some((pull.number, pull.merge.as_ref()?.by)));
+        for (number, user) in merged.collect::<Vec<_>>() {
+            let pull = self.touch_pull(number);
+            pull.closed_at = Some(now());
+            let (head, head_sha) = (pull.head.clone(), pull.head_sha.clone());
+            self.git.run(&["update-ref", "-d", &reference(&head)]);
+            self.announce_pull(user, number, json!({"action": "closed"}));
+            if let Head::Branch(branch) = head {
+                self.announce_push(user, &branch, Some(&head_sha), NO_COMMIT);
+            }
+        }
+    }
+
+    fn combine(&self, number: u64, base: &str, style: MergeStyle) -> String {
+        let scratch = TempDir::new_in(self.git.dir.parent().unwrap()).unwrap();
+        let tree = self.git.work_tree(base, &scratch.path().join("merge"));
+        let head = &self.pull(number).head_sha;
+        let message = format!("--message=Merge #{number}");
+        match style {
+            MergeStyle::Commit => tree.run(&["merge", "--no-ff", &message, head]),
+            MergeStyle::Squash => {
+                tree.run(&["merge", "--squash", head]);
+                tree.run(&["commit", "--allow-empty", &message])
+            }
+            // GitHub rewrites the commits even where it could fast-forward.
+            MergeStyle::Rebase => tree.run(&["rebase", "--force-rebase", base, head]),
+        };
+        tree.run(&["rev-parse", "HEAD"])
+    }
+}

@@ -1,0 +1,41 @@
+//! Everything around the binary under test: forges, engines, state backends and the people.
+//!
+//! A test starts from [`World`], usually through [`conversation!`]. Only GitHub is a fake, and
+//! everything listens on loopback.
+
+#[macro_use]
+mod conversation;
+
+mod comment;
+mod commit;
+mod daemon;
+mod delivery;
+mod engine;
+mod files;
+mod forge;
+mod git;
+mod gitea;
+pub mod github;
+pub mod http;
+mod postgres;
+mod process;
+mod providers;
+mod pull;
+mod relay;
+mod service;
+mod stack;
+mod state;
+mod store;
+pub mod tools;
+mod wait;
+mod world;
+
+pub use comment::Comment;
+pub use commit::Commit;
+pub use delivery::Delivery;
+pub use engine::{Engine, Release};
+pub use files::{Files, delete, executable, file, settings, symlink};
+pub use forge::{MergeStyle, Review, State, User, Writers};
+pub use pull::Pull;
+pub use stack::Stack;
+pub use world::{Host, World};

@@ -1,0 +1,75 @@
+//! A real PostgreSQL for the engines' `pg` backend, which unlike `http` has workspaces.
+
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::daemon::Daemon;
+use super::process::output_of;
+use super::state::addresses;
+
+static SERVER: LazyLock<Daemon> = LazyLock::new(|| {
+    let mut daemon = Daemon::prepare("postgres");
+    let mut initdb = daemon.command("initdb");
+    initdb.args(["--pgdata=data", "--username=postgres", "--auth=trust"]);
+    output_of(initdb.args(["--no-sync", "--encoding=UTF8", "--locale=C"]));
+
+    let mut postgres = daemon.command("postgres");
+    postgres.args(["-D", "data", "-p", &daemon.port.to_string()]);
+    postgres.args(["-h", "127.0.0.1", "-k", "", "-c", "fsync=off"]);
+    // SIGQUIT, unlike SIGKILL, also ends its children and frees its shared memory.
+    daemon.start(&mut postgres, "QUIT", |daemon| {
+        let answer = psql(daemon, "postgres", "SELECT 1").output();
+        answer.is_ok_and(|answer| answer.status.success())
+    });
+    daemon
+});
+
+/// An empty database, which holds the workspaces of one stack.
+pub struct Database {
+    name: String,
+}
+
+impl Database {
+    pub fn create() -> Self {
+        static DATABASES: AtomicU32 = AtomicU32::new(1);
+        let name = format!("states_{}", DATABASES.fetch_add(1, Ordering::Relaxed));
+        let create = format!("CREATE DATABASE {name}");
+        output_of(&mut psql(&SERVER, "postgres", &create));
+        Self { name }
+    }
+
+    pub fn url(&self) -> String {
+        url(&SERVER, &self.name)
+    }
+
+    pub fn sql(&self, statement: &str) -> String {
+        output_of(&mut psql(&SERVER, &self.name, statement))
+    }
+
+    /// The addresses of a workspace's managed resources, sorted.
+    pub fn resources(&self, workspace: &str) -> Vec<String> {
+        const TABLE: &str = "terraform_remote_state.states";
+        // The first `init` makes the table.
+        if self
+            .sql(&format!("SELECT to_regclass('{TABLE}')"))
+            .is_empty()
+        {
+            return Vec::new();
+        }
+        let query = format!("SELECT data FROM {TABLE} WHERE name = '{workspace}'");
+        addresses(&serde_json::from_str(&self.sql(&query)).unwrap_or_default())
+    }
+}
+
+fn url(server: &Daemon, database: &str) -> String {
+    let port = server.port;
+    format!("postgres://postgres@127.0.0.1:{port}/{database}?sslmode=disable")
+}
+
+fn psql(server: &Daemon, database: &str, statement: &str) -> Command {
+    let mut command = server.command("psql");
+    command.args(["--no-psqlrc", "--tuples-only", "--no-align"]);
+    command.args(["--command", statement, &url(server, database)]);
+    command
+}

@@ -1,0 +1,157 @@
+//! A pull request, and what people do to it.
+
+mod observe;
+
+use std::cell::{Cell, RefCell};
+
+use jiff::Timestamp;
+
+use super::comment::Comment;
+use super::commit::{Commit, PLAN};
+use super::files::Files;
+use super::forge::{Head, MergeStyle, Review, State, User};
+use super::wait;
+use super::world::World;
+
+pub struct Pull<'w> {
+    world: &'w World,
+    pub number: u64,
+    author: User,
+    source: Head,
+    base: RefCell<String>,
+    head: RefCell<String>,
+    closed: Cell<bool>,
+}
+
+impl<'w> Pull<'w> {
+    pub(super) fn open(
+        world: &'w World,
+        author: User,
+        source: Head,
+        base: &str,
+        sha: String,
+    ) -> Self {
+        world.webhooks.expect("pull_request", author);
+        world.push_commit(author, &sha, &source);
+        let number = world.forge().open(author, &source, base);
+        world.remember_pull(number);
+        Self {
+            world,
+            number,
+            author,
+            source,
+            base: RefCell::new(base.to_owned()),
+            head: RefCell::new(sha),
+            closed: Cell::new(false),
+        }
+    }
+
+    /// Opens a second pull request with the same head commit, from a branch of its own.
+    pub fn open_twin(&self, author: User, base: &str) -> Self {
+        let source = Head::Branch(self.world.fresh_branch());
+        Self::open(self.world, author, source, base, self.head().sha)
+    }
+
+    pub fn head(&self) -> Commit<'w> {
+        self.world.commit(self.head.borrow().clone())
+    }
+
+    /// The author adds a commit.
+    pub fn push(&self, files: Files) -> Commit<'w> {
+        self.push_as(self.author, files)
+    }
+
+    pub fn push_as(&self, user: User, files: Files) -> Commit<'w> {
+        self.push_onto(&self.head().sha, user, &files)
+    }
+
+    /// The author replaces all its commits by one on the base's present tip.
+    pub fn force_push(&self, files: Files) -> Commit<'w> {
+        let tip = self.world.tip_of(&self.base.borrow());
+        self.push_onto(&tip.sha, self.author, &files)
+    }
+
+    /// `User::Author` merges it with a merge commit. The branch is deleted at once.
+    pub fn merge(&self) -> Commit<'w> {
+        self.merge_as(User::Author, MergeStyle::Commit)
+    }
+
+    /// No branch is protected, so this merges whatever the status says.
+    pub fn merge_as(&self, user: User, style: MergeStyle) -> Commit<'w> {
+        self.world.webhooks.expect("push", user);
+        self.world.webhooks.expect("pull_request", user);
+        let sha = self.world.forge().merge(user, self.number, style);
+        self.closed.set(true);
+        self.world.commit(sha)
+    }
+
+    pub fn close(&self) {
+        self.world.webhooks.expect("pull_request", self.author);
+        self.world.forge().close(self.author, self.number);
+        self.closed.set(true);
+    }
+
+    pub fn reopen(&self) {
+        self.world.webhooks.expect("pull_request", self.author);
+        self.world.forge().reopen(self.author, self.number);
+        self.closed.set(false);
+    }
+
+    pub fn retarget(&self, base: &str) {
+        self.world.webhooks.expect("pull_request", self.author);
+        self.world.forge().retarget(self.author, self.number, base);
+        self.base.replace(base.to_owned());
+    }
+
+    pub fn review(&self, user: User, review: Review) {
+        self.world.webhooks.expect("pull_request", user);
+        self.world.forge().review(user, self.number, review);
+    }
+
+    pub fn comment(&self, user: User, body: &str) -> Comment {
+        self.expect_comment_event(user);
+        self.world.forge().comment(user, self.number, body)
+    }
+
+    /// Comments a command, and waits for the bot's answer.
+    #[track_caller]
+    pub fn ask(&self, user: User, command: &str) -> Comment {
+        self.reply_to(&self.comment(user, command))
+    }
+
+    /// Forges keep whole seconds, so this lets the clock tick first: else the edit leaves no trace.
+    pub fn edit_comment(&self, user: User, comment: &Comment, body: &str) {
+        wait::until("the next second", || {
+            (Timestamp::now().as_second() > comment.updated_at.as_second()).then_some(())
+        });
+        self.expect_comment_event(user);
+        self.world.forge().edit_comment(user, comment.id, body);
+    }
+
+    pub fn delete_comment(&self, user: User, comment: &Comment) {
+        self.expect_comment_event(user);
+        self.world.forge().delete_comment(user, comment.id);
+    }
+
+    /// A writer turns `plangate/plan` green by hand.
+    pub fn forge_success(&self, user: User) {
+        self.head().set_status(user, PLAN, State::Success);
+    }
+
+    fn push_onto(&self, parent: &str, user: User, files: &Files) -> Commit<'w> {
+        let sha = self.world.make_commit(Some(parent), user, files);
+        if !self.closed.get() {
+            self.world.webhooks.expect("pull_request", user);
+        }
+        self.world.push_commit(user, &sha, &self.source);
+        self.head.replace(sha);
+        self.head()
+    }
+
+    /// The bot's login differs between forges, and nothing should follow from its comments.
+    fn expect_comment_event(&self, user: User) {
+        if user != User::Bot {
+            self.world.webhooks.expect("issue_comment", user);
+        }
+    }
+}

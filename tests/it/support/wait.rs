@@ -1,0 +1,35 @@
+//! Waiting on a condition, with a deadline that only a broken run reaches.
+
+use std::time::{Duration, Instant};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(150);
+
+/// A minute, or `TEST_PATIENCE` (such as `10s`) for someone who expects a failure.
+fn patience() -> Duration {
+    std::env::var("TEST_PATIENCE").map_or(Duration::from_secs(60), |text| {
+        humantime::parse_duration(&text).expect("TEST_PATIENCE is a duration such as 10s")
+    })
+}
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    until_ok(what, || probe().ok_or_else(|| "nothing".to_owned()))
+}
+
+/// Polls until `probe` succeeds. Its error says what it saw instead.
+#[track_caller]
+pub fn until_ok<T>(what: &str, mut probe: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + patience();
+    let mut pause = Duration::from_millis(10);
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(seen) if Instant::now() > deadline => {
+                panic!("gave up waiting for {what}; last saw {seen}")
+            }
+            Err(_) => std::thread::sleep(pause),
+        }
+        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+    }
+}

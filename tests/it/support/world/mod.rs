@@ -1,0 +1,256 @@
+//! One test's surroundings: a repository on a forge, the service, its engines and its states.
+//!
+//! When a world is dropped, the test fails if work is left over or GitHub's contract was broken.
+//! If the test is failing already, everything that was said in it is printed.
+
+mod ending;
+mod repository;
+
+use std::cell::{Cell, RefCell};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::engine::{Engine, Engines};
+use super::files::{Files, file};
+use super::forge::{Forge, Head, User, WEBHOOK_SECRET, Writers};
+use super::git::Git;
+use super::gitea::GiteaRepository;
+use super::github::{Credentials, GitHub};
+use super::postgres::Database;
+use super::process::{isolated, output_of, search_path};
+use super::providers::Providers;
+use super::relay::{Relay, Target};
+use super::service::Service;
+use super::stack::{BACKEND_FILE, Stack};
+use super::state::{RemoteState, StateBackend};
+use super::store::{Backlog, Store};
+use super::wait;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Host {
+    Gitea,
+    GitHubApp,
+    GitHubToken,
+}
+
+enum Repository {
+    Gitea(GiteaRepository),
+    GitHub(GitHub),
+}
+
+/// The fields are dropped in order: the service first, and the directory last.
+pub struct World {
+    pub service: Service,
+    pub host: Host,
+    pub engine: Engines,
+    pub webhooks: Relay,
+    pub store: Store,
+    repository: Repository,
+    states: StateBackend,
+    providers: Providers,
+    local: Git,
+    default_branch: RefCell<String>,
+    branches: Cell<u32>,
+    pulls: RefCell<Vec<u64>>,
+    commits: RefCell<Vec<String>>,
+    dir: TempDir,
+}
+
+impl World {
+    /// An empty repository, and a service that is configured but not started.
+    pub fn new(host: Host, engine: Engine, writers: Writers) -> Self {
+        let dir = TempDir::with_prefix("plangate-test-").unwrap();
+        let address = Target::default();
+        let webhooks = Relay::start(address.clone());
+        let github = |credentials| {
+            let home = dir.path().join("github");
+            Repository::GitHub(GitHub::start(home, credentials, writers, webhooks.url()))
+        };
+        let repository = match host {
+            Host::Gitea => Repository::Gitea(GiteaRepository::create(writers, webhooks.url())),
+            Host::GitHubApp => github(Credentials::App),
+            Host::GitHubToken => github(Credentials::Token),
+        };
+        let service = Service::new(dir.path(), address);
+        let path = service.data_dir().join("plangate.db");
+        let world = Self {
+            service,
+            host,
+            engine: Engines::new(dir.path().join("engine"), engine),
+            webhooks,
+            store: Store { path },
+            repository,
+            states: StateBackend::start(),
+            providers: Providers::new(dir.path().join("providers")),
+            local: Git::init_bare(dir.path().join("local.git")),
+            default_branch: RefCell::new("main".to_owned()),
+            branches: Cell::new(0),
+            pulls: RefCell::default(),
+            commits: RefCell::default(),
+            dir,
+        };
+        world.configure_service();
+        world
+    }
+
+    fn configure_service(&self) {
+        let forge = match self.repository {
+            Repository::Gitea(_) => "gitea",
+            Repository::GitHub(_) => "github",
+        };
+        let path = format!("{}:{}", self.engine.bin().display(), search_path());
+        self.service
+            .flag("--forge", forge)
+            .flag("--forge-url", &self.forge().url())
+            .flag("--repos", &self.full_name())
+            .flag("--engine", self.engine.default.name())
+            .flag("--provider-mirror", &self.providers.mirror())
+            .env("PATH", &path)
+            .env("PLANGATE_WEBHOOK_SECRET", WEBHOOK_SECRET);
+        for (name, value) in self.forge().credentials() {
+            self.service.env(name, &value);
+        }
+    }
+
+    /// Gives `main` these files and starts the service. The states are empty.
+    #[track_caller]
+    pub fn start(&self, files: Files) {
+        self.seed(files);
+        self.service.start();
+    }
+
+    /// Like [`World::start`], but each stack whose backend is among the files is applied first.
+    #[track_caller]
+    pub fn start_applied(&self, files: Files) {
+        self.seed(files.clone());
+        for (path, _) in &files.0 {
+            if let Some(dir) = path.strip_suffix(BACKEND_FILE) {
+                self.apply_by_hand(dir);
+            }
+        }
+        self.service.start();
+    }
+
+    /// Gives `main` its first commit, with a `README.md` besides, and starts nothing.
+    pub fn seed(&self, files: Files) {
+        let files = file("README.md", "# Infrastructure\n") + files;
+        let sha = self.make_commit(None, User::Author, &files);
+        self.push_commit(User::Author, &sha, &Head::Branch("main".to_owned()));
+    }
+
+    /// Applies a directory of the default branch behind the service's back.
+    pub fn apply_by_hand(&self, dir: &str) {
+        let laptop = TempDir::new_in(self.dir()).unwrap();
+        let tree = laptop.path().join("tree");
+        self.local.work_tree(&self.tip().sha, &tree);
+        let settings = laptop.path().join("engine.tfrc");
+        let mirror = format!(
+            "filesystem_mirror {{ path = {:?} }}",
+            self.providers.mirror()
+        );
+        fs::write(&settings, format!("provider_installation {{\n{mirror}\n}}")).unwrap();
+        for arguments in [&["init"][..], &["apply", "-auto-approve"]] {
+            output_of(
+                isolated(self.engine.unrecorded())
+                    .args(arguments)
+                    .args(["-input=false", "-no-color"])
+                    .current_dir(tree.join(dir))
+                    .env("HOME", laptop.path())
+                    .env("CHECKPOINT_DISABLE", "1")
+                    .env("TF_CLI_CONFIG_FILE", &settings),
+            );
+        }
+    }
+
+    /// A builder for a directory's files. It writes nothing by itself.
+    pub fn stack(&self, dir: &str) -> Stack {
+        Stack::new(dir, self.state(dir), self.dir().join("traces").join(dir))
+    }
+
+    /// A state on the `http` backend. A stack's own is named after its directory.
+    pub fn state(&self, name: &str) -> RemoteState {
+        self.states.state(name)
+    }
+
+    pub fn database(&self) -> Database {
+        Database::create()
+    }
+
+    /// Before the start: the provider mirror has nothing but an older `random`.
+    pub fn mirror_older_random(&self) {
+        self.providers.use_older_random();
+        let mirror = self.providers.mirror();
+        self.service.flag("--provider-mirror", &mirror);
+    }
+
+    pub fn mirror_newer_random(&self) {
+        self.providers.add_newer_random();
+    }
+
+    /// The fake's faults and its log of requests.
+    #[track_caller]
+    pub fn github(&self) -> &GitHub {
+        match &self.repository {
+            Repository::GitHub(github) => github,
+            Repository::Gitea(_) => panic!("this conversation is on Gitea"),
+        }
+    }
+
+    pub fn full_name(&self) -> String {
+        self.forge().full_name()
+    }
+
+    /// The test's own directory.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Writes a file outside the repository, such as one that holds a secret.
+    pub fn write_file(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.dir().join(name);
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    /// Waits until the webhooks of the actions so far are in, and the service has nothing to do.
+    ///
+    /// Call it before asserting that something did not happen. Where webhooks are lost or held,
+    /// it does not wait for the timer.
+    #[track_caller]
+    pub fn settle(&self) {
+        self.webhooks.drain();
+        self.wait_until_ok("the service to settle", || match self.store.backlog() {
+            backlog if backlog == Backlog::default() => Ok(()),
+            backlog => Err(format!("{backlog:?}")),
+        });
+    }
+
+    /// Polls until `probe` gives a value. It fails at once if the service crashes.
+    #[track_caller]
+    pub fn wait_until<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+        self.wait_until_ok(what, || probe().ok_or_else(|| "nothing".to_owned()))
+    }
+
+    #[track_caller]
+    pub(super) fn wait_until_ok<T>(
+        &self,
+        what: &str,
+        mut probe: impl FnMut() -> Result<T, String>,
+    ) -> T {
+        wait::until_ok(what, || {
+            probe().inspect_err(|_| {
+                self.service.assert_not_crashed();
+                self.assert_contract_kept();
+            })
+        })
+    }
+
+    pub(super) fn forge(&self) -> &dyn Forge {
+        match &self.repository {
+            Repository::Gitea(gitea) => gitea,
+            Repository::GitHub(github) => github,
+        }
+    }
+}
