@@ -1,1 +1,24 @@
-fn main(){}
+//! plangate plans a pull request's OpenTofu or Terraform changes, gates the risky ones, and after
+//! the merge applies the very plan that was shown. `docs/architecture.md` is the map.
+
+mod app;
+mod cli;
+mod config;
+mod discover;
+mod engine;
+mod exec;
+mod forge;
+mod gate;
+mod git;
+mod jobs;
+mod model;
+mod plan;
+mod reconcile;
+mod redact;
+mod render;
+mod store;
+mod web;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,107 @@
+//! Wires the service together, and takes it down in order.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use secrecy::SecretString;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::engine::Installed;
+use crate::forge::{Credentials, Forge, Kind};
+use crate::jobs::{self, Lookers, Options, Service};
+use crate::redact::Redactor;
+use crate::store::{SealKey, Store};
+use crate::web::{self, Web};
+
+/// How long a stop waits to publish the last results. The next start publishes what is left.
+const LAST_WORDS: Duration = Duration::from_secs(10);
+
+pub struct Startup {
+    pub options: Options,
+    pub forge: (Kind, Url, Credentials),
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    pub seal_key: SealKey,
+    pub webhook_secret: SecretString,
+    pub redactor: Redactor,
+}
+
+pub async fn serve(startup: Startup) -> anyhow::Result<()> {
+    let Startup {
+        options,
+        forge: (kind, url, credentials),
+        listen,
+        data_dir,
+        seal_key,
+        webhook_secret,
+        redactor,
+    } = startup;
+    let forge = Forge::new(kind, &url, credentials)?;
+    let engines = Installed::on(&options.environments.path);
+    let program = options.engine.program();
+    let engine = engines.find(options.engine).await?.with_context(|| {
+        format!("{program} is not on PATH: install OpenTofu or Terraform, and choose with --engine")
+    })?;
+    let store = Store::open(&data_dir, seal_key).await?;
+    let hash_key = store.hash_key().await?;
+    store.take_over_runs().await?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
+    let address = listener.local_addr()?;
+    tracing::info!("listening on http://{address} for {url}, with {program} {}", engine.version);
+
+    let state_address = format!("http://{}{}", own_address(address), web::STATE_ROUTE);
+    let (lookers, queue_changed) = (Lookers::default(), watch::Sender::new(()));
+    let service = Arc::new(Service {
+        options,
+        store,
+        forge,
+        engines,
+        hash_key,
+        redactor,
+        state_address,
+        lookers,
+        queue_changed,
+    });
+    let (stopping, (ready, looked)) = (CancellationToken::new(), watch::channel(false));
+    let timer = tokio::spawn(jobs::timer(Arc::clone(&service), ready));
+    let worker = tokio::spawn(jobs::worker(Arc::clone(&service), stopping.clone()));
+    // It goes on to the very end: a running apply may need built-in state.
+    tokio::spawn(web::serve(
+        listener,
+        Web { service: Arc::clone(&service), webhook_secret, looked, stopping: stopping.clone() },
+    ));
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping, once running applies have ended");
+    stopping.cancel();
+    timer.abort();
+    let last = worker.await?;
+    let publish = async {
+        for repo in last {
+            service.look_at(repo).await.ok();
+        }
+    };
+    tokio::time::timeout(LAST_WORDS, publish).await.ok();
+    Ok(())
+}
+
+/// Where a process on this machine reaches `listening`.
+fn own_address(listening: SocketAddr) -> SocketAddr {
+    let ip = match listening.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, listening.port())
+}

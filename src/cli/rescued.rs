@@ -1,0 +1,36 @@
+//! `plangate rescued-state`.
+
+use std::io::Write;
+
+use anyhow::{Context, ensure};
+
+use super::data_dir::{DataDir, seal_key};
+use crate::model::ids::{RepoName, RunId};
+use crate::store::{self, Store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "OWNER/NAME")]
+    repo: String,
+    /// The number that the apply report gives
+    run: i64,
+    #[command(flatten)]
+    data_dir: DataDir,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let data_dir = std::path::absolute(&args.data_dir.path)?;
+    ensure!(
+        data_dir.join(store::FILE_NAME).exists(),
+        "{} holds no database: name plangate's --data-dir",
+        data_dir.display()
+    );
+    super::block_on(async {
+        let store = Store::open(&data_dir, seal_key(&data_dir)?).await?;
+        store.hash_key().await?;
+        let state = store.rescued_state(&RepoName(args.repo.to_lowercase()), RunId(args.run)).await?;
+        let state =
+            state.with_context(|| format!("no state was rescued from run {} of {}", args.run, args.repo))?;
+        Ok(std::io::stdout().write_all(&state)?)
+    })
+}

@@ -1,0 +1,44 @@
+//! `--repos`: the repositories that plangate serves.
+
+use std::str::FromStr;
+
+use crate::model::ids::RepoName;
+use crate::model::wildcard;
+
+#[derive(Clone, Debug)]
+pub struct Allowlist(Vec<String>);
+
+impl FromStr for Allowlist {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let patterns: Vec<String> = text
+            .split(',')
+            .map(str::trim)
+            .filter(|pattern| !pattern.is_empty())
+            .map(str::to_lowercase)
+            .collect();
+        match patterns.iter().find(|pattern| RepoName::parse(&pattern.replace('*', "x")).is_none()) {
+            Some(pattern) => Err(format!("{pattern} is neither OWNER/NAME nor a pattern such as OWNER/*")),
+            None => Ok(Self(patterns)),
+        }
+    }
+}
+
+impl Allowlist {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn allows(&self, repo: &RepoName) -> bool {
+        self.0.iter().any(|pattern| wildcard::matches(pattern, &repo.0))
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = RepoName> {
+        self.0.iter().filter_map(|pattern| RepoName::parse(pattern))
+    }
+
+    pub fn has_wildcards(&self) -> bool {
+        self.0.iter().any(|pattern| pattern.contains('*'))
+    }
+}

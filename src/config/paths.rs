@@ -1,0 +1,90 @@
+//! Paths within a repository: separated by `/`, without a leading one, and `.` for the top.
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+
+/// `path` as seen from `dir`, or None if it is absolute or leaves the repository.
+pub fn join(dir: &str, path: &str) -> Option<String> {
+    if path.starts_with('/') {
+        return None;
+    }
+    let mut parts = Vec::new();
+    for part in dir.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            _ => parts.push(part),
+        }
+    }
+    Some(if parts.is_empty() { ".".to_owned() } else { parts.join("/") })
+}
+
+/// A path from the settings: relative to `dir`, or to the top when it starts with `/`.
+pub fn resolve(dir: &str, path: &str) -> Option<String> {
+    path.strip_prefix('/').map_or_else(|| join(dir, path), |rest| join(".", rest))
+}
+
+/// The way from `dir` to `path`, starting with `./` or `../` so that it cannot read as a flag.
+pub fn relative(dir: &str, path: &str) -> String {
+    let parts = |path| str::split(path, '/').filter(|part| *part != ".").collect::<Vec<_>>();
+    let (from, to) = (parts(dir), parts(path));
+    let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let up = if shared == from.len() { "./".to_owned() } else { "../".repeat(from.len() - shared) };
+    up + &to[shared..].join("/")
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(dir, _)| dir)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// `path`, then each directory above it, without the top.
+pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| path.rsplit_once('/').map(|(dir, _)| dir))
+}
+
+/// A pattern over paths from the top: `*` stays within a name, and `**` crosses directories.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Glob(GlobMatcher);
+
+impl TryFrom<String> for Glob {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.contains('\\') {
+            return Err(format!("{text} has a backslash; separate directories with /"));
+        }
+        let path = resolve(".", &text).ok_or_else(|| format!("{text} leaves the repository"))?;
+        let glob = GlobBuilder::new(&path).literal_separator(true).build();
+        glob.map(|glob| Self(glob.compile_matcher())).map_err(|error| error.to_string())
+    }
+}
+
+impl Glob {
+    pub fn text(&self) -> &str {
+        self.0.glob().glob()
+    }
+
+    /// The directory above the first wildcard, or the whole path where there is none.
+    pub fn fixed_part(&self) -> &str {
+        self.text().find(['*', '?', '[', '{']).map_or(self.text(), |at| parent(&self.text()[..at]))
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.fixed_part() == self.text()
+    }
+
+    /// `a/**` matches `a` too, as people expect of a pattern for directories.
+    pub fn matches(&self, path: &str) -> bool {
+        self.0.is_match(path) || (self.text().ends_with("/**") && self.0.is_match(format!("{path}/x")))
+    }
+
+    /// Whether it matches `path` or a directory that holds it.
+    pub fn covers(&self, path: &str) -> bool {
+        lineage(path).any(|path| self.matches(path))
+    }
+}

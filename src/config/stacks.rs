@@ -1,0 +1,81 @@
+//! An entry under `stacks`.
+
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::paths::{self, Glob};
+use super::{Gate, mistake_at};
+use crate::model::ids::is_plain_name;
+use crate::model::prose::{Prose, is_disruptive, prose};
+use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StackEntry {
+    pub dir: Glob,
+    pub name: Option<Spanned<String>>,
+    pub workspace: Option<Spanned<String>>,
+    pub var_files: Option<Vec<Spanned<String>>>,
+    pub backend_config: Option<Vec<Spanned<String>>>,
+    pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    pub state: Option<StateSetting>,
+    #[serde(default)]
+    pub inputs: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub depends_on: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub gate: Gate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StateSetting {
+    Builtin,
+}
+
+impl StackEntry {
+    /// An entry with a plain `dir` or a workspace is a stack of its own. Any other entry refines
+    /// every stack in the directories that it matches.
+    pub fn declares_stack(&self) -> bool {
+        self.dir.is_literal() || self.workspace.is_some()
+    }
+
+    pub fn workspace(&self) -> &str {
+        self.workspace.as_ref().map_or(DEFAULT_WORKSPACE, |workspace| &workspace.value)
+    }
+}
+
+pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Prose> {
+    let entry = &entry.value;
+    if let Some(name) = &entry.name {
+        let fit = name.value.len() <= 200
+            && !name.value.starts_with('-')
+            && !name.value.chars().any(is_disruptive)
+            && !name.value.split('/').any(|part| part.is_empty() || part == "..");
+        if !fit {
+            return Err(mistake_at(name, &prose!("{} cannot be a stack's name.", name.value)));
+        }
+        if !entry.dir.is_literal() {
+            return Err(mistake_at(name, &prose!("a `dir` with wildcards cannot have a `name`.")));
+        }
+    }
+    if let Some(workspace) = &entry.workspace
+        && (!is_plain_name(&workspace.value) || workspace.value.starts_with('-'))
+    {
+        let what = prose!(
+            "the workspace {} may hold only letters, digits, `-`, `_` and `.`, and cannot start with `-`.",
+            workspace.value
+        );
+        return Err(mistake_at(workspace, &what));
+    }
+    if entry.dir.is_literal() {
+        let files = entry.var_files.iter().chain(&entry.backend_config).flatten().chain(&entry.inputs);
+        for file in files.filter(|file| !file.value.contains('=')) {
+            if paths::resolve(entry.dir.text(), &file.value).is_none() {
+                return Err(mistake_at(file, &prose!("{} leaves the repository.", file.value)));
+            }
+        }
+    }
+    entry.gate.check()
+}

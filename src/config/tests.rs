@@ -1,0 +1,67 @@
+use super::stacks::StateSetting;
+use super::*;
+use crate::model::rules::Level;
+
+const CLEAN: &str = "stacks:\n  - dir: envs/prod\n    engine_version: 1.10\ngate:\n  protect: [\"module.db.*\"]\n  max_destroy: 2\n  rules: { fmt: off }\n";
+
+fn error(text: &str) -> String {
+    Settings::parse(text).unwrap_err().to_string()
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms = [
+        CLEAN.into(),
+        format!("\u{feff}{CLEAN}").into_bytes(),
+        CLEAN.replace('\n', "\r\n").into_bytes(),
+        utf16,
+    ];
+    for bytes in forms {
+        let settings = Settings::parse(&decode(&bytes)).unwrap();
+        let rules = settings.gate.rules();
+        assert_eq!((rules.protect, rules.max_destroy), (vec!["module.db.*".to_owned()], 2));
+        assert_eq!(rules.levels["fmt"], Level::Off);
+        assert_eq!(settings.stacks[0].value.engine_version.as_deref(), Some("1.10"));
+    }
+}
+
+#[test]
+fn an_empty_file_or_key_gives_the_defaults() {
+    for text in ["", "# nothing yet\n", "---\n", "gate:\nstacks:\n", "gate:\n  protect:\n"] {
+        assert_eq!(Settings::parse(text).unwrap().gate.rules(), Default::default(), "{text:?}");
+    }
+}
+
+#[test]
+fn anchors_and_merge_keys_work() {
+    let text = "stacks:\n  - &base\n    dir: a\n    state: builtin\n  - <<: *base\n    dir: b\n";
+    let second = &Settings::parse(text).unwrap().stacks[1].value;
+    assert_eq!((second.dir.text(), second.state), ("b", Some(StateSetting::Builtin)));
+}
+
+#[test]
+fn each_mistake_names_its_line() {
+    for (text, line, word) in [
+        ("gate:\n  protect: []\n  max_destory: 1\n", 3, "max_destory"),
+        ("gate:\n  approvals: 0\n", 2, "nonzero"),
+        ("gate:\n  max_destroy: 1\n  max_destroy: 9\n", 3, "max_destroy"),
+        ("gate:\n  rules:\n    fnt: warn\n", 3, "Did you mean `fmt`?"),
+        ("gate:\n  rules:\n    unknown-action: off\n", 3, "not a rule whose level can be set"),
+        ("stacks:\n  - dir: a\n    workspace: ../../x\n", 3, "only letters"),
+        ("stacks:\n  - dir: a\n    workspace: -force\n", 3, "only letters"),
+        ("stacks:\n  - dir: a\n    name: ../x\n", 3, "cannot be a stack's name"),
+        ("stacks:\n  - dir: a\n    var_files: [../../x.tfvars]\n", 3, "leaves the repository"),
+        ("stacks:\n  - dir: ../a\n", 2, "leaves the repository"),
+        ("ignore: [a\ngate: {}\n", 2, ""),
+    ] {
+        let error = error(text);
+        assert!(error.contains(&format!("line {line}:")) && error.contains(word), "{text:?} gave {error}");
+    }
+}
+
+#[test]
+fn a_relative_path_never_reads_as_a_flag() {
+    assert_eq!(paths::relative(".", "-x.tf"), "./-x.tf");
+    assert_eq!(paths::relative("envs/prod", "envs/common.tfvars"), "../common.tfvars");
+}

@@ -1,0 +1,86 @@
+//! Which state a stack names.
+
+use super::facts::{Attributes, BackendBlock, attributes_of};
+use super::tree::Tree;
+use crate::config::{self, paths};
+use crate::model::hash::Hasher;
+use crate::model::ids::{Digest, StateKey};
+use crate::model::stack::{Backend, Stack};
+
+/// For each backend, the settings that must be known to tell where its state is, and those that
+/// also move it. The others (credentials, locking, encryption) leave it where it is.
+const LOCATIONS: &[(&str, &[&str], &[&str])] = &[
+    ("azurerm", &["storage_account_name", "container_name", "key"], &["environment"]),
+    ("consul", &["path"], &["address", "datacenter"]),
+    ("cos", &["bucket"], &["prefix", "key"]),
+    ("gcs", &["bucket"], &["prefix"]),
+    ("http", &["address"], &[]),
+    ("kubernetes", &["secret_suffix"], &["namespace", "host", "config_context"]),
+    ("oci", &["bucket", "namespace"], &["key", "workspace_key_prefix"]),
+    ("oss", &["bucket"], &["prefix", "key"]),
+    ("pg", &["conn_str"], &["schema_name", "table_name"]),
+    ("s3", &["bucket", "key"], &["workspace_key_prefix", "endpoint"]),
+];
+
+pub struct Location {
+    pub digest: Digest,
+    /// Whether the code alone says where the state is.
+    pub known: bool,
+}
+
+/// Where the code does not say (the environment or a variable does), the directory stands in, so
+/// that two stacks are never taken for one.
+pub fn locate(tree: &Tree, stack: &Stack, block: &BackendBlock) -> Location {
+    let mut settings = block.settings.clone();
+    for source in &stack.backend_config {
+        settings.extend(partial_settings(tree, &stack.dir, source));
+    }
+    let (required, optional) = match LOCATIONS.iter().find(|(kind, ..)| *kind == block.kind) {
+        Some((_, required, optional)) => (*required, *optional),
+        None => (&[][..], &[][..]),
+    };
+    settings.retain(|name, _| {
+        required.is_empty() || required.contains(&name.as_str()) || optional.contains(&name.as_str())
+    });
+    let computed = settings.values().any(Option::is_none);
+    let known = !required.is_empty() && !computed && required.iter().all(|name| settings.contains_key(*name));
+
+    let mut hasher = Hasher::new("backend location");
+    for (name, value) in &settings {
+        hasher.add(name).add(value.as_deref().unwrap_or_default());
+    }
+    if !known {
+        hasher.add(&stack.dir);
+    }
+    if computed {
+        hasher.add_list(&stack.var_files).add_list(&stack.backend_config);
+    }
+    Location { digest: hasher.finish(), known }
+}
+
+fn partial_settings(tree: &Tree, dir: &str, source: &str) -> Attributes {
+    if let Some((name, value)) = source.split_once('=') {
+        return [(name.trim().to_owned(), Some(value.to_owned()))].into();
+    }
+    let bytes = paths::join(dir, source).and_then(|path| tree.read(&path)).unwrap_or_default();
+    attributes_of(&config::decode(&bytes)).unwrap_or_default()
+}
+
+/// Stored format: marks, queues and work paths are kept under this key.
+pub fn state_key(stack: &Stack) -> StateKey {
+    let mut hasher = Hasher::new("state key");
+    match &stack.backend {
+        Backend::Declared { kind, location } => hasher.add("declared").add(kind).add(&location.0),
+        Backend::Builtin { name } => hasher.add("builtin").add(name),
+        Backend::Missing => hasher.add("missing").add(&stack.dir),
+    };
+    StateKey(hasher.add(&stack.workspace).finish().0[..32].to_owned())
+}
+
+/// Adds the settings that change a stack's run.
+pub fn add_run_settings<'a>(hasher: &'a mut Hasher, stack: &Stack) -> &'a mut Hasher {
+    hasher.add(&stack.key.0).add(&stack.dir).add_list(&stack.var_files).add_list(&stack.backend_config);
+    hasher
+        .add(stack.engine.map_or("", |engine| engine.program()))
+        .add(stack.engine_version.as_deref().unwrap_or_default())
+}

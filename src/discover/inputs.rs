@@ -1,0 +1,129 @@
+//! Every path in the repository that one stack reads.
+
+use std::collections::BTreeSet;
+
+use super::mentions::Base;
+use super::modules::{Modules, is_variables};
+use super::tree::{Kind, Tree};
+use crate::config::FILE_NAMES;
+use crate::config::paths::{self, Glob};
+use crate::model::prose::{Prose, prose};
+
+pub struct Inputs<'a> {
+    tree: &'a Tree<'a>,
+    modules: &'a Modules,
+    root: &'a str,
+    seen_modules: BTreeSet<String>,
+    seen_paths: BTreeSet<String>,
+    pub paths: BTreeSet<String>,
+    /// A call of a module that is not there. The engines report it without its place.
+    missing: Option<Prose>,
+}
+
+impl<'a> Inputs<'a> {
+    /// The root module in `root`, and the local modules that it calls at any depth.
+    pub fn of(tree: &'a Tree<'a>, modules: &'a Modules, root: &'a str) -> Self {
+        let (seen_modules, seen_paths, paths) = Default::default();
+        let mut inputs = Self { tree, modules, root, seen_modules, seen_paths, paths, missing: None };
+        let mut waiting = vec![root.to_owned()];
+        while let Some(dir) = waiting.pop() {
+            if inputs.seen_modules.insert(dir.clone()) {
+                waiting.extend(inputs.add_module(&dir));
+            }
+        }
+        inputs
+    }
+
+    /// Returns the modules that this one calls.
+    fn add_module(&mut self, dir: &str) -> Vec<String> {
+        let (tree, modules) = (self.tree, self.modules);
+        for (path, _) in tree.under(dir).filter(|(path, _)| belongs_to_module(modules, dir, path)) {
+            // A link to another module's directory is no more read than a directory in its place.
+            if !tree.resolve(path).path.is_some_and(|target| modules.dirs.contains_key(&target)) {
+                self.add(path);
+            }
+        }
+        let mut callees = Vec::new();
+        for (file, facts) in modules.dirs.get(dir).iter().flat_map(|module| &module.files) {
+            for mention in &facts.mentions {
+                let base = match mention.base {
+                    Base::Module => dir,
+                    Base::Root => self.root,
+                    Base::Top => ".",
+                };
+                paths::join(base, &mention.path).inspect(|path| self.add(path));
+            }
+            for call in &facts.calls {
+                let resolved = paths::join(dir, &call.source).map(|path| tree.resolve(&path));
+                self.paths.extend(resolved.iter().flat_map(|resolved| resolved.through.clone()));
+                match resolved
+                    .and_then(|resolved| resolved.path)
+                    .filter(|path| tree.under(path).next().is_some())
+                {
+                    Some(callee) => callees.push(callee),
+                    None => {
+                        let place = call.line.map_or(file.clone(), |line| format!("{file}:{line}"));
+                        self.missing.get_or_insert(prose!(
+                            "{}: the module {} is not in the repository.",
+                            place,
+                            call.source
+                        ));
+                    }
+                }
+            }
+        }
+        callees
+    }
+
+    /// Adds a file, or a directory with all that it holds, and whatever their links lead to.
+    pub fn add(&mut self, path: &str) {
+        let mut waiting = vec![path.to_owned()];
+        while let Some(path) = waiting.pop() {
+            if !self.seen_paths.insert(path.clone()) {
+                continue;
+            }
+            let resolved = self.tree.resolve(&path);
+            self.paths.extend(resolved.through);
+            let Some(path) = resolved.path else { continue };
+            for (path, entry) in self.tree.under(&path).chain(self.tree.entries.get_key_value(&path)) {
+                self.paths.insert(path.clone());
+                if entry.kind == Kind::Link {
+                    waiting.push(path.clone());
+                }
+            }
+        }
+    }
+
+    pub fn add_matching(&mut self, glob: &Glob) {
+        if glob.is_literal() {
+            return self.add(glob.text());
+        }
+        let tree = self.tree;
+        tree.under(glob.fixed_part())
+            .filter(|(path, _)| glob.covers(path))
+            .for_each(|(path, _)| self.add(path));
+    }
+
+    /// Why a checkout would not hold all of these.
+    pub fn refusal(&self) -> Option<Prose> {
+        let submodule = self.paths.iter().find(|path| self.tree.entries[*path].kind == Kind::Submodule);
+        let unsupported = submodule
+            .map(|path| prose!("It reads the submodule {}, and submodules are not supported.", path));
+        unsupported.or(self.missing.clone())
+    }
+}
+
+/// A module is taken to read all that lies in its directory, since a script can read anything.
+/// Left out, unless the code mentions them: docs, hidden directories, other modules, and
+/// variable and backend files, which the engine reads only when it is told to.
+fn belongs_to_module(modules: &Modules, dir: &str, path: &str) -> bool {
+    let name = paths::file_name(path);
+    let auto_loaded =
+        paths::parent(path) == dir && (name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars"));
+    let named_elsewhere =
+        (is_variables(path) && !auto_loaded) || name.ends_with(".tfbackend") || FILE_NAMES.contains(&path);
+    let mut between = paths::lineage(path).skip(1).take_while(|above| *above != dir);
+    !named_elsewhere
+        && !name.to_lowercase().ends_with(".md")
+        && !between.any(|above| paths::file_name(above).starts_with('.') || modules.dirs.contains_key(above))
+}

@@ -1,0 +1,160 @@
+//! The paths that a configuration file mentions, in a file function, an argument or a command.
+
+use hcl_edit::expr::{Expression, FuncCall, Traversal, TraversalOperator};
+use hcl_edit::structure::{Block, Body};
+use hcl_edit::template::{Element, Template};
+use hcl_edit::visit::{self, Visit};
+
+use crate::config::paths;
+
+// A string is flattened to text in which these stand for its interpolations.
+const MODULE: char = '\u{1}';
+const ROOT: char = '\u{2}';
+const COMPUTED: char = '\u{3}';
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// The directory of the module that holds the file.
+    Module,
+    /// The stack's directory, in which the engine runs.
+    Root,
+    /// The top of the repository.
+    Top,
+}
+
+/// A file, or a directory with all that it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mention {
+    pub base: Base,
+    pub path: String,
+}
+
+pub fn in_body(body: &Body) -> Vec<Mention> {
+    let mut finder = Finder(Vec::new());
+    finder.visit_body(body);
+    finder.0
+}
+
+/// For JSON, and for text that does not parse.
+pub fn in_text(text: &str) -> Vec<Mention> {
+    let mut flat = text.replace("${path.module}", &MODULE.to_string());
+    for root in ["${path.root}", "${path.cwd}"] {
+        flat = flat.replace(root, &ROOT.to_string());
+    }
+    let mut finder = Finder(Vec::new());
+    finder.scan(&flat.replace("${", &COMPUTED.to_string()));
+    finder.0
+}
+
+struct Finder(Vec<Mention>);
+
+impl Finder {
+    fn scan(&mut self, flat: &str) {
+        for word in flat.split(|c: char| c.is_whitespace() || "\"'=;,()\\".contains(c)) {
+            if let Some(at) = word.rfind([MODULE, ROOT]) {
+                let base = if word[at..].starts_with(MODULE) { Base::Module } else { Base::Root };
+                self.add(base, &format!(".{}", &word[at + 1..]));
+            } else {
+                // The start may be put together elsewhere, as in `format("%s/../x", path.module)`.
+                let rest = word.trim_start_matches(['%', 's', COMPUTED, '/']);
+                if word.starts_with("./") || rest.starts_with("../") {
+                    self.add(Base::Root, rest);
+                    self.add(Base::Module, rest);
+                }
+            }
+        }
+    }
+
+    /// Where part of a path is computed, takes the widest directory that it could name.
+    fn add(&mut self, base: Base, path: &str) {
+        let (base, path) = match path.split_once([COMPUTED, '*', '%', '$']) {
+            Some((_, rest)) if rest.contains("..") => (Base::Top, "."),
+            Some((fixed, _)) => (base, paths::parent(fixed)),
+            None => (base, path),
+        };
+        self.0.push(Mention { base, path: path.to_owned() });
+    }
+
+    fn template(&mut self, template: &Template) {
+        self.scan(&flatten(template));
+        for element in template.iter() {
+            if !element.as_interpolation().is_some_and(|part| marker(&part.expr) != COMPUTED) {
+                self.visit_element(element);
+            }
+        }
+    }
+}
+
+fn flatten(template: &Template) -> String {
+    let mut flat = String::new();
+    for element in template.iter() {
+        match element {
+            Element::Literal(text) => flat.push_str(text),
+            Element::Interpolation(part) => flat.push(marker(&part.expr)),
+            Element::Directive(_) => flat.push(COMPUTED),
+        }
+    }
+    flat
+}
+
+fn marker(expr: &Expression) -> char {
+    match expr {
+        Expression::Traversal(traversal) => path_marker(traversal).unwrap_or(COMPUTED),
+        Expression::FuncCall(call) if call.name.name.as_str() == "abspath" => {
+            call.args.iter().next().map_or(COMPUTED, marker)
+        }
+        _ => COMPUTED,
+    }
+}
+
+fn path_marker(traversal: &Traversal) -> Option<char> {
+    traversal.expr.as_variable().filter(|name| name.as_str() == "path")?;
+    match traversal.operators.first()?.value() {
+        TraversalOperator::GetAttr(name) if name.as_str() == "module" => Some(MODULE),
+        _ => Some(ROOT),
+    }
+}
+
+impl Visit for Finder {
+    fn visit_block(&mut self, block: &Block) {
+        match block.ident.as_str() {
+            "terraform" => {}
+            // A module's own files are taken by another rule, which leaves out its docs and examples.
+            "module" => block
+                .body
+                .attributes()
+                .filter(|each| !each.has_key("source"))
+                .for_each(|each| self.visit_attr(each)),
+            _ => visit::visit_block(self, block),
+        }
+    }
+
+    fn visit_expr(&mut self, expr: &Expression) {
+        match expr {
+            Expression::String(text) => self.scan(text),
+            Expression::StringTemplate(template) => self.template(template),
+            Expression::HeredocTemplate(heredoc) => self.template(&heredoc.template),
+            Expression::Traversal(_) if marker(expr) != COMPUTED => self.scan(&marker(expr).to_string()),
+            _ => visit::visit_expr(self, expr),
+        }
+    }
+
+    fn visit_func_call(&mut self, call: &FuncCall) {
+        let name = call.name.name.as_str();
+        if name.starts_with("file") || name == "templatefile" {
+            let flat = match call.args.iter().next() {
+                Some(Expression::String(text)) => text.value().clone(),
+                Some(Expression::StringTemplate(template)) => flatten(template),
+                _ => String::new(),
+            };
+            // As a whole, since here a path needs no `./` and may hold spaces.
+            match flat.chars().next() {
+                None | Some(COMPUTED) => {}
+                Some(MODULE) => self.add(Base::Module, &format!(".{}", &flat[1..])),
+                Some(ROOT) => self.add(Base::Root, &format!(".{}", &flat[1..])),
+                Some(_) => self.add(Base::Root, &flat),
+            }
+        }
+        visit::visit_func_call(self, call);
+    }
+}

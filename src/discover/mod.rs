@@ -1,0 +1,96 @@
+//! Finds the stacks in a Git tree and what each of them reads, without running any of its code.
+//!
+//! When unsure, discovery takes more: a missed stack is a silent outage, a needless plan is not.
+
+mod facts;
+mod identity;
+pub mod impact;
+mod inputs;
+mod mentions;
+mod modules;
+mod order;
+mod stacks;
+pub mod tree;
+
+use std::collections::BTreeSet;
+
+pub use self::facts::FactCache;
+use self::modules::Modules;
+use self::tree::Tree;
+use crate::config::{self, Settings};
+use crate::model::ids::StateKey;
+use crate::model::prose::{Prose, prose};
+use crate::model::rules::Rules;
+use crate::model::stack::{EngineKind, Stack};
+
+/// The stacks of one tree, found with that tree's own settings.
+pub struct Catalog {
+    /// By name.
+    pub stacks: Vec<Found>,
+    /// Why the tree's settings do not load, or do not fit the tree.
+    pub mistake: Option<Prose>,
+    /// The text of `settings`: the tree's own file if it parses, else the last one that did.
+    pub settings_text: String,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub stack: Stack,
+    pub inputs: BTreeSet<String>,
+    /// The inputs that `fmt` can check.
+    pub formatted: Vec<String>,
+    pub rules: Rules,
+}
+
+impl Catalog {
+    /// `last_good` stands in for settings that do not parse.
+    pub fn of(tree: &Tree, last_good: &str, engine: EngineKind, cache: &mut FactCache) -> Self {
+        let (settings_text, settings, mut mistake) = match own_settings(tree) {
+            Ok((text, settings)) => (text, settings, None),
+            Err(mistake) => {
+                (last_good.to_owned(), Settings::parse(last_good).unwrap_or_default(), Some(mistake))
+            }
+        };
+        let modules = Modules::read(tree, cache);
+        let (mut stacks, misfits) = stacks::find(tree, &modules, &settings, engine);
+        mistake = mistake.or(misfits.into_iter().next());
+        for found in &mut stacks {
+            found.rules.borrowed = mistake.is_some();
+        }
+        Self { stacks, mistake, settings_text, settings }
+    }
+
+    pub fn without_stacks(settings: &str) -> Self {
+        Self {
+            stacks: Vec::new(),
+            mistake: None,
+            settings_text: settings.to_owned(),
+            settings: Settings::parse(settings).unwrap_or_default(),
+        }
+    }
+
+    pub fn by_key(&self, key: &StateKey) -> Option<&Found> {
+        self.stacks.iter().find(|found| found.stack.key == *key)
+    }
+
+    /// The rules that these settings have for a stack that this tree does not hold.
+    fn rules_for(&self, stack: &Stack) -> Rules {
+        Rules { borrowed: self.mistake.is_some(), ..stacks::rules_for(&self.settings, stack) }
+    }
+}
+
+fn own_settings(tree: &Tree) -> Result<(String, Settings), Prose> {
+    let text = match config::FILE_NAMES.map(|name| tree.read(name)) {
+        [Some(_), Some(_)] => return Err(prose!("Both `plangate.yaml` and `plangate.yml` exist. Keep one.")),
+        [Some(bytes), None] | [None, Some(bytes)] => config::decode(&bytes),
+        [None, None] if config::FILE_NAMES.iter().any(|name| tree.entry(name).is_some()) => {
+            return Err(prose!("`plangate.yaml` is a link that leads to no file in the repository."));
+        }
+        [None, None] => String::new(),
+    };
+    Settings::parse(&text).map(|settings| (text, settings))
+}
+
+#[cfg(test)]
+pub mod tests;

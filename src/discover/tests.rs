@@ -1,0 +1,229 @@
+use std::collections::BTreeMap;
+
+use super::impact::{Edits, Impact};
+use super::tree::{Entry, Kind, Tree};
+use super::*;
+use crate::model::hash::Hasher;
+use crate::model::stack::Backend;
+
+/// A repository in memory. A text of `-> TARGET` is a link, and `submodule ID` a submodule.
+#[derive(Clone, Default)]
+pub struct Files(pub BTreeMap<String, String>);
+
+pub fn backend(state: &str) -> String {
+    format!("terraform {{\n  backend \"http\" {{\n    address = \"http://127.0.0.1/{state}\"\n  }}\n}}\n")
+}
+
+fn call(source: &str) -> String {
+    format!("module \"m\" {{\n  source = \"{source}\"\n}}\n")
+}
+
+impl Files {
+    pub fn with(&self, path: &str, text: impl Into<String>) -> Self {
+        let mut files = self.clone();
+        files.0.insert(path.to_owned(), text.into());
+        files
+    }
+
+    pub fn without(&self, path: &str) -> Self {
+        let mut files = self.clone();
+        files.0.remove(path);
+        files
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        let entry = |text: &String| match text.strip_prefix("-> ") {
+            Some(target) => Entry { kind: Kind::Link, id: target.to_owned() },
+            None if text.starts_with("submodule ") => Entry { kind: Kind::Submodule, id: text.clone() },
+            None => Entry { kind: Kind::File, id: text.clone() },
+        };
+        let entries = self.0.iter().map(|(path, text)| (path.clone(), entry(text))).collect();
+        let tree = Tree { entries, blob: &|entry| entry.id.clone().into_bytes() };
+        Catalog::of(&tree, "", EngineKind::Tofu, &mut FactCache::default())
+    }
+
+    pub fn impact(&self, after: &Self) -> Impact {
+        let changed =
+            self.0.keys().chain(after.0.keys()).filter(|path| self.0.get(*path) != after.0.get(*path));
+        let hash =
+            |path: &String| Hasher::new("test").add(after.0.get(path).map_or("", String::as_str)).finish();
+        let edits: Edits = changed.map(|path| (path.clone(), hash(path))).collect();
+        Impact::between(&self.catalog(), &after.catalog(), &edits)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.catalog().stacks.into_iter().map(|found| found.stack.name).collect()
+    }
+
+    fn affected_by(&self, path: &str) -> Vec<String> {
+        let edited = self.with(path, self.0.get(path).cloned().unwrap_or_default() + "# edited\n");
+        self.impact(&edited).affected.into_iter().map(|affected| affected.stack.name).collect()
+    }
+
+    fn refusal(&self) -> String {
+        self.catalog().stacks[0].stack.refusal.as_ref().expect("a refusal").to_string()
+    }
+}
+
+fn two_stacks() -> Files {
+    Files::default().with("a/main.tf", backend("a")).with("b/main.tf", backend("b"))
+}
+
+#[test]
+fn a_module_affects_its_callers_at_any_depth_and_no_others() {
+    let files = two_stacks()
+        .with("a/m.tf", call("../m"))
+        .with("m/main.tf", call("../n"))
+        .with("n/main.tf", "provider \"x\" {}\n");
+    assert_eq!(files.names(), ["a", "b"]);
+    assert_eq!(files.affected_by("n/main.tf"), ["a"]);
+    assert_eq!(files.affected_by("n/scripts/run.sh"), ["a"]);
+    assert!(files.affected_by("n/README.md").is_empty());
+}
+
+#[test]
+fn a_stack_at_the_top_does_not_read_the_stacks_below_it() {
+    let files = two_stacks().with("main.tf", backend("top"));
+    assert_eq!(files.affected_by("a/main.tf"), ["a"]);
+    assert!(files.affected_by(".github/workflows/ci.yml").is_empty());
+}
+
+#[test]
+fn paths_that_the_code_mentions_are_inputs() {
+    for expression in [
+        r#"file("../shared/x.json")"#,
+        r#"file("${path.module}/../shared/x.json")"#,
+        r#"file("${path.root}/../shared/${var.name}.json")"#,
+        r#"file(format("%s/../shared/x.json", path.module))"#,
+        r#""cat ${abspath(path.module)}/../shared/x.json | jq""#,
+        r#"fileset("../shared", "*")"#,
+    ] {
+        let files = two_stacks()
+            .with("a/read.tf", format!("locals {{\n  x = {expression}\n}}\n"))
+            .with("shared/x.json", "{}");
+        assert_eq!(files.affected_by("shared/x.json"), ["a"], "{expression}");
+        assert_eq!(files.affected_by("b/main.tf"), ["b"], "{expression}");
+    }
+}
+
+#[test]
+fn links_are_followed_and_a_loop_of_them_ends() {
+    let files = Files::default()
+        .with("a/backend.tf", "-> ../shared/backend.txt")
+        .with("shared/backend.txt", backend("a"))
+        .with("a/loop", "-> loop");
+    assert_eq!(files.affected_by("shared/backend.txt"), ["a"]);
+}
+
+#[test]
+fn a_syntax_error_neither_moves_nor_removes_a_stack() {
+    let before = two_stacks();
+    let impact = before.impact(&before.with("a/main.tf", backend("a") + "resource \"x\" {\n"));
+    assert!(impact.removed.is_empty() && impact.affected[0].moved.is_none());
+    let impact = before.impact(&before.with("a/main.tf", "terraform {\n  backend \"http\" {\n"));
+    assert!(impact.removed.is_empty() && impact.affected.len() == 1);
+}
+
+#[test]
+fn a_file_saved_on_windows_names_the_same_state() {
+    let before = two_stacks();
+    let impact =
+        before.impact(&before.with("a/main.tf", format!("\u{feff}{}", backend("a").replace('\n', "\r\n"))));
+    assert!(impact.affected[0].moved.is_none());
+}
+
+#[test]
+fn the_json_syntax_names_the_same_state() {
+    let before = two_stacks();
+    let json = r#"{"terraform": [{"backend": {"http": {"address": "http://127.0.0.1/a"}}}]}"#;
+    let impact = before.impact(&before.without("a/main.tf").with("a/main.tf.json", json));
+    assert!(impact.removed.is_empty() && impact.affected[0].moved.is_none());
+}
+
+#[test]
+fn a_rename_that_keeps_its_backend_keeps_its_gate() {
+    let before =
+        two_stacks().with("plangate.yaml", "stacks:\n  - dir: a\n    gate: { never_destroy: ['*'] }\n");
+    let impact =
+        before.impact(&before.without("plangate.yaml").without("a/main.tf").with("c/main.tf", backend("a")));
+    assert!(impact.removed.is_empty());
+    assert_eq!(
+        (impact.affected[0].stack.name.as_str(), &impact.affected[0].rules.never_destroy),
+        ("c", &vec!["*".to_owned()])
+    );
+}
+
+#[test]
+fn ignoring_a_stack_removes_it_unless_it_had_no_state() {
+    let before = two_stacks().with("c/main.tf", "provider \"null\" {}\n");
+    let impact = before.impact(&before.with("plangate.yaml", "ignore: [a/**, c]\n"));
+    assert_eq!(impact.removed.iter().map(|stack| &stack.name).collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
+fn each_workspace_reads_only_its_own_variables() {
+    let settings = "stacks:\n  - { dir: a, var_files: [dev.tfvars] }\n  - { dir: a, workspace: prod, var_files: [prod.tfvars] }\n";
+    let files =
+        two_stacks().with("plangate.yaml", settings).with("a/dev.tfvars", "").with("a/prod.tfvars", "");
+    assert_eq!(files.affected_by("a/prod.tfvars"), ["a:prod"]);
+    assert_eq!(files.affected_by("a/x.auto.tfvars"), ["a", "a:prod"]);
+    assert_eq!(files.impact(&files.with("a/other.tfvars", "")).unread, ["a/other.tfvars"]);
+}
+
+#[test]
+fn what_cannot_be_planned_is_refused_by_name() {
+    let one = |text: &str| Files::default().with("a/main.tf", text);
+    assert!(one("provider \"null\" {}\n").refusal().contains("`state: builtin`"));
+    assert!(one("terraform {\n  backend \"local\" {}\n}\n").refusal().contains("no backend"));
+    assert!(one("terraform {\n  cloud {}\n}\n").refusal().contains("`cloud`"));
+    assert!(one(&(backend("a") + &call("../gone"))).refusal().contains("`a/main.tf:6`"));
+    assert!(
+        one(&(backend("a") + &call("../sub/m")))
+            .with("sub", "submodule 1")
+            .refusal()
+            .contains("submodule `sub`")
+    );
+    assert!(
+        one(&backend("a"))
+            .with("b/main.tf", backend("a"))
+            .refusal()
+            .contains("`a` and `b` name the same state")
+    );
+    assert!(
+        one(&backend("a"))
+            .with("plangate.yaml", "stacks: [{ dir: a, var_files: [x.tfvars] }]")
+            .refusal()
+            .contains("`a/x.tfvars`")
+    );
+}
+
+#[test]
+fn backends_that_the_environment_completes_are_kept_apart() {
+    let partial = "terraform {\n  backend \"s3\" {}\n}\n";
+    let catalog = Files::default().with("a/main.tf", partial).with("b/main.tf", partial).catalog();
+    assert_ne!(catalog.stacks[0].stack.key, catalog.stacks[1].stack.key);
+}
+
+#[test]
+fn a_pattern_gives_builtin_state_to_stacks_without_a_backend() {
+    let catalog = two_stacks()
+        .with("c/main.tf", "")
+        .with("plangate.yaml", "stacks: [{ dir: '*', state: builtin }]")
+        .catalog();
+    assert!(matches!(catalog.stacks[0].stack.backend, Backend::Declared { .. }));
+    assert_eq!(catalog.stacks[2].stack.backend, Backend::Builtin { name: "c".into() });
+}
+
+#[test]
+fn settings_that_do_not_fit_the_tree_name_their_line() {
+    for (settings, words) in [
+        ("stacks:\n  - dir: gone\n", "line 2: `gone` holds no Terraform files"),
+        ("stacks:\n  - dir: a\n    state: builtin\n", "line 2: `a` has `state: builtin` and also"),
+        ("stacks:\n  - dir: a\n    name: b\n", "line 2: two stacks are named `b`"),
+        ("stacks:\n  - dir: a\n    depends_on: [c]\n", "line 3: there is no stack named `c`"),
+        ("stacks:\n  - { dir: a, depends_on: [b] }\n  - { dir: b, depends_on: [a] }\n", "cycle: `a` and `b`"),
+    ] {
+        let mistake = two_stacks().with("plangate.yaml", settings).catalog().mistake.unwrap().to_string();
+        assert!(mistake.contains(words), "{mistake}");
+    }
+}

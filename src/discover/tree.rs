@@ -1,0 +1,79 @@
+//! A Git tree as a flat, sorted list of paths.
+
+use std::collections::BTreeMap;
+
+use crate::config::paths;
+
+/// As many links as Linux follows in one path.
+const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Executable,
+    Link,
+    Submodule,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub kind: Kind,
+    /// The Git object id.
+    pub id: String,
+}
+
+pub struct Tree<'a> {
+    pub entries: BTreeMap<String, Entry>,
+    /// Gives an object's bytes. Its owner discards the result of a discovery in which it failed.
+    pub blob: &'a dyn Fn(&Entry) -> Vec<u8>,
+}
+
+/// Where a path leads.
+pub struct Resolved {
+    /// None when it leaves the repository or goes round in circles.
+    pub path: Option<String>,
+    /// The links on the way, and a submodule that the path enters.
+    pub through: Vec<String>,
+}
+
+impl Tree<'_> {
+    pub fn entry(&self, path: &str) -> Option<&Entry> {
+        self.entries.get(path)
+    }
+
+    /// Every entry in `dir`, at any depth.
+    pub fn under(&self, dir: &str) -> impl Iterator<Item = (&String, &Entry)> + use<'_> {
+        let prefix = if dir == "." { String::new() } else { format!("{dir}/") };
+        self.entries.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix))
+    }
+
+    pub fn resolve(&self, path: &str) -> Resolved {
+        let mut resolved = Resolved { path: Some(path.to_owned()), through: Vec::new() };
+        while let Some(path) = resolved.path.take().filter(|_| resolved.through.len() < MOST_LINKS) {
+            let special = paths::lineage(&path).find_map(|part| {
+                self.entry(part)
+                    .filter(|entry| matches!(entry.kind, Kind::Link | Kind::Submodule))
+                    .map(|entry| (part, entry))
+            });
+            let Some((part, entry)) = special else {
+                resolved.path = Some(path);
+                break;
+            };
+            resolved.through.push(part.to_owned());
+            if entry.kind == Kind::Link {
+                let target = String::from_utf8_lossy(&(self.blob)(entry)).into_owned();
+                resolved.path = paths::join(paths::parent(part), &(target + &path[part.len()..]));
+            }
+        }
+        resolved
+    }
+
+    /// The file at `path`, through any links.
+    pub fn file(&self, path: &str) -> Option<&Entry> {
+        self.entry(&self.resolve(path).path?)
+    }
+
+    pub fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.file(path).map(self.blob)
+    }
+}

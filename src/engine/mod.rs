@@ -1,0 +1,237 @@
+//! OpenTofu's and Terraform's command lines.
+//!
+//! A command succeeded only if it exited with 0 and reported no error: Terraform can print an
+//! error, exit with 0, and write a plan made from default values.
+
+mod installed;
+mod output;
+mod setup;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+pub use self::installed::{Engine, Installed, default_kind};
+use self::output::Output;
+pub use self::setup::{Mirror, Setup};
+use crate::config::paths;
+use crate::exec::environment::Variables;
+use crate::exec::process::{Finished, LARGEST_OUTPUT, Process, Stop};
+use crate::exec::workdir::Workdir;
+use crate::model::binding::StateMark;
+use crate::model::hash::{HashKey, Hasher};
+use crate::model::prose::prose;
+use crate::model::run::Failure;
+use crate::model::stack::{DEFAULT_WORKSPACE, Stack};
+use crate::model::summary::Counts;
+use crate::redact::Redactor;
+
+/// How long an interrupted apply has to save its state.
+const GRACE: Duration = Duration::from_secs(120);
+/// Files per `fmt` command, well within the limit on arguments.
+const FMT_BATCH: usize = 200;
+
+type Result<T> = std::result::Result<T, Failure>;
+
+/// The engine in one stack's directory.
+pub struct Session<'a> {
+    engine: &'a Engine,
+    stack: &'a Stack,
+    workdir: &'a Workdir,
+    redactor: &'a Redactor,
+    dir: PathBuf,
+    env: Variables,
+    init_env: Variables,
+    deadline: Instant,
+}
+
+pub enum Providers {
+    /// As the repository's lock file pins them, else the newest.
+    Select,
+    /// Exactly those of the saved plan's lock file.
+    Locked,
+}
+
+pub enum ApplyEnd {
+    Succeeded(Counts),
+    Failed(Failure, Counts),
+    /// It was killed, so it may not have saved what it did.
+    Unknown,
+}
+
+impl Session<'_> {
+    async fn spawn(&self, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
+        let run = async {
+            let stdin = self.workdir.lock_as_stdin()?;
+            Process {
+                program: &self.engine.path,
+                args,
+                dir: &self.dir,
+                env,
+                stdin,
+                deadline: self.deadline,
+                stop,
+            }
+            .run()
+            .await
+        };
+        run.await.map_err(|error| {
+            Failure::new(args[0], prose!("the engine could not be run: {}", error.to_string()))
+        })
+    }
+
+    /// Runs a command whose standard output is a stream of JSON messages, or of no interest.
+    async fn succeed(&self, args: &[&str], env: &Variables) -> Result<()> {
+        let finished = self.spawn(args, env, Stop::Kill).await?;
+        self.check(args[0], &finished, &Output::of_stream(&finished.stdout))
+    }
+
+    /// Runs a command for its standard output, which may hold secrets and is not searched for errors.
+    async fn read(&self, args: &[&str]) -> Result<Vec<u8>> {
+        let finished = self.spawn(args, &self.env, Stop::Kill).await?;
+        self.check(args[0], &finished, &Output::default()).map(|()| finished.stdout)
+    }
+
+    fn check(&self, step: &str, finished: &Finished, output: &Output) -> Result<()> {
+        let mut problems = output.problems(finished, &self.stack.dir, self.redactor);
+        if finished.timed_out {
+            problems.insert(0, prose!("it ran past its time limit and was stopped."));
+        } else if finished.stdout.len() as u64 == LARGEST_OUTPUT && step != "apply" {
+            problems.push(prose!("its output is larger than the limit of 512 MiB."));
+        } else if problems.is_empty() && !finished.status.success() {
+            problems
+                .push(prose!("the engine ended with {} and gave no reason.", finished.status.to_string()));
+        }
+        if problems.is_empty() { Ok(()) } else { Err(Failure { step: step.to_owned(), problems }) }
+    }
+
+    /// Which of `files`, named from the top of the repository, are not formatted.
+    pub async fn unformatted(&self, files: &[String]) -> Result<Vec<String>> {
+        let mut unformatted = Vec::new();
+        // The engines list nothing once a file does not parse, so a batch that fails is halved instead.
+        let mut batches: Vec<&[String]> = files.chunks(FMT_BATCH).rev().collect();
+        while let Some(batch) = batches.pop() {
+            let names: Vec<String> =
+                batch.iter().map(|file| paths::relative(&self.stack.dir, file)).collect();
+            let args: Vec<&str> =
+                ["fmt", "-check", "-no-color"].into_iter().chain(names.iter().map(String::as_str)).collect();
+            let finished = self.spawn(&args, &self.env, Stop::Kill).await?;
+            let listed: Vec<String> = String::from_utf8_lossy(&finished.stdout)
+                .lines()
+                .filter_map(|name| paths::join(&self.stack.dir, name))
+                .collect();
+            match (finished.status.code(), batch) {
+                (Some(0), _) => {}
+                (Some(3), _) if !listed.is_empty() && listed.iter().all(|file| batch.contains(file)) => {
+                    unformatted.extend(listed)
+                }
+                (Some(2 | 3), [file]) => unformatted.push(file.clone()),
+                (Some(2 | 3), _) => batches.extend(<[_; 2]>::from(batch.split_at(batch.len() / 2))),
+                _ => self.check("fmt", &finished, &Output::default())?,
+            }
+        }
+        Ok(unformatted)
+    }
+
+    pub async fn init(&self, providers: Providers) -> Result<()> {
+        let backend: Vec<String> =
+            self.stack.backend_config.iter().map(|source| format!("-backend-config={source}")).collect();
+        let mut args = vec!["init", "-input=false", "-no-color"];
+        args.extend(self.engine.init_speaks_json().then_some("-json"));
+        args.extend(
+            (matches!(providers, Providers::Locked) && self.dir.join(".terraform.lock.hcl").exists())
+                .then_some("-lockfile=readonly"),
+        );
+        args.extend(backend.iter().map(String::as_str));
+        self.succeed(&args, &self.init_env).await?;
+        // `TF_WORKSPACE` makes `init` fail for a workspace that does not exist yet.
+        if self.stack.workspace != DEFAULT_WORKSPACE {
+            self.succeed(
+                &["workspace", "select", "-no-color", "-or-create=true", &self.stack.workspace],
+                &self.env,
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn validate(&self) -> Result<()> {
+        let finished = self.spawn(&["validate", "-json", "-no-color"], &self.env, Stop::Kill).await?;
+        self.check("validate", &finished, &Output::of_validation(&finished.stdout))
+    }
+
+    /// Reads the live state. A state that cannot be read is a failure, never an empty one.
+    pub async fn state(&self, key: &HashKey) -> Result<StateMark> {
+        #[derive(Deserialize)]
+        struct State {
+            lineage: String,
+            serial: u64,
+            #[serde(default)]
+            resources: Option<Vec<Value>>,
+            #[serde(default)]
+            outputs: Option<serde_json::Map<String, Value>>,
+        }
+        let json = self.read(&["state", "pull"]).await?;
+        if json.trim_ascii().is_empty() {
+            return Ok(StateMark::default());
+        }
+        let state: State = serde_json::from_slice(&json)
+            .map_err(|_| Failure::new("state", prose!("the engine printed no readable state.")))?;
+        let (resources, outputs) = (state.resources.unwrap_or_default(), state.outputs.unwrap_or_default());
+        if state.serial == 0 && resources.is_empty() && outputs.is_empty() {
+            return Ok(StateMark::default());
+        }
+        let contents = Hasher::keyed(key, "state")
+            .add(Value::from(resources).to_string())
+            .add(Value::from(outputs).to_string())
+            .finish();
+        Ok(StateMark { lineage: state.lineage, serial: state.serial, contents })
+    }
+
+    /// Returns the plan file and its JSON. It takes no lock, so that killing it strands none.
+    pub async fn plan(&self) -> Result<(Vec<u8>, Vec<u8>)> {
+        let path = self.workdir.plan_file();
+        let out = format!("-out={}", path.display());
+        let var_files: Vec<String> =
+            self.stack.var_files.iter().map(|file| format!("-var-file={file}")).collect();
+        let mut args = vec!["plan", "-json", "-input=false", "-lock=false", &out];
+        args.extend(var_files.iter().map(String::as_str));
+        self.succeed(&args, &self.env).await?;
+        let read = async || {
+            tokio::fs::read(&path).await.map_err(|error| {
+                Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))
+            })
+        };
+        let plan = read().await?;
+        let json = self.read(&["show", "-json", "-no-color", &path.to_string_lossy()]).await?;
+        if read().await? != plan {
+            return Err(Failure::new("show", prose!("the plan file changed while it was being read.")));
+        }
+        Ok((plan, json))
+    }
+
+    /// The only `apply` there is, and it names the saved plan's file.
+    pub async fn apply(&self) -> ApplyEnd {
+        let plan = self.workdir.plan_file();
+        let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
+        let finished = match self.spawn(&args, &self.env, Stop::Interrupt(GRACE)).await {
+            Ok(finished) if finished.status.code().is_some() => finished,
+            _ => return ApplyEnd::Unknown,
+        };
+        let output = Output::of_stream(&finished.stdout);
+        match self.check("apply", &finished, &output) {
+            Ok(()) => ApplyEnd::Succeeded(output.done()),
+            Err(failure) => ApplyEnd::Failed(failure, output.done()),
+        }
+    }
+
+    /// What an apply leaves when the backend would not take its state.
+    pub async fn errored_state(&self) -> Option<Vec<u8>> {
+        let path = self.dir.join("errored.tfstate");
+        tokio::fs::symlink_metadata(&path).await.ok().filter(std::fs::Metadata::is_file)?;
+        tokio::fs::read(path).await.ok()
+    }
+}

@@ -1,0 +1,116 @@
+//! Prepares a checkout and an environment for the engine.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Engine, Session};
+use crate::exec::environment::Variables;
+use crate::exec::workdir::Workdir;
+use crate::model::stack::{Backend, Stack};
+use crate::redact::Redactor;
+
+/// Override files are merged in the order of their names, and the last backend wins.
+const OVERRIDE_FILE: &str = "zzz_plangate_override.tf";
+/// Its settings come from the environment, since those in the code are frozen into the plan.
+const OVERRIDE: &str = "terraform {\n  backend \"http\" {}\n}\n";
+
+/// The only place that providers come from.
+#[derive(Clone, Debug)]
+pub enum Mirror {
+    Directory(PathBuf),
+    Network(Url),
+}
+
+pub struct Setup<'a> {
+    pub engine: &'a Engine,
+    pub stack: &'a Stack,
+    pub workdir: &'a Workdir,
+    pub redactor: &'a Redactor,
+    pub path: &'a str,
+    pub env: &'a Variables,
+    pub init_env: &'a Variables,
+    pub mirror: Option<&'a Mirror>,
+    /// The address of built-in state, and this run's token for it.
+    pub state: (&'a str, &'a str),
+    pub deadline: Instant,
+}
+
+impl<'a> Setup<'a> {
+    pub fn finish(self) -> io::Result<Session<'a>> {
+        let Self { engine, stack, workdir, redactor, deadline, .. } = self;
+        let dir = workdir.checkout().join(&stack.dir);
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let defaults = [("PATH", self.path.to_owned()), ("HOME", text(&workdir.home()))];
+        let mut fixed = vec![
+            ("TF_IN_AUTOMATION", "1".to_owned()),
+            ("TF_INPUT", "0".to_owned()),
+            ("CHECKPOINT_DISABLE", "1".to_owned()),
+        ];
+        if let Some(mirror) = self.mirror {
+            let file = workdir.root.join("cli.tfrc");
+            replace(&file, &mirror.configuration())?;
+            fixed.push(("TF_CLI_CONFIG_FILE", text(&file)));
+        }
+        if let Backend::Builtin { .. } = stack.backend {
+            replace(&dir.join(OVERRIDE_FILE), OVERRIDE)?;
+            let (address, token) = self.state;
+            fixed.extend(
+                ["TF_HTTP_ADDRESS", "TF_HTTP_LOCK_ADDRESS", "TF_HTTP_UNLOCK_ADDRESS"]
+                    .map(|name| (name, address.to_owned())),
+            );
+            let methods = [
+                ("TF_HTTP_UPDATE_METHOD", "POST"),
+                ("TF_HTTP_LOCK_METHOD", "LOCK"),
+                ("TF_HTTP_UNLOCK_METHOD", "UNLOCK"),
+            ];
+            let login = [("TF_HTTP_USERNAME", "plangate"), ("TF_HTTP_PASSWORD", token)];
+            fixed.extend(methods.into_iter().chain(login).map(|(name, value)| (name, value.to_owned())));
+        }
+        let layered = |extra: &Variables| {
+            let own = |pairs: &[(&str, String)]| {
+                pairs.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect::<Vec<_>>()
+            };
+            own(&defaults)
+                .into_iter()
+                .chain(self.env.clone())
+                .chain(extra.clone())
+                .chain(own(&fixed))
+                .collect()
+        };
+        Ok(Session {
+            engine,
+            stack,
+            workdir,
+            redactor,
+            dir,
+            env: layered(&Variables::new()),
+            init_env: layered(self.init_env),
+            deadline,
+        })
+    }
+}
+
+/// Never writes through a link that the repository put there.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    fs::remove_file(path).ok();
+    File::create_new(path)?.write_all(text.as_bytes())
+}
+
+impl Mirror {
+    fn configuration(&self) -> String {
+        let (block, key, value) = match self {
+            Self::Directory(path) => ("filesystem_mirror", "path", path.to_string_lossy().into_owned()),
+            Self::Network(url) => {
+                ("network_mirror", "url", format!("{}/", url.as_str().trim_end_matches('/')))
+            }
+        };
+        format!(
+            "provider_installation {{\n  {block} {{\n    {key} = {}\n  }}\n}}\n",
+            serde_json::Value::from(value)
+        )
+    }
+}

@@ -1,0 +1,81 @@
+//! A saved plan is the plan file with all that the plan run added to the checkout: the lock file,
+//! downloaded modules, and files made at plan time. Stored format: a gzipped tar of those paths.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use walkdir::{DirEntry, WalkDir};
+
+use super::workdir::Workdir;
+
+const LARGEST_BUNDLE: u64 = 512 << 20;
+
+/// The checkout before the engine ran.
+pub struct Snapshot(HashMap<PathBuf, Stamp>);
+
+type Stamp = (u64, i64, i64);
+
+fn stamp(entry: &DirEntry) -> io::Result<Stamp> {
+    let meta = entry.metadata()?;
+    Ok(if meta.is_dir() { (0, 0, 0) } else { (meta.len(), meta.ctime(), meta.ctime_nsec()) })
+}
+
+/// Providers are installed again by the lock file, and the backend is set up again with the apply's credentials.
+fn is_made_again(path: &Path) -> bool {
+    [".terraform/providers", ".terraform/terraform.tfstate", ".terraform/environment"]
+        .iter()
+        .any(|made| path.ends_with(made))
+}
+
+fn walk(workdir: &Workdir) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+    WalkDir::new(workdir.checkout()).into_iter().filter_entry(|entry| !is_made_again(entry.path()))
+}
+
+impl Snapshot {
+    pub fn of(workdir: &Workdir) -> io::Result<Self> {
+        let stamped = |entry: walkdir::Result<DirEntry>| {
+            let entry = entry?;
+            Ok((entry.path().to_owned(), stamp(&entry)?))
+        };
+        walk(workdir).map(stamped).collect::<io::Result<_>>().map(Self)
+    }
+
+    /// Packs `plan`, which is the plan file as it was shown, and what changed since the snapshot.
+    pub fn pack(&self, workdir: &Workdir, plan: &[u8]) -> io::Result<Vec<u8>> {
+        let inside =
+            |path: &Path| path.strip_prefix(&workdir.root).map(Path::to_owned).map_err(io::Error::other);
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        archive.follow_symlinks(false);
+        let mut size = plan.len() as u64;
+        for entry in walk(workdir) {
+            let entry = entry?;
+            let (kind, stamp) = (entry.file_type(), stamp(&entry)?);
+            if self.0.get(entry.path()) != Some(&stamp)
+                && (kind.is_file() || kind.is_dir() || kind.is_symlink())
+            {
+                size += stamp.0;
+                if size > LARGEST_BUNDLE {
+                    return Err(io::Error::other(
+                        "the plan and the files made with it are larger than the limit of 512 MiB",
+                    ));
+                }
+                archive.append_path_with_name(entry.path(), inside(entry.path())?)?;
+            }
+        }
+        let mut header = tar::Header::new_gnu();
+        header.set_size(plan.len() as u64);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, inside(&workdir.plan_file())?, plan)?;
+        archive.into_inner()?.finish()
+    }
+}
+
+/// Writes nothing outside the work directory, whatever links the checkout holds.
+pub fn unpack(bundle: &[u8], workdir: &Workdir) -> io::Result<()> {
+    tar::Archive::new(GzDecoder::new(bundle)).unpack(&workdir.root)
+}

@@ -1,0 +1,236 @@
+//! Calls through octocrab, each with a deadline. Nothing is retried here: a repeated POST would
+//! make a second comment, so callers look again instead.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{HeaderMap, Method, StatusCode};
+use http_body_util::BodyExt;
+use jiff::{SignedDuration, Timestamp};
+use octocrab::Octocrab;
+use octocrab::models::{AppId, InstallationId};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Kind, Result};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const MOST_PAGES: usize = 1000;
+
+pub enum Credentials {
+    Token(SecretString),
+    App { id: u64, key: SecretString },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the forge answered {status} to {call}: {message}")]
+    Refused { call: String, status: StatusCode, message: String, wait: Option<Duration> },
+    #[error("no usable answer from the forge to {call}: {cause}")]
+    Broken { call: String, cause: String },
+}
+
+impl Error {
+    fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            Self::Broken { .. } => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.status(), Some(StatusCode::NOT_FOUND | StatusCode::GONE))
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status() == Some(StatusCode::FORBIDDEN) && self.wait().is_none()
+    }
+
+    /// Whether the forge will never take this request.
+    pub fn is_invalid(&self) -> bool {
+        self.status() == Some(StatusCode::UNPROCESSABLE_ENTITY)
+    }
+
+    /// How long a rate limit asks us to stay away.
+    pub fn wait(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { wait, .. } => *wait,
+            Self::Broken { .. } => None,
+        }
+    }
+
+    pub(super) fn broken(call: &str, cause: &(dyn std::error::Error + 'static)) -> Self {
+        // octocrab's own messages end in a backtrace, and the innermost cause says the most.
+        let innermost = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
+        Self::Broken {
+            call: call.to_owned(),
+            cause: innermost.to_string().lines().next().unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    kind: Kind,
+    crab: Octocrab,
+    token: Option<SecretString>,
+}
+
+pub struct Reply {
+    call: String,
+    headers: HeaderMap,
+    body: Vec<u8>,
+}
+
+impl Reply {
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| Error::broken(&self.call, &error))
+    }
+
+    pub fn date(&self) -> Timestamp {
+        let date = self
+            .header("date")
+            .and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
+        date.unwrap_or_else(Timestamp::now)
+    }
+
+    /// Some of Gitea's lists have only a total, and some ignore paging, so an empty page is no signal.
+    pub fn has_more_than(&self, read: usize) -> bool {
+        self.header("link").is_some_and(|link| link.contains("rel=\"next\""))
+            || self
+                .header("x-total-count")
+                .and_then(|total| total.parse().ok())
+                .is_some_and(|total: usize| total > read)
+    }
+
+    fn wait(&self, status: StatusCode, message: &str) -> Option<Duration> {
+        let number = |name| self.header(name)?.parse::<i64>().ok();
+        let reset = || {
+            number("x-ratelimit-reset")
+                .filter(|_| number("x-ratelimit-remaining") == Some(0))
+                .map(|at| at - self.date().as_second())
+        };
+        let limited = status == StatusCode::TOO_MANY_REQUESTS || message.contains("rate limit");
+        let seconds = number("retry-after").or_else(reset).or(limited.then_some(60))?;
+        Some(Duration::from_secs(seconds.clamp(1, 3600).unsigned_abs()))
+    }
+}
+
+impl Client {
+    pub fn new(kind: Kind, api: &str, credentials: Credentials) -> anyhow::Result<Self> {
+        let builder = Octocrab::builder().base_uri(api).context("the forge's address is not usable")?;
+        let (builder, token) = match credentials {
+            Credentials::Token(token) => (builder.personal_token(token.clone()), Some(token)),
+            Credentials::App { id, key } => {
+                let key = jsonwebtoken::EncodingKey::from_rsa_pem(key.expose_secret().as_bytes());
+                (
+                    builder.app(
+                        AppId(id),
+                        key.context("PLANGATE_APP_KEY is not an RSA private key in PEM form")?,
+                    ),
+                    None,
+                )
+            }
+        };
+        let http = reqwest::Client::builder().timeout(DEADLINE).build()?;
+        Ok(Self { kind, crab: builder.build_with_reqwest(http)?, token })
+    }
+
+    pub fn installation(&self, id: u64) -> Result<Self> {
+        let crab = self
+            .crab
+            .installation(InstallationId(id))
+            .map_err(|error| Error::broken("the App's installation", &error))?;
+        Ok(Self { kind: self.kind, crab, token: None })
+    }
+
+    /// One that outlasts a fetch.
+    pub async fn token(&self) -> Result<SecretString> {
+        if let Some(token) = &self.token {
+            return Ok(token.clone());
+        }
+        let token = self.crab.installation_token_with_buffer(SignedDuration::from_mins(10)).await;
+        token.map_err(|error| Error::broken("the request for an installation token", &error))
+    }
+
+    pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Reply> {
+        let call = format!("{method} {path}");
+        let broken = |error: octocrab::Error| Error::broken(&call, &error);
+        let request = self
+            .crab
+            .build_request(http::Request::builder().method(method).uri(path), body.as_ref())
+            .map_err(broken)?;
+        let (head, body) = self.crab.execute(request).await.map_err(broken)?.into_parts();
+        let body = body.collect().await.map_err(broken)?.to_bytes().to_vec();
+        let reply = Reply { call, headers: head.headers, body };
+        if head.status.is_success() {
+            return Ok(reply);
+        }
+        let message = reply
+            .json::<Value>()
+            .ok()
+            .and_then(|body| Some(body["message"].as_str()?.to_owned()))
+            .unwrap_or_default();
+        Err(Error::Refused {
+            wait: reply.wait(head.status, &message),
+            call: reply.call,
+            status: head.status,
+            message,
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call(Method::GET, path, None).await?.json()
+    }
+
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        self.get(path)
+            .await
+            .map(Some)
+            .or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+    }
+
+    pub async fn page(&self, path: &str, page: usize) -> Result<Reply> {
+        let size = match self.kind {
+            Kind::Github => "per_page=100",
+            Kind::Gitea => "limit=50",
+        };
+        let joint = if path.contains('?') { '&' } else { '?' };
+        self.call(Method::GET, &format!("{path}{joint}{size}&page={page}"), None).await
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        self.list_within(path, |page: Vec<T>| page).await
+    }
+
+    /// For lists whose pages come wrapped in an object.
+    pub async fn list_within<P: DeserializeOwned, T>(
+        &self,
+        path: &str,
+        items: fn(P) -> Vec<T>,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let reply = self.page(path, page).await?;
+            let before = all.len();
+            all.extend(items(reply.json()?));
+            if all.len() == before || !reply.has_more_than(all.len()) {
+                return Ok(all);
+            }
+        }
+        Err(Error::Broken {
+            call: format!("GET {path}"),
+            cause: format!("it has more than {MOST_PAGES} pages"),
+        })
+    }
+}
+
+/// `text` as one segment of a path or one value of a query.
+pub fn escaped(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}

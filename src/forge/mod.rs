@@ -1,0 +1,219 @@
+//! GitHub and Gitea. Their APIs agree on nearly all that plangate needs; `github` and `gitea` hold the rest.
+//!
+//! Replies are read into our own small types, since octocrab's reject Gitea's and some of GitHub's.
+
+mod client;
+mod gitea;
+mod github;
+pub mod webhook;
+mod wire;
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use jiff::Timestamp;
+use secrecy::SecretString;
+use serde_json::json;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use self::client::Client;
+pub use self::client::{Credentials, Error};
+use self::github::Installations;
+use crate::model::forge::{Comment, Pull, Repository};
+use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
+use crate::model::message::Status;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    Github,
+    Gitea,
+}
+
+pub struct Forge {
+    kind: Kind,
+    web: String,
+    /// Speaks as the token's user, or as the App itself.
+    client: Client,
+    installations: Option<Installations>,
+    bot: OnceCell<Login>,
+}
+
+/// Where and how to fetch a repository. The host comes from the server's flags, never from a payload.
+pub struct Remote {
+    pub url: String,
+    pub token: SecretString,
+}
+
+impl Forge {
+    pub fn new(kind: Kind, web: &Url, credentials: Credentials) -> anyhow::Result<Self> {
+        let base = web.as_str().trim_end_matches('/').to_owned();
+        let api = match kind {
+            Kind::Github => github::api_address(web),
+            Kind::Gitea => format!("{base}/api/v1"),
+        };
+        let installations = matches!(credentials, Credentials::App { .. }).then(Installations::default);
+        Ok(Self {
+            kind,
+            web: base,
+            client: Client::new(kind, &api, credentials)?,
+            installations,
+            bot: OnceCell::new(),
+        })
+    }
+
+    /// The login under which plangate's comments appear.
+    pub async fn bot(&self) -> Result<&Login> {
+        let ask = async || match self.installations {
+            Some(_) => github::app_login(&self.client).await,
+            None => Ok(self.client.get::<wire::User>("/user").await?.login()),
+        };
+        self.bot.get_or_try_init(ask).await
+    }
+
+    /// Every repository that the credentials reach.
+    pub async fn repositories(&self) -> Result<Vec<RepoName>> {
+        let repos = match &self.installations {
+            Some(installations) => installations.repositories(&self.client).await?,
+            None => self.client.list::<wire::Repo>("/user/repos").await?,
+        };
+        Ok(repos
+            .iter()
+            .filter(|repo| !repo.archived)
+            .filter_map(|repo| RepoName::parse(&repo.full_name))
+            .collect())
+    }
+
+    pub async fn repo(&self, name: &RepoName) -> Result<Repo> {
+        let client = match &self.installations {
+            Some(installations) => installations.client(&self.client, name).await?,
+            None => self.client.clone(),
+        };
+        Ok(Repo {
+            kind: self.kind,
+            client,
+            path: format!("/repos/{name}"),
+            url: format!("{}/{name}.git", self.web),
+        })
+    }
+
+    /// After a failure: the App may have been installed anew.
+    pub fn forget(&self, name: &RepoName) {
+        self.installations.iter().for_each(|installations| installations.forget(name));
+    }
+}
+
+/// The API of one repository.
+pub struct Repo {
+    kind: Kind,
+    client: Client,
+    path: String,
+    url: String,
+}
+
+impl Repo {
+    pub async fn remote(&self) -> Result<Remote> {
+        Ok(Remote { url: self.url.clone(), token: self.client.token().await? })
+    }
+
+    pub async fn describe(&self) -> Result<Repository> {
+        let reply = self.client.call(Method::GET, &self.path, None).await?;
+        Ok(Repository { now: reply.date(), default_branch: reply.json::<wire::Repo>()?.default_branch })
+    }
+
+    pub async fn open_pulls(&self) -> Result<Vec<Pull>> {
+        let pulls = self.client.list::<wire::Pull>(&format!("{}/pulls?state=open", self.path)).await?;
+        Ok(pulls.into_iter().map(wire::Pull::into_model).collect())
+    }
+
+    pub async fn pull(&self, number: PullNumber) -> Result<Option<Pull>> {
+        Ok(self.client.find(&format!("{}/pulls/{number}", self.path)).await?.map(wire::Pull::into_model))
+    }
+
+    /// The merged pull requests that the forge says brought `commit`. Gitea knows only a merge's last commit.
+    pub async fn merges_of(&self, commit: &Sha) -> Result<Vec<PullNumber>> {
+        let pulls: Vec<wire::Pull> = match self.kind {
+            Kind::Github => {
+                self.client.find(&format!("{}/commits/{commit}/pulls", self.path)).await?.unwrap_or_default()
+            }
+            Kind::Gitea => {
+                self.client.find(&format!("{}/commits/{commit}/pull", self.path)).await?.into_iter().collect()
+            }
+        };
+        Ok(pulls.iter().filter(|pull| pull.merged_at.is_some()).map(|pull| pull.number).collect())
+    }
+
+    /// One call covers every pull request, merged ones too, so an idle look costs the same for any number.
+    pub async fn comments_since(&self, since: Timestamp) -> Result<Vec<Comment>> {
+        let since = since.strftime("%Y-%m-%dT%H:%M:%SZ");
+        self.comments(&format!("{}/issues/comments?since={since}&sort=updated&direction=asc", self.path))
+            .await
+    }
+
+    pub async fn comments_on(&self, pull: PullNumber) -> Result<Vec<Comment>> {
+        self.comments(&format!("{}/issues/{pull}/comments", self.path)).await
+    }
+
+    async fn comments(&self, path: &str) -> Result<Vec<Comment>> {
+        Ok(self
+            .client
+            .list::<wire::Comment>(path)
+            .await?
+            .into_iter()
+            .map(wire::Comment::into_model)
+            .collect())
+    }
+
+    pub async fn add_comment(&self, pull: PullNumber, body: &str) -> Result<Comment> {
+        self.send_comment(Method::POST, &format!("{}/issues/{pull}/comments", self.path), body).await
+    }
+
+    pub async fn edit_comment(&self, id: CommentId, body: &str) -> Result<Comment> {
+        self.send_comment(Method::PATCH, &format!("{}/issues/comments/{id}", self.path), body).await
+    }
+
+    async fn send_comment(&self, method: Method, path: &str, body: &str) -> Result<Comment> {
+        Ok(self
+            .client
+            .call(method, path, Some(json!({ "body": body })))
+            .await?
+            .json::<wire::Comment>()?
+            .into_model())
+    }
+
+    pub async fn set_status(&self, status: &Status) -> Result<()> {
+        let body =
+            json!({ "context": status.check, "state": status.state, "description": status.description });
+        self.client
+            .call(Method::POST, &format!("{}/statuses/{}", self.path, status.commit), Some(body))
+            .await
+            .map(drop)
+    }
+
+    pub async fn can_write(&self, login: &Login) -> Result<bool> {
+        match self.kind {
+            Kind::Github => github::can_write(self, login).await,
+            Kind::Gitea => Ok(gitea::writers(self).await?.contains(login)),
+        }
+    }
+
+    /// None where there are too many to matter.
+    pub async fn writers(&self) -> Result<Option<BTreeSet<Login>>> {
+        match self.kind {
+            Kind::Github => github::few_writers(self).await,
+            Kind::Gitea => gitea::writers(self).await.map(Some),
+        }
+    }
+
+    /// `team` is `org/name`. A team that the credentials cannot see has no members.
+    pub async fn is_in_team(&self, team: &str, login: &Login) -> Result<bool> {
+        let Some((org, team)) = team.split_once('/') else { return Ok(false) };
+        let member = match self.kind {
+            Kind::Github => github::is_in_team(&self.client, org, team, login).await,
+            Kind::Gitea => gitea::is_in_team(&self.client, org, team, login).await,
+        };
+        member.or_else(|error| if error.is_forbidden() { Ok(false) } else { Err(error) })
+    }
+}

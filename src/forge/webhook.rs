@@ -1,0 +1,134 @@
+//! Checks a webhook's signature, and takes from it where to look and nothing else.
+
+use std::borrow::Cow;
+
+use hmac::{Hmac, KeyInit, Mac};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use sha2::Sha256;
+
+use crate::model::forge::Hint;
+use crate::model::ids::{CommentId, PullNumber, RepoName};
+use crate::model::message::MARKER_START;
+use crate::reconcile::command;
+
+pub struct Delivery<'a> {
+    pub event: &'a str,
+    /// `sha256=` and hex digits, or the digits alone.
+    pub signature: &'a str,
+    pub body: &'a [u8],
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Rejection {
+    #[error("the signature is missing or wrong: the hook's secret must be PLANGATE_WEBHOOK_SECRET")]
+    Signature,
+    #[error("the body is not the JSON of a webhook")]
+    Body,
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    action: Option<String>,
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+    repository: Option<Repository>,
+    pull_request: Option<Numbered>,
+    issue: Option<Numbered>,
+    comment: Option<Comment>,
+}
+
+#[derive(Deserialize)]
+struct Repository {
+    full_name: Option<String>,
+    default_branch: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    number: Option<PullNumber>,
+    /// On an issue that is a pull request.
+    pull_request: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Comment {
+    id: Option<CommentId>,
+    body: Option<String>,
+}
+
+impl Delivery<'_> {
+    /// None for an event that changes nothing that plangate looks at.
+    pub fn hint(&self, secret: &SecretString) -> Result<Option<Hint>, Rejection> {
+        let json = self.json();
+        // Of a form, GitHub signs the body and Gitea signs the JSON in it.
+        if !self.signs(secret, self.body) && !(matches!(json, Cow::Owned(_)) && self.signs(secret, &json)) {
+            return Err(Rejection::Signature);
+        }
+        if !matches!(self.event, "push" | "issue_comment") && !self.event.starts_with("pull_request") {
+            return Ok(None);
+        }
+        let payload: Payload = serde_json::from_slice(&json).map_err(|_| Rejection::Body)?;
+        Ok(payload.hint(self.event))
+    }
+
+    fn json(&self) -> Cow<'_, [u8]> {
+        match self.body.starts_with(b"payload=").then(|| form_urlencoded::parse(self.body).next()).flatten() {
+            Some((_, json)) => Cow::Owned(json.into_owned().into_bytes()),
+            None => Cow::Borrowed(self.body),
+        }
+    }
+
+    /// Compares in constant time.
+    fn signs(&self, secret: &SecretString, bytes: &[u8]) -> bool {
+        let claimed =
+            hex::decode(self.signature.strip_prefix("sha256=").unwrap_or(self.signature)).unwrap_or_default();
+        Hmac::<Sha256>::new_from_slice(secret.expose_secret().as_bytes())
+            .is_ok_and(|mac| mac.chain_update(bytes).verify_slice(&claimed).is_ok())
+    }
+}
+
+impl Payload {
+    fn hint(self, event: &str) -> Option<Hint> {
+        let repository = self.repository?;
+        let mut hint = Hint {
+            repo: RepoName::parse(&repository.full_name?)?,
+            pull: self.pull_request.and_then(|pull| pull.number),
+            not_a_command: None,
+        };
+        if let ("push", Some(reference), Some(branch)) = (event, &self.reference, &repository.default_branch)
+        {
+            return (reference.strip_prefix("refs/heads/") == Some(branch)).then_some(hint);
+        }
+        if let ("issue_comment", Some(comment)) = (event, self.comment) {
+            hint.pull = Some(hint.pull.or(
+                self.issue.filter(|issue| issue.pull_request.is_some()).and_then(|issue| issue.number),
+            )?);
+            let body = comment.body.unwrap_or_default();
+            if body.starts_with(MARKER_START) {
+                return None;
+            }
+            hint.not_a_command = comment
+                .id
+                .filter(|_| self.action.as_deref() == Some("edited") || command::parse(&body).is_none());
+        }
+        Some(hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_signature_from_githubs_documentation_is_accepted_and_no_other() {
+        let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+        let hint = |signature, body| {
+            Delivery { event: "ping", signature, body }.hint(&"It's a Secret to Everybody".into())
+        };
+        assert_eq!(hint(signature, b"Hello, World!"), Ok(None));
+        assert_eq!(hint(signature, b"Hello, World?"), Err(Rejection::Signature));
+        assert_eq!(hint(&signature[..39], b"Hello, World!"), Err(Rejection::Signature));
+        assert_eq!(hint("sha256=", b"Hello, World!"), Err(Rejection::Signature));
+    }
+}

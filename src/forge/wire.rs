@@ -1,0 +1,115 @@
+//! The few fields that we read from either forge's JSON. Users and repositories can be null.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::model::forge::{self, Merge, Origin, PullState};
+use crate::model::ids::{CommentId, Login, PullNumber, Sha};
+
+#[derive(Deserialize)]
+pub struct User {
+    login: String,
+}
+
+#[derive(Deserialize)]
+pub struct Repo {
+    id: u64,
+    pub full_name: String,
+    owner: Option<User>,
+    #[serde(default)]
+    pub default_branch: String,
+    #[serde(default)]
+    pub archived: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Pull {
+    pub number: PullNumber,
+    state: String,
+    user: Option<User>,
+    base: Side,
+    head: Side,
+    pub merged_at: Option<Timestamp>,
+    merge_commit_sha: Option<String>,
+    merged_by: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct Side {
+    #[serde(rename = "ref")]
+    branch: String,
+    sha: String,
+    repo: Option<Repo>,
+}
+
+#[derive(Deserialize)]
+pub struct Comment {
+    id: CommentId,
+    user: Option<User>,
+    body: Option<String>,
+    html_url: String,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+impl User {
+    pub fn login(&self) -> Login {
+        Login::new(&self.login)
+    }
+}
+
+/// Both forges call a deleted user this.
+fn login_of(user: Option<&User>) -> Login {
+    user.map_or_else(|| Login::new("ghost"), User::login)
+}
+
+fn sha(text: String) -> Option<Sha> {
+    (text.len() == 40 && text.bytes().all(|b| b.is_ascii_hexdigit())).then_some(Sha(text))
+}
+
+impl Pull {
+    pub fn into_model(self) -> forge::Pull {
+        let author = login_of(self.user.as_ref());
+        // By id, as a fork can take the name. An AGit pull request has the base's id, but no branch.
+        let origin = match (&self.head.repo, &self.base.repo) {
+            (Some(head), Some(base)) if head.id == base.id && !self.head.branch.starts_with("refs/") => {
+                Origin::Branch
+            }
+            (Some(head), Some(base)) if head.id == base.id => Origin::Author,
+            (Some(head), _) if head.owner.as_ref().is_some_and(|owner| owner.login() == author) => {
+                Origin::Author
+            }
+            _ => Origin::Elsewhere,
+        };
+        let state = match self.merged_at {
+            Some(at) => PullState::Merged(Merge {
+                commit: self.merge_commit_sha.and_then(sha),
+                at,
+                by: self.merged_by.as_ref().map(User::login),
+            }),
+            None if self.state == "open" => PullState::Open,
+            None => PullState::Closed,
+        };
+        // Gitea leaves out the head when a fork is gone. No commit has this id, so nothing is planned.
+        let head = sha(self.head.sha).unwrap_or_else(|| Sha("0".repeat(40)));
+        forge::Pull { number: self.number, author, base: self.base.branch, head, origin, state }
+    }
+}
+
+impl Comment {
+    pub fn into_model(self) -> forge::Comment {
+        // Only the address tells a pull request from an issue on both forges.
+        let mut parts = self.html_url.split('#').next().unwrap_or_default().rsplit('/');
+        let number = parts.next().and_then(|number| number.parse().ok());
+        let pull = number.filter(|_| matches!(parts.next(), Some("pull" | "pulls"))).map(PullNumber);
+        let (created, updated) = (self.created_at, self.updated_at);
+        forge::Comment {
+            id: self.id,
+            pull,
+            author: login_of(self.user.as_ref()),
+            body: self.body.unwrap_or_default(),
+            created,
+            updated,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Whose approvals count, and whether there are enough.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Judgement;
+use crate::model::ids::{Login, PlanId};
+use crate::model::ledger::{Actor, Approval};
+use crate::model::prose::{Prose, prose};
+use crate::model::rules::{Level, Quorum};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    NeedsApproval,
+    Denied,
+}
+
+/// Who may not approve. Both sets are empty on a server with `--self-approval`.
+#[derive(Clone, Debug, Default)]
+pub struct Barred {
+    /// Unless the rules have `self_approval`.
+    pub authors: BTreeSet<Login>,
+    /// The authors of carried changes that the gate had stopped.
+    pub stopped: BTreeSet<Login>,
+}
+
+/// The gate's last word on one plan id. Only [`Judgement::rule`] makes one.
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    verdict: Verdict,
+    pub id: PlanId,
+    pub judgement: Judgement,
+    pub barred: Barred,
+    pub approved_by: BTreeSet<Login>,
+    /// How many more approvals it takes.
+    pub missing: usize,
+}
+
+impl Ruling {
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Whether an approval from `actor` would count towards anything; if not, why.
+    pub fn accepts(&self, actor: &Actor) -> Result<(), Prose> {
+        let anyone = Quorum::default();
+        let quorums: Vec<&Quorum> = if self.judgement.quorums.is_empty() {
+            vec![&anyone]
+        } else {
+            self.judgement.quorums.iter().collect()
+        };
+        let mut answers = quorums.into_iter().map(|quorum| may_approve(quorum, &self.barred, actor));
+        answers.next().map_or(Ok(()), |first| {
+            answers.fold(first, |answer, next| answer.or_else(|why| next.map_err(|_| why)))
+        })
+    }
+}
+
+pub fn may_approve(quorum: &Quorum, barred: &Barred, actor: &Actor) -> Result<(), Prose> {
+    let listed = |name: &String| *name == actor.login.0 || actor.teams.contains(name);
+    if quorum.approvers.is_empty() && !actor.writer {
+        Err(prose!("approving needs write access to this repository"))
+    } else if !quorum.approvers.is_empty() && !quorum.approvers.iter().any(listed) {
+        Err(prose!("only the listed approvers can approve this plan: {}", Prose::list(&quorum.approvers)))
+    } else if barred.stopped.contains(&actor.login) {
+        Err(prose!(
+            "this plan carries a change of yours that the gate had stopped, so someone else must approve it"
+        ))
+    } else if barred.authors.contains(&actor.login) && !quorum.self_approval {
+        Err(prose!("the author cannot approve their own change"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Judgement {
+    pub fn rule<'a>(
+        self,
+        id: PlanId,
+        approvals: impl IntoIterator<Item = &'a Approval>,
+        barred: Barred,
+    ) -> Ruling {
+        let actors: Vec<&Actor> =
+            approvals.into_iter().filter(|approval| approval.id == id).map(|approval| &approval.by).collect();
+        let (mut approved_by, mut missing) = (BTreeSet::new(), 0);
+        for quorum in &self.quorums {
+            let counted = actors.iter().filter(|actor| may_approve(quorum, &barred, actor).is_ok());
+            let counted: BTreeSet<Login> = counted.map(|actor| actor.login.clone()).collect();
+            missing = missing.max(quorum.approvals.saturating_sub(counted.len()));
+            approved_by.extend(counted);
+        }
+        let verdict = if self.findings.iter().any(|finding| finding.level == Level::Deny) {
+            Verdict::Denied
+        } else if missing > 0 {
+            Verdict::NeedsApproval
+        } else {
+            Verdict::Pass
+        };
+        Ruling { verdict, id, judgement: self, barred, approved_by, missing }
+    }
+}

@@ -1,0 +1,103 @@
+use jiff::Timestamp;
+
+use super::*;
+use crate::model::ids::{Login, PlanId};
+use crate::model::ledger::{Actor, Approval};
+use crate::model::summary::Change;
+
+fn plan(changes: &[(&str, Action)]) -> Summary {
+    let change = |(address, action): &(&str, Action)| Change {
+        address: (*address).to_owned(),
+        action: *action,
+        deposed: None,
+        moved_from: None,
+        imported: false,
+        cause: None,
+        attributes: Vec::new(),
+    };
+    Summary { changes: changes.iter().map(change).collect(), ..Default::default() }
+}
+
+fn verdict(plans: &[(&Summary, &Rules)], approvers: &[&str]) -> Verdict {
+    let id = PlanId("0123456789".into());
+    let approval = |name: &&str| Approval {
+        id: id.clone(),
+        by: Actor { login: Login::new(name), writer: *name != "reader", teams: Vec::new() },
+        at: Timestamp::UNIX_EPOCH,
+    };
+    let approvals: Vec<_> = approvers.iter().map(approval).collect();
+    let mut judgement = Judgement::default();
+    judgement.add_plans(
+        &plans.iter().map(|(summary, rules)| Subject::new("a", summary, rules)).collect::<Vec<_>>(),
+        0,
+    );
+    judgement
+        .rule(id, &approvals, Barred { authors: [Login::new("author")].into(), ..Default::default() })
+        .verdict()
+}
+
+#[test]
+fn a_pattern_covers_instances_and_contents_and_is_otherwise_literal() {
+    for (pattern, address, covered) in [
+        ("module.db.*", "module.db.aws_db_instance.main", true),
+        ("module.db.*", "module.db[\"eu.1]\"].aws_db_instance.main", true),
+        ("module.db", "module.db[0].aws_db_instance.main", true),
+        ("module.db", "module.db2.aws_db_instance.main", false),
+        ("aws_instance.web", "aws_instance.web[3]", true),
+        ("aws_instance.web[0]", "aws_instance.web[0]", true),
+        ("aws_instance.web[0]", "aws_instance.web[1]", false),
+        ("aws_instance.web[0]", "aws_instance.web0", false),
+        ("*aws_db_*.main", "module.a.aws_db_instance.main[1]", true),
+        ("a*a", "a", false),
+    ] {
+        assert_eq!(pattern::covers(pattern, address), covered, "{pattern} on {address}");
+    }
+}
+
+#[test]
+fn protection_covers_destroy_replace_and_forget_but_not_update() {
+    let rules = Rules { protect: vec!["db.*".into()], ..Default::default() };
+    for action in [Action::Delete, Action::Replace, Action::ReplaceCreateFirst, Action::Forget] {
+        assert_eq!(verdict(&[(&plan(&[("db.main", action)]), &rules)], &[]), Verdict::NeedsApproval);
+    }
+    assert_eq!(verdict(&[(&plan(&[("db.main", Action::Update)]), &rules)], &[]), Verdict::Pass);
+}
+
+#[test]
+fn a_move_does_not_escape_protection() {
+    let mut summary = plan(&[("other.name", Action::Replace)]);
+    summary.changes[0].moved_from = Some("db.main".into());
+    let rules = Rules { never_destroy: vec!["db.main".into()], ..Default::default() };
+    assert_eq!(verdict(&[(&summary, &rules)], &["reviewer"]), Verdict::Denied);
+}
+
+#[test]
+fn destroys_are_counted_across_stacks_unless_a_stack_has_its_own_limit() {
+    let two = plan(&[("a.a", Action::Delete), ("a.b", Action::Replace)]);
+    let shared = Rules { max_destroy: 3, ..Default::default() };
+    let own = Rules { stack_max_destroy: Some(2), ..shared.clone() };
+    assert_eq!(verdict(&[(&two, &shared), (&two, &shared)], &[]), Verdict::NeedsApproval);
+    assert_eq!(verdict(&[(&two, &shared), (&two, &own)], &[]), Verdict::Pass);
+}
+
+#[test]
+fn approvals_count_once_each_and_only_from_those_who_may() {
+    let summary = plan(&[("a.a", Action::Create)]);
+    let with = |quorum: Quorum, approvers: &[&str]| {
+        verdict(&[(&summary, &Rules { always_approve: true, quorum, ..Default::default() })], approvers)
+    };
+    let two = Quorum { approvals: 2, ..Default::default() };
+    assert_eq!(with(two.clone(), &["reviewer", "reviewer", "author", "reader"]), Verdict::NeedsApproval);
+    assert_eq!(with(Quorum { self_approval: true, ..two }, &["reviewer", "author"]), Verdict::Pass);
+    let listed = Quorum { approvers: vec!["reader".into()], ..Default::default() };
+    assert_eq!(with(listed.clone(), &["reviewer"]), Verdict::NeedsApproval);
+    assert_eq!(with(listed, &["reader"]), Verdict::Pass);
+}
+
+#[test]
+fn no_approval_lifts_an_unknown_action() {
+    assert_eq!(
+        verdict(&[(&plan(&[("a.a", Action::Unknown)]), &Rules::default())], &["reviewer"]),
+        Verdict::Denied
+    );
+}

@@ -1,0 +1,79 @@
+//! Fetches from the forge. The token travels in a header: never in a URL, a config file or an error.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use git2::{AutotagOption, FetchOptions, ProxyOptions, RemoteCallbacks, RemoteRedirect};
+use secrecy::ExposeSecret;
+
+use super::{Mirror, sha};
+use crate::forge::Remote;
+use crate::model::ids::{PullNumber, Sha};
+
+const SILENCE_MILLISECONDS: i32 = 30_000;
+const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
+
+/// Call it before any thread is started: without it, libgit2 waits for a silent server for ever.
+#[expect(unsafe_code, reason = "libgit2 keeps its timeouts in globals")]
+pub fn set_timeouts() -> anyhow::Result<()> {
+    // SAFETY: no other thread exists yet, so nothing reads the globals while they are written.
+    unsafe {
+        git2::opts::set_server_connect_timeout_in_milliseconds(SILENCE_MILLISECONDS)?;
+        git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS)?;
+    }
+    Ok(())
+}
+
+impl Mirror {
+    /// Fetches `branch`, and those of `heads` that are not here yet. Returns the branch's tip.
+    pub fn fetch(&self, remote: &Remote, branch: &str, heads: &[(PullNumber, Sha)]) -> anyhow::Result<Sha> {
+        let wanted = format!("refs/heads/{branch}");
+        let mut refspecs = vec![format!("+{wanted}:refs/plangate/tip")];
+        let missing: Vec<_> = heads.iter().filter(|(_, head)| !self.has(head)).collect();
+        refspecs.extend(
+            missing.iter().map(|(number, _)| format!("+refs/pull/{number}/head:refs/plangate/pull/{number}")),
+        );
+        let connection = self.download(remote, &refspecs)?;
+        let tip = connection.list()?.iter().find(|head| head.name() == wanted).map(|head| sha(head.oid()));
+        // A pull request's reference can lag behind its head. What stays missing is reported where it is needed.
+        for (_, head) in missing {
+            self.fetch_commit(remote, head).ok();
+        }
+        tip.with_context(|| format!("the repository has no branch {branch}"))
+    }
+
+    pub fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {
+        if !self.has(commit) {
+            self.download(remote, std::slice::from_ref(&commit.0))?;
+        }
+        Ok(())
+    }
+
+    fn download(&self, remote: &Remote, refspecs: &[String]) -> anyhow::Result<git2::Remote<'_>> {
+        let deadline = Instant::now() + LONGEST_FETCH;
+        let mut callbacks = RemoteCallbacks::new();
+        callbacks
+            .transfer_progress(|_| Instant::now() < deadline)
+            .sideband_progress(|_| Instant::now() < deadline);
+        let mut proxy = ProxyOptions::new();
+        proxy.auto();
+        let basic = BASE64_STANDARD.encode(format!("x-access-token:{}", remote.token.expose_secret()));
+        let mut options = FetchOptions::new();
+        options
+            .remote_callbacks(callbacks)
+            .proxy_options(proxy)
+            .download_tags(AutotagOption::None)
+            .update_fetchhead(false);
+        // A redirect would carry the header to wherever it points.
+        options
+            .custom_headers(&[&format!("Authorization: Basic {basic}")])
+            .follow_redirects(RemoteRedirect::None);
+        let mut connection = self.0.remote_anonymous(&remote.url)?;
+        connection.fetch(refspecs, Some(&mut options), None).map_err(|error| match error.code() {
+            git2::ErrorCode::Auth => anyhow!("{} refused plangate's token", remote.url),
+            _ => anyhow!("fetching {}: {}", remote.url, error.message()),
+        })?;
+        Ok(connection)
+    }
+}

@@ -1,0 +1,55 @@
+//! The tracked branch's new commits, and which of them one merge brought.
+
+use std::collections::HashSet;
+
+use super::{Mirror, oid, sha};
+use crate::model::ids::Sha;
+
+impl Mirror {
+    /// The first-parent line from after `cursor` to `tip`, oldest first. Where the branch was
+    /// rewound or the cursor is lost, the tip alone stands for all that happened.
+    pub fn line(&self, cursor: &Sha, tip: &Sha) -> anyhow::Result<Vec<Sha>> {
+        let mut line = Vec::new();
+        if self.has(cursor) {
+            let mut walk = self.0.revwalk()?;
+            walk.simplify_first_parent()?;
+            walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::REVERSE)?;
+            walk.push(oid(tip)?)?;
+            walk.hide(oid(cursor)?)?;
+            line = walk.map(|commit| commit.map(sha)).collect::<Result<_, _>>()?;
+        }
+        if line.is_empty() && cursor != tip {
+            line.push(tip.clone());
+        }
+        Ok(line)
+    }
+
+    /// How many of the commits at the end of `earlier` came with the merge of `head` as `merged`.
+    /// A rebase keeps each commit's author and message, and a fast-forward keeps the commits.
+    pub fn brought_along(&self, earlier: &[Sha], merged: &Sha, head: &Sha) -> anyhow::Result<usize> {
+        if merged == head {
+            return Ok(earlier.len());
+        }
+        if earlier.is_empty() || !self.has(head) || self.commit(merged)?.parent_count() > 1 {
+            return Ok(0);
+        }
+        let likeness = |commit: &git2::Commit| {
+            let author = commit.author();
+            (
+                author.email_bytes().to_vec(),
+                author.when().seconds(),
+                commit.message_bytes().trim_ascii().to_vec(),
+            )
+        };
+        let mut walk = self.0.revwalk()?;
+        walk.push(oid(head)?)?;
+        walk.hide(oid(merged)?)?;
+        let own: HashSet<_> =
+            walk.map(|id| Ok(likeness(&self.0.find_commit(id?)?))).collect::<anyhow::Result<_>>()?;
+        Ok(earlier
+            .iter()
+            .rev()
+            .take_while(|sha| self.commit(sha).is_ok_and(|commit| own.contains(&likeness(&commit))))
+            .count())
+    }
+}

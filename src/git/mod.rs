@@ -1,0 +1,46 @@
+//! One bare mirror per repository. It can be deleted at any time, and is then fetched again.
+//!
+//! Everything here blocks, so callers run it off the async threads.
+
+mod checkout;
+mod fetch;
+mod history;
+mod trees;
+
+use std::path::Path;
+
+use anyhow::Context;
+use git2::{Oid, Repository};
+
+pub use self::fetch::set_timeouts;
+pub use self::trees::Merged;
+use crate::model::ids::Sha;
+
+pub struct Mirror(Repository);
+
+impl Mirror {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let repo = Repository::open_bare(path).or_else(|_| Repository::init_bare(path));
+        Ok(Self(repo.with_context(|| format!("opening the mirror in {}", path.display()))?))
+    }
+
+    pub fn has(&self, commit: &Sha) -> bool {
+        self.commit(commit).is_ok()
+    }
+
+    fn commit(&self, sha: &Sha) -> Result<git2::Commit<'_>, git2::Error> {
+        self.0.find_commit(oid(sha)?)
+    }
+
+    pub fn tree_of(&self, commit: &Sha) -> anyhow::Result<Sha> {
+        Ok(sha(self.commit(commit)?.tree_id()))
+    }
+}
+
+fn oid(sha: &Sha) -> Result<Oid, git2::Error> {
+    sha.0.parse()
+}
+
+fn sha(oid: Oid) -> Sha {
+    Sha(oid.to_string())
+}

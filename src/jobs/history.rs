@@ -1,0 +1,194 @@
+//! Reads what happened on the tracked branch since the cursor, and merges open pull requests into its tip.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::repository::{Reader, Repository};
+use crate::discover::Catalog;
+use crate::discover::impact::{Edits, Impact};
+use crate::forge;
+use crate::model::forge::Pull;
+use crate::model::ids::{PullNumber, Sha, StateKey};
+use crate::model::ledger::Ledger;
+use crate::reconcile::history::{self, Commit};
+use crate::reconcile::{Settled, Trial};
+
+/// With more unclaimed commits than this, the forge is asked about them only when their time is up.
+const ASKED_EAGERLY: usize = 20;
+/// How often to look while a merge seems to be under way, in case its webhook is lost.
+const POLL: Duration = Duration::from_secs(2);
+
+pub struct Sight<'a> {
+    pub tip: &'a Sha,
+    pub branch: &'a str,
+    pub open: Vec<Pull>,
+    pub now: Timestamp,
+    pub round: Duration,
+}
+
+/// See [`crate::reconcile::Observed`].
+pub struct History {
+    pub settled: Vec<Settled>,
+    pub catalog: Arc<Catalog>,
+    pub moving: BTreeSet<StateKey>,
+    pub unclaimed: Option<(Sha, Timestamp)>,
+    pub trials: BTreeMap<PullNumber, Arc<Trial>>,
+    /// When an unclaimed commit needs another look.
+    pub due: Option<Duration>,
+}
+
+/// Adds to `pulls` the merged ones that it comes across.
+pub async fn read(
+    repository: &Repository,
+    api: &forge::Repo,
+    ledger: &Ledger,
+    sight: Sight<'_>,
+    pulls: &mut BTreeMap<PullNumber, Pull>,
+) -> anyhow::Result<History> {
+    let Sight { tip, branch, mut open, now, round } = sight;
+    let (remote, cursor, to, settings) =
+        (api.remote().await?, ledger.repo.cursor.clone(), tip.clone(), ledger.repo.settings.clone());
+    let line = repository.read(move |reader| {
+        // After a force push and the loss of the mirror, the forge may still have it.
+        reader.mirror.fetch_commit(&remote, &cursor).ok();
+        reader.mirror.line(&cursor, &to)
+    });
+    let mut commits: Vec<Commit> = line.await?.into_iter().map(|sha| Commit { sha, claim: None }).collect();
+
+    let waiting = ledger.repo.unclaimed.as_ref();
+    if !commits.is_empty() {
+        claim_known(repository, api, &mut commits, pulls, branch).await?;
+        let unclaimed = commits.iter().filter(|commit| commit.claim.is_none()).count();
+        if unclaimed <= ASKED_EAGERLY || waiting.is_some_and(|(_, since)| now >= *since + round) {
+            ask_forge(api, &mut commits, pulls, branch).await?;
+            claim_known(repository, api, &mut commits, pulls, branch).await?;
+        }
+    }
+    open.retain(|pull| pulls[&pull.number].merge().is_none());
+
+    // A pull request whose plans are waiting, and which has nothing left to merge or names no commit.
+    let planned: BTreeSet<PullNumber> = ledger
+        .pulls
+        .iter()
+        .filter(|(_, record)| record.status.is_some())
+        .map(|(number, _)| *number)
+        .collect();
+    let nameless = pulls.values().filter_map(Pull::merge).filter(|merge| merge.commit.is_none()).count();
+    let (cursor, tip, waiting) = (ledger.repo.cursor.clone(), tip.clone(), waiting.cloned());
+    let read = repository.read(move |reader| {
+        let mut side = Side::at(reader, &cursor, &settings)?;
+        let tip_side = Side::at(reader, &tip, &side.catalog.settings_text)?;
+        let trials = reader.trials(&tip, &tip_side.catalog, &open);
+        let absorbed = trials
+            .iter()
+            .filter(|(number, trial)| planned.contains(number) && matches!(***trial, Trial::NothingLeft(_)));
+        let likely_claims = nameless + absorbed.count();
+        let patience = history::patience(round, likely_claims);
+        let cut = history::cut(&commits, waiting.as_ref(), now, patience);
+
+        let mut settled = Vec::new();
+        for (commit, pull) in cut.pieces {
+            let next = Side::at(reader, &commit, &side.catalog.settings_text)?;
+            settled.push(Settled { commit, pull, impact: side.impact(reader, &next)? });
+            side = next;
+        }
+        let moving = match cut.unclaimed {
+            Some(_) => side.impact(reader, &tip_side)?.keys().cloned().collect(),
+            None => BTreeSet::new(),
+        };
+        let left = cut
+            .unclaimed
+            .as_ref()
+            .map(|(_, since)| now.duration_until(*since + patience).try_into().unwrap_or_default());
+        let due = left.map(|left: Duration| if likely_claims > 0 { left.min(POLL) } else { left });
+        Ok(History { settled, catalog: side.catalog, moving, unclaimed: cut.unclaimed, trials, due })
+    });
+    read.await
+}
+
+/// A commit's tree and stacks. A commit that is lost has neither, so that every stack differs from it.
+struct Side {
+    tree: Option<Sha>,
+    catalog: Arc<Catalog>,
+}
+
+impl Side {
+    fn at(reader: &mut Reader, commit: &Sha, last_good: &str) -> anyhow::Result<Self> {
+        if !reader.mirror.has(commit) {
+            return Ok(Self { tree: None, catalog: Arc::new(Catalog::without_stacks(last_good)) });
+        }
+        Ok(Self { tree: Some(reader.mirror.tree_of(commit)?), catalog: reader.catalog(commit, last_good)? })
+    }
+
+    fn impact(&self, reader: &Reader, after: &Self) -> anyhow::Result<Impact> {
+        let edits = match (&self.tree, &after.tree) {
+            (Some(before), Some(after)) => reader.mirror.edits(before, after)?,
+            _ => Edits::new(),
+        };
+        Ok(Impact::between(&self.catalog, &after.catalog, &edits))
+    }
+}
+
+/// Gives each merge that names one of `commits` that commit, and the ones that it brought along.
+async fn claim_known(
+    repository: &Repository,
+    api: &forge::Repo,
+    commits: &mut [Commit],
+    pulls: &BTreeMap<PullNumber, Pull>,
+    branch: &str,
+) -> anyhow::Result<()> {
+    let mut merges = Vec::new();
+    for (pull, merge) in
+        pulls.values().filter(|pull| pull.base == branch).filter_map(|pull| Some((pull, pull.merge()?)))
+    {
+        if let Some(commit) =
+            commits.iter_mut().enumerate().find(|(_, commit)| Some(&commit.sha) == merge.commit.as_ref())
+        {
+            merges.extend(
+                (*commit.1.claim.get_or_insert(pull.number) == pull.number).then_some((commit.0, pull)),
+            );
+        }
+    }
+    for (last, pull) in merges {
+        let first = commits[..last]
+            .iter()
+            .rposition(|commit| commit.claim.is_some())
+            .map_or(0, |claimed| claimed + 1);
+        if first < last {
+            let earlier: Vec<Sha> = commits[first..last].iter().map(|commit| commit.sha.clone()).collect();
+            let (remote, merged, head) = (api.remote().await?, commits[last].sha.clone(), pull.head.clone());
+            let brought = repository.read(move |reader| {
+                reader.mirror.fetch_commit(&remote, &head).ok();
+                reader.mirror.brought_along(&earlier, &merged, &head)
+            });
+            commits[last - brought.await?..last]
+                .iter_mut()
+                .for_each(|commit| commit.claim = Some(pull.number));
+        }
+    }
+    Ok(())
+}
+
+/// Finds the merges that plangate never saw open, and those that do not name their commit.
+async fn ask_forge(
+    api: &forge::Repo,
+    commits: &mut [Commit],
+    pulls: &mut BTreeMap<PullNumber, Pull>,
+    branch: &str,
+) -> anyhow::Result<()> {
+    for commit in commits.iter_mut().filter(|commit| commit.claim.is_none()) {
+        for number in api.merges_of(&commit.sha).await? {
+            if pulls.get(&number).and_then(Pull::merge).is_none() {
+                pulls.extend(api.pull(number).await?.map(|pull| (number, pull)));
+            }
+            let merge = pulls.get(&number).filter(|pull| pull.base == branch).and_then(Pull::merge);
+            if merge.is_some_and(|merge| merge.commit.is_none()) {
+                commit.claim.get_or_insert(number);
+            }
+        }
+    }
+    Ok(())
+}

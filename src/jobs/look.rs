@@ -1,0 +1,197 @@
+//! One look at a repository: read the store, then the forge, reconcile, and save.
+//!
+//! The order matters. A run that had finished by the time the forge was read cannot have finished
+//! after a merge that the look misses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::history::{self, History};
+use super::repository::Repository;
+use super::{Service, commands};
+use crate::forge;
+use crate::model::forge::{Origin, Pull, PullState};
+use crate::model::ids::{Login, PullNumber};
+use crate::model::ledger::{Ledger, Phase};
+use crate::model::prose::prose;
+use crate::model::stack::EngineKind;
+use crate::reconcile::{self, Observed, Server};
+use crate::store::Decision;
+
+/// The list of writers only words a hint in a comment, so it may be this old.
+const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
+
+/// How soon to look again, or why the look must be repeated although it left something to publish.
+type Looked = anyhow::Result<Option<Duration>>;
+
+pub async fn look(service: &Service, repository: &Repository, api: &forge::Repo) -> anyhow::Result<Looked> {
+    let (store, name) = (&service.store, &repository.name);
+    let hints = store.hints(name).await?;
+    let stored = store.ledger(name).await?;
+    let bot = service.forge.bot().await?;
+    let about = api.describe().await?;
+    let branch = about.default_branch;
+
+    let mut pulls: BTreeMap<PullNumber, Pull> =
+        api.open_pulls().await?.into_iter().map(|pull| (pull.number, pull)).collect();
+    let comments =
+        commands::unanswered(service, name, api, stored.as_ref().map(|ledger| &ledger.repo), about.now)
+            .await?;
+    let unfinished = stored.iter().flat_map(|ledger| ledger.pulls.keys().copied());
+    let others: BTreeSet<PullNumber> =
+        unfinished.chain(hints.pulls()).chain(comments.iter().map(|comment| comment.pull)).collect();
+    for number in others.into_iter().filter(|number| !pulls.contains_key(number)).collect::<Vec<_>>() {
+        pulls.extend(api.pull(number).await?.map(|pull| (number, pull)));
+    }
+
+    let open: Vec<Pull> =
+        pulls.values().filter(|pull| pull.state == PullState::Open && pull.base == branch).cloned().collect();
+    let heads: Vec<_> = open.iter().map(|pull| (pull.number, pull.head.clone())).collect();
+    let (remote, fetched_branch) = (api.remote().await?, branch.clone());
+    let tip = match repository.read(move |reader| reader.mirror.fetch(&remote, &fetched_branch, &heads)).await
+    {
+        Ok(tip) => tip,
+        Err(error) => {
+            return report_unreachable(service, repository, stored, &open, &branch, error).await.map(Err);
+        }
+    };
+
+    let known = stored.is_some();
+    let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
+    let now = Timestamp::now();
+    let History { settled, catalog, moving, unclaimed, trials, due } = history::read(
+        repository,
+        api,
+        &ledger,
+        history::Sight { tip: &tip, branch: &branch, open, now, round: service.options.round },
+        &mut pulls,
+    )
+    .await?;
+    store.recall_pulls(name, &mut ledger, pulls.keys().copied().collect()).await?;
+
+    let seen = Observed {
+        now,
+        server: server(service).await?,
+        repo: name.clone(),
+        vouched: vouched(api, &ledger, &pulls).await?,
+        requests: commands::requests(api, comments, &pulls, &ledger, &catalog).await?,
+        writers: writers(repository, api, bot, now).await,
+        comments_read: about.now,
+        branch,
+        tip,
+        pulls,
+        trials,
+        settled,
+        catalog,
+        moving,
+        unclaimed,
+    };
+    let before = known.then(|| ledger.clone());
+    let messages = reconcile::reconcile(&mut ledger, &seen);
+    let answered = seen.requests.iter().map(|request| request.comment).collect();
+    store
+        .save(
+            name,
+            Decision {
+                before: before.as_ref(),
+                after: &ledger,
+                messages: &messages,
+                answered,
+                hints: Some(&hints),
+            },
+        )
+        .await?;
+    service.queue_changed.send_replace(());
+
+    let unsettled_merge = ledger.pulls.values().any(|record| matches!(record.phase, Phase::Merged { .. }));
+    Ok(Ok(due.into_iter().chain(unsettled_merge.then_some(Duration::from_secs(2))).min()))
+}
+
+async fn report_unreachable(
+    service: &Service,
+    repository: &Repository,
+    stored: Option<Ledger>,
+    open: &[Pull],
+    branch: &str,
+    error: anyhow::Error,
+) -> anyhow::Result<anyhow::Error> {
+    let Some(mut before) = stored else { return Ok(error) };
+    service
+        .store
+        .recall_pulls(&repository.name, &mut before, open.iter().map(|pull| pull.number).collect())
+        .await?;
+    let mut after = before.clone();
+    let messages = reconcile::unreachable(
+        &mut after,
+        open,
+        branch,
+        &prose!("{}", service.redactor.mask(&format!("{error:#}"))),
+    );
+    let decision = Decision {
+        before: Some(&before),
+        after: &after,
+        messages: &messages,
+        answered: Vec::new(),
+        hints: None,
+    };
+    service.store.save(&repository.name, decision).await?;
+    Ok(error)
+}
+
+async fn server(service: &Service) -> anyhow::Result<Server> {
+    let options = &service.options;
+    let mut versions = BTreeMap::new();
+    for kind in [EngineKind::Tofu, EngineKind::Terraform] {
+        match service.engines.find(kind).await {
+            Ok(engine) => versions.extend(engine.map(|engine| (kind, engine.version))),
+            // A broken second engine must not stop the stacks that do not use it.
+            Err(error) if kind != options.engine => tracing::debug!("{error:#}"),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Server {
+        engine: options.engine,
+        versions,
+        work_dir: options.work_dir.to_string_lossy().into_owned(),
+        variables: options.environments.variables_hash(&service.hash_key),
+        self_approval: options.self_approval,
+        round: options.round,
+    })
+}
+
+/// Asks about an author's rights once for each new head.
+async fn vouched(
+    api: &forge::Repo,
+    ledger: &Ledger,
+    pulls: &BTreeMap<PullNumber, Pull>,
+) -> anyhow::Result<BTreeSet<PullNumber>> {
+    let mut vouched = BTreeSet::new();
+    for pull in pulls.values().filter(|pull| pull.origin == Origin::Author && pull.state == PullState::Open) {
+        let judged = ledger
+            .pulls
+            .get(&pull.number)
+            .filter(|record| record.phase == Phase::Open && record.heads.last() == Some(&pull.head));
+        if judged.is_none() && api.can_write(&pull.author).await? {
+            vouched.insert(pull.number);
+        }
+    }
+    Ok(vouched)
+}
+
+async fn writers(
+    repository: &Repository,
+    api: &forge::Repo,
+    bot: &Login,
+    now: Timestamp,
+) -> Option<BTreeSet<Login>> {
+    if let Some((_, writers)) =
+        repository.remember(|memory| memory.writers.clone()).filter(|(at, _)| now < *at + WRITERS_KEPT)
+    {
+        return writers;
+    }
+    let writers = api.writers().await.ok().flatten().map(|writers| &writers - &[bot.clone()].into());
+    repository.remember(|memory| memory.writers = Some((now, writers.clone())));
+    writers
+}

@@ -1,0 +1,110 @@
+//! One task per repository looks and publishes, so that decisions about it never race.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::repository::Repository;
+use super::{Service, look, publish};
+use crate::forge;
+use crate::model::forge::Hint;
+use crate::model::ids::RepoName;
+
+const LOOKS_AT_ONCE: usize = 8;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+pub struct Lookers {
+    tasks: Mutex<HashMap<RepoName, Arc<Looker>>>,
+    turns: Semaphore,
+}
+
+struct Looker {
+    wake: Notify,
+    /// How many looks were begun, and how many of them ended, well or not.
+    looks: watch::Sender<(u64, u64)>,
+}
+
+impl Default for Lookers {
+    fn default() -> Self {
+        Self { tasks: Mutex::default(), turns: Semaphore::new(LOOKS_AT_ONCE) }
+    }
+}
+
+impl Service {
+    /// Stores a hint, which is all that a webhook waits for.
+    pub async fn hint(self: &Arc<Self>, hint: &Hint) -> anyhow::Result<()> {
+        self.store.add_hint(hint).await?;
+        self.wake(&hint.repo);
+        Ok(())
+    }
+
+    pub(super) fn wake(self: &Arc<Self>, repo: &RepoName) {
+        self.looker(repo).wake.notify_one();
+    }
+
+    /// Looks at `repo`, and waits until that look has ended.
+    pub async fn look_at(self: &Arc<Self>, repo: RepoName) -> anyhow::Result<()> {
+        self.store.add_hint(&Hint { repo: repo.clone(), pull: None, not_a_command: None }).await?;
+        let looker = self.looker(&repo);
+        let mut looks = looker.looks.subscribe();
+        let (begun, _) = *looks.borrow();
+        looker.wake.notify_one();
+        looks.wait_for(|(_, ended)| *ended > begun).await?;
+        Ok(())
+    }
+
+    pub fn looked_at(&self) -> Vec<RepoName> {
+        self.lookers.tasks.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    }
+
+    fn looker(self: &Arc<Self>, repo: &RepoName) -> Arc<Looker> {
+        let mut tasks = self.lookers.tasks.lock().unwrap_or_else(PoisonError::into_inner);
+        let looker = tasks.entry(repo.clone()).or_insert_with(|| {
+            let looker = Arc::new(Looker { wake: Notify::new(), looks: watch::Sender::new((0, 0)) });
+            tokio::spawn(keep_looking(Arc::clone(self), repo.clone(), Arc::clone(&looker)));
+            looker
+        });
+        Arc::clone(looker)
+    }
+}
+
+async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>) {
+    let repository = Repository::new(&service, name);
+    let (mut again, mut retry) = (None, FIRST_RETRY);
+    loop {
+        tokio::select! {
+            () = looker.wake.notified() => {}
+            () = sleep_until(again.unwrap_or_else(Instant::now)), if again.is_some() => {}
+        }
+        looker.looks.send_modify(|(begun, _)| *begun += 1);
+        // In a task of its own, so that a panic fails one look and not all that follow.
+        let round = tokio::spawn(round(Arc::clone(&service), repository.clone()));
+        let result = round.await.map_err(anyhow::Error::from).flatten();
+        looker.looks.send_modify(|(_, ended)| *ended += 1);
+        match result {
+            Ok(wait) => (again, retry) = (wait.map(|wait| Instant::now() + wait), FIRST_RETRY),
+            Err(error) => {
+                tracing::warn!(repo = %repository.name, "{}; trying again", service.redactor.mask(&format!("{error:#}")));
+                service.forge.forget(&repository.name);
+                if let Some(wait) = error.downcast_ref::<forge::Error>().and_then(forge::Error::wait) {
+                    sleep(wait).await;
+                }
+                (again, retry) = (Some(Instant::now() + retry), (retry * 2).min(LONGEST_RETRY));
+            }
+        }
+    }
+}
+
+/// Returns how soon the next look is due, if one is.
+async fn round(service: Arc<Service>, repository: Repository) -> anyhow::Result<Option<Duration>> {
+    let _turn = service.lookers.turns.acquire().await?;
+    let api = service.forge.repo(&repository.name).await?;
+    // What was decided before a failed look may no longer be true, so it waits for one that works.
+    let looked = look::look(&service, &repository, &api).await?;
+    publish::publish(&service, &repository.name, &api).await?;
+    looked
+}

@@ -1,0 +1,76 @@
+//! Carries out what `reconcile` decides: one looker per repository, and a worker for the runs.
+
+mod apply;
+mod commands;
+mod history;
+mod look;
+mod looker;
+mod plan;
+mod publish;
+mod repository;
+mod timer;
+mod worker;
+mod workspace;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+pub use self::looker::Lookers;
+pub use self::timer::run as timer;
+pub use self::worker::run as worker;
+use crate::config::allowlist::Allowlist;
+use crate::engine::{Installed, Mirror};
+use crate::exec::environment::Environments;
+use crate::forge::Forge;
+use crate::model::binding::Binding;
+use crate::model::hash::HashKey;
+use crate::model::stack::EngineKind;
+use crate::redact::Redactor;
+use crate::store::Store;
+
+/// What the operator chose.
+pub struct Options {
+    pub repos: Allowlist,
+    pub mirrors_dir: PathBuf,
+    pub work_dir: PathBuf,
+    pub engine: EngineKind,
+    pub provider_mirror: Option<Mirror>,
+    pub environments: Environments,
+    pub round: Duration,
+    pub max_runs: usize,
+    pub plan_timeout: Duration,
+    pub apply_timeout: Duration,
+    pub self_approval: bool,
+}
+
+/// What every job shares.
+pub struct Service {
+    pub options: Options,
+    pub store: Store,
+    pub forge: Forge,
+    pub engines: Installed,
+    pub hash_key: HashKey,
+    pub redactor: Redactor,
+    /// Where the engines reach built-in state.
+    pub state_address: String,
+    pub lookers: Lookers,
+    /// Sent to when runs were queued or retired.
+    pub queue_changed: watch::Sender<()>,
+}
+
+impl Service {
+    /// Whether this process would give a run the path and the variables that its binding names.
+    fn runs_as_bound(&self, binding: &Binding) -> bool {
+        self.options.work_dir.to_string_lossy() == binding.work_dir
+            && self.options.environments.variables_hash(&self.hash_key) == binding.variables
+    }
+}
+
+/// Runs work that blocks or takes a while, off the async threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,81 @@
+//! Sends what is due. A failure leaves it due, and nothing is planned or applied again for that.
+
+use std::collections::BTreeSet;
+
+use super::Service;
+use crate::forge;
+use crate::model::forge::Comment;
+use crate::model::ids::RepoName;
+use crate::model::message::{Check, Message, Note, State};
+use crate::store::Due;
+
+/// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
+/// status means that the plan was shown.
+pub async fn publish(service: &Service, repo: &RepoName, api: &forge::Repo) -> anyhow::Result<()> {
+    let mut due = service.store.due_messages(repo).await?;
+    due.sort_by_key(|due| match &due.message {
+        Message::Status(status) if status.state == State::Pending => 0,
+        Message::Comment(_) => 1,
+        Message::Status(_) => 2,
+    });
+    let (mut failure, mut unshown) = (None, BTreeSet::new());
+    for due in &due {
+        let sent = match &due.message {
+            Message::Comment(note) => send_comment(service, repo, api, due, note).await?.map(Some),
+            Message::Status(status)
+                if (status.check, status.state) == (Check::Plan, State::Success)
+                    && unshown.contains(&status.commit) =>
+            {
+                continue;
+            }
+            Message::Status(status) => api.set_status(status).await.map(|()| None),
+        };
+        match sent {
+            Ok(comment) => service.store.mark_sent(repo, due, comment.as_ref()).await?,
+            Err(error) if error.wait().is_some() => return Err(error.into()),
+            Err(error) => {
+                if let Message::Comment(Note { shows: Some(shown), .. }) = &due.message {
+                    unshown.insert(shown.head.clone());
+                } else if error.is_invalid() {
+                    tracing::error!(%repo, "giving up on {}: {error}", due.message.slot());
+                    service.store.mark_sent(repo, due, None).await?;
+                    continue;
+                }
+                failure.get_or_insert(error);
+            }
+        }
+    }
+    failure.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// The outer error is the store's, and the inner one the forge's.
+async fn send_comment(
+    service: &Service,
+    repo: &RepoName,
+    api: &forge::Repo,
+    due: &Due,
+    note: &Note,
+) -> anyhow::Result<forge::Result<Comment>> {
+    if let Some(id) = due.remote {
+        match api.edit_comment(id, &note.body()).await {
+            Err(error) if error.is_not_found() => {}
+            edited => return Ok(edited),
+        }
+    }
+    service.store.mark_tried(repo, due).await?;
+    let create = async {
+        // An earlier try may have worked although no answer came.
+        if due.tried {
+            let bot = service.forge.bot().await?;
+            let comments = api.comments_on(note.pull).await?;
+            if let Some(comment) = comments
+                .iter()
+                .find(|comment| comment.author == *bot && comment.body.starts_with(&note.marker()))
+            {
+                return api.edit_comment(comment.id, &note.body()).await;
+            }
+        }
+        api.add_comment(note.pull, &note.body()).await
+    };
+    Ok(create.await)
+}

@@ -1,0 +1,126 @@
+//! A repository's mirror, with what was already worked out from it. All of it can be worked out again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jiff::Timestamp;
+
+use super::{Service, blocking};
+use crate::discover::impact::Impact;
+use crate::discover::{Catalog, FactCache};
+use crate::git::{Merged, Mirror};
+use crate::model::forge::Pull;
+use crate::model::ids::{Login, PullNumber, RepoName, Sha};
+use crate::model::prose::prose;
+use crate::model::stack::EngineKind;
+use crate::reconcile::Trial;
+
+#[derive(Clone)]
+pub struct Repository {
+    pub name: RepoName,
+    path: PathBuf,
+    engine: EngineKind,
+    memory: Arc<Mutex<Memory>>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    facts: FactCache,
+    /// The last few, by tree and the settings that stand in for broken ones.
+    catalogs: Vec<((Sha, String), Arc<Catalog>)>,
+    /// With the tip and the head that they were made from.
+    trials: BTreeMap<PullNumber, ((Sha, Sha), Arc<Trial>)>,
+    pub writers: Option<(Timestamp, Option<BTreeSet<Login>>)>,
+}
+
+const CATALOGS_KEPT: usize = 3;
+
+/// A mirror that is open, for work that blocks.
+pub struct Reader<'a> {
+    pub mirror: Mirror,
+    engine: EngineKind,
+    memory: &'a mut Memory,
+}
+
+pub fn mirror_path(service: &Service, repo: &RepoName) -> PathBuf {
+    service.options.mirrors_dir.join(format!("{repo}.git"))
+}
+
+impl Repository {
+    pub fn new(service: &Service, name: RepoName) -> Self {
+        Self {
+            path: mirror_path(service, &name),
+            name,
+            engine: service.options.engine,
+            memory: Arc::default(),
+        }
+    }
+
+    pub fn remember<T>(&self, recall: impl FnOnce(&mut Memory) -> T) -> T {
+        recall(&mut self.memory.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Reader) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let this = self.clone();
+        blocking(move || {
+            this.remember(|memory| {
+                read(&mut Reader { mirror: Mirror::open(&this.path)?, engine: this.engine, memory })
+            })
+        })
+        .await
+    }
+}
+
+impl Reader<'_> {
+    pub fn catalog(&mut self, commit: &Sha, last_good: &str) -> anyhow::Result<Arc<Catalog>> {
+        let tree = self.mirror.tree_of(commit)?;
+        let catalogs = &self.memory.catalogs;
+        let known = catalogs.iter().find(|((known, stand_in), catalog)| {
+            *known == tree && (catalog.mistake.is_none() || stand_in == last_good)
+        });
+        if let Some((_, catalog)) = known {
+            return Ok(Arc::clone(catalog));
+        }
+        let catalog = Arc::new(self.discover(&tree, last_good)?);
+        self.memory.catalogs.insert(0, ((tree, last_good.to_owned()), Arc::clone(&catalog)));
+        self.memory.catalogs.truncate(CATALOGS_KEPT);
+        Ok(catalog)
+    }
+
+    fn discover(&mut self, tree: &Sha, last_good: &str) -> anyhow::Result<Catalog> {
+        self.mirror.read_tree(tree, |tree| Catalog::of(tree, last_good, self.engine, &mut self.memory.facts))
+    }
+
+    /// Merges each pull request into `tip`, in memory. One that cannot be read fails alone.
+    pub fn trials(&mut self, tip: &Sha, base: &Catalog, pulls: &[Pull]) -> BTreeMap<PullNumber, Arc<Trial>> {
+        let mut known = std::mem::take(&mut self.memory.trials);
+        let mut trials = BTreeMap::new();
+        for pull in pulls {
+            let sides = (tip.clone(), pull.head.clone());
+            let kept =
+                known.remove(&pull.number).filter(|(known, _)| *known == sides).map(|(_, trial)| Ok(trial));
+            let trial = match kept.unwrap_or_else(|| self.trial(tip, base, &pull.head).map(Arc::new)) {
+                Ok(trial) => Arc::clone(&self.memory.trials.entry(pull.number).or_insert((sides, trial)).1),
+                Err(error) => Arc::new(Trial::Unreadable(prose!("{}", error.to_string()))),
+            };
+            trials.insert(pull.number, trial);
+        }
+        trials
+    }
+
+    fn trial(&mut self, tip: &Sha, base: &Catalog, head: &Sha) -> anyhow::Result<Trial> {
+        anyhow::ensure!(self.mirror.has(head), "the forge did not send commit {head}");
+        let merged = match self.mirror.merge(tip, head)? {
+            Merged::Tree(tree) => tree,
+            Merged::Conflict(files) => return Ok(Trial::Conflict(files)),
+        };
+        let base_tree = self.mirror.tree_of(tip)?;
+        let after = self.discover(&merged, &base.settings_text)?;
+        let impact = Box::new(Impact::between(base, &after, &self.mirror.edits(&base_tree, &merged)?));
+        Ok(if merged == base_tree { Trial::NothingLeft(impact) } else { Trial::Merged(impact) })
+    }
+}

@@ -1,0 +1,50 @@
+//! Looks at every repository at the start and once a round, so that no webhook has to arrive.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::Service;
+use crate::model::forge::Hint;
+use crate::model::ids::RepoName;
+
+/// Readiness waits no longer than this for a slow first look.
+const FIRST_LOOK: Duration = Duration::from_secs(30);
+
+pub async fn run(service: Arc<Service>, ready: watch::Sender<bool>) {
+    let mut first: JoinSet<_> = JoinSet::new();
+    for repo in repositories(&service).await {
+        let service = Arc::clone(&service);
+        first.spawn(async move { service.look_at(repo).await });
+    }
+    timeout(FIRST_LOOK, async { while first.join_next().await.is_some() {} }).await.ok();
+    first.detach_all();
+    ready.send_replace(true);
+    loop {
+        sleep(service.options.round).await;
+        for repo in repositories(&service).await {
+            if let Err(error) = service.hint(&Hint { repo, pull: None, not_a_command: None }).await {
+                tracing::error!("the timer could not store a hint: {error:#}");
+            }
+        }
+    }
+}
+
+async fn repositories(service: &Service) -> BTreeSet<RepoName> {
+    let allowlist = &service.options.repos;
+    let mut repos: BTreeSet<RepoName> =
+        allowlist.named().chain(service.store.hinted_repos().await.unwrap_or_default()).collect();
+    if allowlist.has_wildcards() {
+        match service.forge.repositories().await {
+            Ok(reachable) => repos.extend(reachable),
+            Err(error) => tracing::warn!("could not list the repositories: {error}"),
+        }
+        repos.extend(service.looked_at());
+    }
+    repos.retain(|repo| allowlist.allows(repo));
+    repos
+}

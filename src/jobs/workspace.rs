@@ -1,0 +1,103 @@
+//! What plans and applies both begin with: the stack's directory, checked out, and the engine in it.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use tokio::time::Instant;
+
+use super::repository::mirror_path;
+use super::{Service, blocking};
+use crate::engine::{Engine, Session, Setup};
+use crate::exec::environment::Variables;
+use crate::exec::workdir::Workdir;
+use crate::git::{Merged, Mirror};
+use crate::model::prose::prose;
+use crate::model::run::{Failure, Source};
+use crate::redact::Redactor;
+use crate::store::Claimed;
+
+pub struct Workspace<'a> {
+    service: &'a Service,
+    run: &'a Claimed,
+    pub engine: Engine,
+    /// Shared with blocking work, so that the lock is held until that has ended too.
+    pub workdir: Arc<Workdir>,
+    redactor: Redactor,
+}
+
+/// Turns an error of plangate's own work into the failure of a run's `step`.
+pub fn failing<E: Into<anyhow::Error>>(service: &Service, step: &str) -> impl Fn(E) -> Failure {
+    move |error| Failure::new(step, prose!("{}", service.redactor.mask(&format!("{:#}", error.into()))))
+}
+
+impl<'a> Workspace<'a> {
+    pub async fn open(service: &'a Service, run: &'a Claimed) -> Result<Self, Failure> {
+        let (stack, kind) = (&run.task.stack, run.task.binding.engine);
+        let engine = service.engines.find(kind).await.map_err(failing(service, "engine"))?;
+        let engine = engine.ok_or_else(|| {
+            Failure::new("engine", prose!("{} is not on plangate's `PATH`.", kind.program()))
+        })?;
+        if let Some(wanted) =
+            stack.engine_version.as_ref().filter(|wanted| wanted.trim_start_matches('v') != engine.version)
+        {
+            return Err(Failure::new(
+                "engine",
+                prose!(
+                    "`engine_version` is {}, but the installed {} is {}.",
+                    wanted,
+                    kind.program(),
+                    engine.version
+                ),
+            ));
+        }
+        let workdir = Workdir::open(&service.options.work_dir, run.repo(), &stack.key)
+            .await
+            .map_err(failing(service, "checkout"))?;
+        let workdir = Arc::new(workdir);
+        check_out(service, run, Arc::clone(&workdir)).await.map_err(failing(service, "checkout"))?;
+        let redactor = service.redactor.and([run.token.as_str()]).map_err(failing(service, "checkout"))?;
+        Ok(Self { service, run, engine, workdir, redactor })
+    }
+
+    pub fn session(&self, env: &'a Variables, deadline: Instant) -> Result<Session<'_>, Failure> {
+        let options = &self.service.options;
+        let setup = Setup {
+            engine: &self.engine,
+            stack: &self.run.task.stack,
+            workdir: &self.workdir,
+            redactor: &self.redactor,
+            path: &options.environments.path,
+            env,
+            init_env: &options.environments.init,
+            mirror: options.provider_mirror.as_ref(),
+            state: (&self.service.state_address, &self.run.token),
+            deadline,
+        };
+        setup.finish().map_err(failing(self.service, "checkout"))
+    }
+}
+
+async fn check_out(service: &Service, run: &Claimed, workdir: Arc<Workdir>) -> anyhow::Result<()> {
+    let (path, Source { commit, head }) = (mirror_path(service, run.repo()), run.task.source.clone());
+    let commits: Vec<_> = head.iter().chain([&commit]).cloned().collect();
+    let (mirror, missing) = blocking(move || {
+        let mirror = Mirror::open(&path)?;
+        let missing: Vec<_> = commits.into_iter().filter(|commit| !mirror.has(commit)).collect();
+        Ok((mirror, missing))
+    })
+    .await?;
+    let remote =
+        if missing.is_empty() { None } else { Some(service.forge.repo(run.repo()).await?.remote().await?) };
+    blocking(move || {
+        if let Some(remote) = remote {
+            missing.iter().try_for_each(|commit| mirror.fetch_commit(&remote, commit))?;
+        }
+        let tree = match head.map(|head| mirror.merge(&commit, &head)).transpose()? {
+            None => mirror.tree_of(&commit)?,
+            Some(Merged::Tree(tree)) => tree,
+            Some(Merged::Conflict(_)) => bail!("the pull request conflicts with its base"),
+        };
+        mirror.check_out(&tree, &workdir.checkout())
+    })
+    .await
+}

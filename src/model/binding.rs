@@ -1,0 +1,136 @@
+//! What a saved plan is valid for.
+
+use serde::{Deserialize, Serialize};
+
+use super::hash::Hasher;
+use super::ids::{Digest, PullNumber, RepoName, RunId};
+use super::prose::{Prose, prose};
+use super::stack::{Backend, EngineKind};
+
+/// The part of a binding that is known without reading the live state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub repo: RepoName,
+    /// None for a recovery plan, which belongs to its stack.
+    pub pull: Option<PullNumber>,
+    pub branch: String,
+    pub stack: String,
+    pub backend: Backend,
+    pub workspace: String,
+    pub input_digest: Digest,
+    pub engine: EngineKind,
+    /// Empty when the engine is not installed.
+    pub engine_version: String,
+    pub work_dir: String,
+    /// A keyed hash of the `TF_VAR_` values that plans get.
+    pub variables: Digest,
+    /// How often plangate has changed this state, or found it changed.
+    pub epoch: u64,
+}
+
+/// The live state as a plan found it. The default stands for no state at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateMark {
+    pub lineage: String,
+    pub serial: u64,
+    /// A keyed hash, since the engines overwrite an edit that left the serial alone.
+    pub contents: Digest,
+}
+
+impl Binding {
+    /// Why a plan with this binding is stale `now`; empty when it is fresh.
+    pub fn moved(&self, now: &Self) -> Vec<Prose> {
+        // Taken apart so that a new field cannot be forgotten here.
+        let Self {
+            repo,
+            pull,
+            branch,
+            stack,
+            backend,
+            workspace,
+            input_digest,
+            engine,
+            engine_version,
+            work_dir,
+            variables,
+            epoch,
+        } = self;
+        let mut reasons = Vec::new();
+        if (repo, pull) != (&now.repo, &now.pull) {
+            reasons.push(prose!("it was made for another pull request"));
+        }
+        if *branch != now.branch {
+            reasons.push(prose!("the base branch was {} and is now {}", branch, now.branch));
+        }
+        if *stack != now.stack {
+            reasons.push(prose!("the stack was named {} and is now {}", stack, now.stack));
+        }
+        if *backend != now.backend {
+            reasons.push(prose!("the backend changed"));
+        }
+        if *workspace != now.workspace {
+            reasons.push(prose!("the workspace was {} and is now {}", workspace, now.workspace));
+        }
+        if *input_digest != now.input_digest {
+            reasons.push(prose!("the stack's inputs changed"));
+        }
+        if (engine, engine_version) != (&now.engine, &now.engine_version) {
+            reasons.push(engine_moved(self, now.engine, &now.engine_version));
+        }
+        if *work_dir != now.work_dir {
+            reasons.push(prose!("plangate's work directory changed"));
+        }
+        if *variables != now.variables {
+            reasons.push(prose!("a `TF_VAR_` value changed"));
+        }
+        if *epoch != now.epoch {
+            reasons.push(prose!("the state changed"));
+        }
+        reasons
+    }
+
+    pub fn engine_title(&self) -> String {
+        format!("{} {}", self.engine.title(), self.engine_version)
+    }
+
+    /// The associated data of a sealed plan. Its fields and their order are stored format.
+    pub fn seal(&self, run: RunId, state: &StateMark, fingerprint: &Digest) -> Digest {
+        let mut hasher = Hasher::new("saved plan 1");
+        hasher.add(&self.repo.0).add(run.to_string()).add(self.pull.unwrap_or_default().to_string());
+        hasher.add(&self.branch).add(&self.stack).add(&self.workspace).add(&self.input_digest.0);
+        match &self.backend {
+            Backend::Declared { kind, location } => hasher.add_list(&[kind, &location.0]),
+            Backend::Builtin { name } => hasher.add_list(&[name]),
+            Backend::Missing => hasher.add_list::<&str>(&[]),
+        };
+        hasher.add(self.engine.program()).add(&self.engine_version).add(&self.work_dir);
+        hasher.add(&self.variables.0).add(self.epoch.to_string());
+        hasher.add(&state.lineage).add(state.serial.to_string()).add(&state.contents.0);
+        hasher.add(&fingerprint.0).finish()
+    }
+}
+
+pub fn engine_moved(planned: &Binding, engine: EngineKind, version: &str) -> Prose {
+    let version = if version.is_empty() { "(not installed)" } else { version };
+    let now = format!("{} {version}", engine.title());
+    prose!("the engine version was {} and is now {}", planned.engine_title(), now)
+}
+
+impl StateMark {
+    /// Why a plan made on this state is stale `now`.
+    pub fn moved(&self, now: &Self) -> Option<Prose> {
+        if self == now {
+            None
+        } else if *now == Self::default() {
+            Some(prose!("the state was deleted"))
+        } else if *self == Self::default() {
+            Some(prose!("the state changed: there was none, and now there is one"))
+        } else if self.lineage != now.lineage {
+            Some(prose!("the state was replaced by one of another lineage"))
+        } else if self.serial != now.serial {
+            Some(prose!("the state changed: its serial was {} and is now {}", self.serial, now.serial))
+        } else {
+            Some(prose!("the state was edited, though its serial is the same"))
+        }
+    }
+}

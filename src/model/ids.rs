@@ -1,0 +1,94 @@
+//! Names and numbers that must not be mixed up with one another.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$meta:meta])* $name:ident($inner:ty)) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// `owner/name` in lower case, as both forges ignore case.
+    RepoName(String)
+}
+id! {
+    /// A user's name in lower case.
+    Login(String)
+}
+id! {
+    /// A full Git object id.
+    Sha(String)
+}
+id! {
+    /// The identity of one state. Queues and marks follow it, so a rename loses neither.
+    StateKey(String)
+}
+id! {
+    /// SHA-256 or HMAC-SHA256 in hex.
+    Digest(String)
+}
+id! {
+    /// The ten hex digits that approvals and `apply` name.
+    PlanId(String)
+}
+id! {
+    #[derive(Copy)]
+    PullNumber(i64)
+}
+id! {
+    #[derive(Copy)]
+    CommentId(i64)
+}
+id! {
+    /// Counts up within a repository.
+    #[derive(Copy)]
+    RunId(i64)
+}
+id! {
+    /// A landing's place in the tracked branch's history.
+    #[derive(Copy)]
+    LandingId(i64)
+}
+
+impl RepoName {
+    /// Accepts only what is safe in a URL's path and as a directory name.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (owner, name) = text.split_once('/')?;
+        (is_plain_name(owner) && is_plain_name(name)).then(|| Self(text.to_ascii_lowercase()))
+    }
+}
+
+/// Whether `text` is made of letters, digits and `-_.`, and is not `.` or `..`.
+pub fn is_plain_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+}
+
+impl Login {
+    pub fn new(name: &str) -> Self {
+        Self(name.to_lowercase())
+    }
+}
+
+impl Sha {
+    pub fn short(&self) -> &str {
+        self.0.get(..10).unwrap_or(&self.0)
+    }
+}
+
+impl From<Digest> for PlanId {
+    fn from(digest: Digest) -> Self {
+        Self(digest.0[..10].to_owned())
+    }
+}

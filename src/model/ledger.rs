@@ -1,0 +1,268 @@
+//! What plangate remembers about the unfinished business of one repository.
+//!
+//! Only `reconcile` changes a ledger, one look at a time. Workers add nothing but a run's outcome.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::forge::Merge;
+use super::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
+use super::message::Status;
+use super::prose::Prose;
+use super::rules::Rules;
+use super::run::{Applied, Run};
+use super::stack::Stack;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ledger {
+    pub repo: RepoRecord,
+    /// Those that are unfinished, and any other that this look is about.
+    pub pulls: BTreeMap<PullNumber, PullRecord>,
+    /// Those with a stack that is not yet applied.
+    pub landings: BTreeMap<LandingId, Landing>,
+    pub stacks: BTreeMap<StateKey, StackRecord>,
+    /// Those that something above names. A run that leaves this map is stopped, and its saved plan deleted.
+    pub runs: BTreeMap<RunId, Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepoRecord {
+    /// The last commit of the tracked branch that was settled.
+    pub cursor: Sha,
+    /// By the forge's clock. Earlier commands and merges are not ours.
+    pub first_seen: Timestamp,
+    /// By the forge's clock: comments were read up to here.
+    pub comments_read: Timestamp,
+    /// The commits up to this one have waited since then for a pull request to claim them.
+    pub unclaimed: Option<(Sha, Timestamp)>,
+    /// The last `plangate.yaml` at or before the cursor that loaded.
+    pub settings: String,
+    pub last_run: RunId,
+    pub last_landing: LandingId,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PullRecord {
+    pub phase: Phase,
+    /// The heads that it was seen with, oldest first.
+    pub heads: Vec<Sha>,
+    /// The commit that may be planned although it is not on a branch of the repository.
+    pub allowed: Option<Sha>,
+    /// The run that plans each affected stack now.
+    pub plans: BTreeMap<StateKey, RunId>,
+    /// What a merge would apply. Publishing a comment sets it.
+    pub shown: Option<Shown>,
+    pub approvals: Vec<Approval>,
+    /// This pull request's own verdict. Its head gets the worst among all with that head.
+    pub status: Option<Status>,
+    pub commented: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Closed, or aimed at another branch.
+    #[default]
+    Idle,
+    Open,
+    /// Merged, but its commit is not yet settled.
+    Merged {
+        since: Timestamp,
+    },
+    Landed,
+}
+
+/// A finished verdict as the pull request's comment showed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    /// None when a plan failed.
+    pub id: Option<PlanId>,
+    pub head: Sha,
+    pub plans: BTreeMap<StateKey, RunId>,
+    /// By the forge's clock: when these plans were first published.
+    pub at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: PlanId,
+    pub by: Actor,
+    pub at: Timestamp,
+}
+
+/// Someone, with the rights that they had when they spoke.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Actor {
+    pub login: Login,
+    pub writer: bool,
+    /// The teams among the listed approvers that they belong to.
+    #[serde(default)]
+    pub teams: Vec<String>,
+}
+
+/// A merge or a direct push that reached the tracked branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Landing {
+    pub commit: Sha,
+    /// None for a direct push.
+    pub pull: Option<MergedPull>,
+    pub items: Vec<Item>,
+    /// Other merged pull requests that asked to see its recovery plans.
+    pub watchers: Vec<PullNumber>,
+    /// How many alerts were raised, and whether one is owed.
+    pub alerts: u64,
+    pub alert_due: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MergedPull {
+    pub number: PullNumber,
+    pub author: Login,
+    pub merge: Merge,
+}
+
+/// What a landing does to one stack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub stack: Stack,
+    /// The rules from before the landing, which its recovery must pass too.
+    pub rules: Rules,
+    /// How the landing moved the stack to another state.
+    pub moved: Option<Prose>,
+    /// By its latest plan. `max_destroy` counts a landing's stacks together, also in recovery.
+    pub destroys: usize,
+    /// The gate did not pass this change.
+    pub stopped: bool,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    /// The plan passed the gate, and waits for its turn.
+    Waiting {
+        plan: RunId,
+        id: PlanId,
+    },
+    Applying {
+        run: RunId,
+        id: PlanId,
+    },
+    Applied {
+        how: Prose,
+        result: Option<Applied>,
+    },
+    Behind(Setback),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub reason: Prose,
+    pub details: Vec<Prose>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackRecord {
+    /// See [`super::binding::Binding::epoch`].
+    pub epoch: u64,
+    /// An apply's outcome is unknown, and none has succeeded since.
+    pub interrupted: bool,
+    /// The run that makes the recovery plan, while the stack is behind.
+    pub recovery: Option<RunId>,
+    pub recovery_approvals: Vec<Approval>,
+    pub recovering: Option<Recovering>,
+}
+
+/// The apply of a recovery plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recovering {
+    pub run: RunId,
+    pub id: PlanId,
+    /// The last landing whose changes the plan holds.
+    pub through: LandingId,
+}
+
+impl Progress {
+    pub fn in_flight(&self) -> bool {
+        matches!(self, Self::Waiting { .. } | Self::Applying { .. })
+    }
+
+    pub fn is_behind(&self) -> bool {
+        matches!(self, Self::Behind(_))
+    }
+
+    pub fn is_applied(&self) -> bool {
+        matches!(self, Self::Applied { .. })
+    }
+}
+
+impl Landing {
+    pub fn is_finished(&self) -> bool {
+        self.items.iter().all(|item| item.progress.is_applied())
+    }
+
+    /// The pull requests that show its results.
+    pub fn audience(&self) -> impl Iterator<Item = PullNumber> {
+        self.pull.iter().map(|pull| pull.number).chain(self.watchers.iter().copied())
+    }
+}
+
+impl PullRecord {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Idle | Phase::Landed)
+    }
+
+    /// Records that the forge took a comment that shows `shown`, at `at` by its own clock.
+    pub fn publish(&mut self, shown: Shown, at: Timestamp) {
+        if self.phase == Phase::Open {
+            let earlier = self.shown.take().filter(|old| old.plans == shown.plans).and_then(|old| old.at);
+            self.shown = Some(Shown { at: earlier.or(Some(at)), ..shown });
+        }
+    }
+}
+
+impl Ledger {
+    /// On first sight, the stacks at `tip` are taken as applied.
+    pub fn first_sight(tip: Sha, now: Timestamp) -> Self {
+        let repo = RepoRecord {
+            cursor: tip,
+            first_seen: now,
+            comments_read: now,
+            unclaimed: None,
+            settings: String::new(),
+            last_run: RunId(0),
+            last_landing: LandingId(0),
+        };
+        let (pulls, landings, stacks, runs) = Default::default();
+        Self { repo, pulls, landings, stacks, runs }
+    }
+
+    pub fn epoch(&self, key: &StateKey) -> u64 {
+        self.stacks.get(key).map_or(0, |stack| stack.epoch)
+    }
+
+    /// The unfinished landings' items on one state, in merge order.
+    pub fn items<'a>(&'a self, key: &StateKey) -> impl Iterator<Item = (&'a Landing, &'a Item)> {
+        let all =
+            self.landings.values().flat_map(|landing| landing.items.iter().map(move |item| (landing, item)));
+        all.filter(move |(_, item)| item.stack.key == *key)
+    }
+
+    /// The changes to a state that were merged but not applied.
+    pub fn carried<'a>(&'a self, key: &StateKey) -> Vec<(&'a Landing, &'a Item)> {
+        self.items(key).filter(|(_, item)| item.progress.is_behind()).collect()
+    }
+
+    pub fn is_recovering(&self, key: &StateKey) -> bool {
+        self.stacks.get(key).is_some_and(|stack| stack.recovering.is_some())
+    }
+
+    /// Whether an apply on this state is waiting or running.
+    pub fn is_busy(&self, key: &StateKey) -> bool {
+        self.is_recovering(key) || self.items(key).any(|(_, item)| item.progress.in_flight())
+    }
+}

@@ -1,0 +1,77 @@
+//! What plangate says on the forge. A message is stored first, and published until it is heard.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{PullNumber, Sha};
+use super::ledger::Shown;
+
+/// How each of plangate's comments begins.
+pub const MARKER_START: &str = "<!-- plangate:";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    Comment(Note),
+    Status(Status),
+}
+
+/// One of plangate's comments. A later note with the same `topic` edits it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub pull: PullNumber,
+    pub topic: String,
+    pub text: String,
+    /// The plans that count as shown once the forge has taken this text.
+    pub shows: Option<Shown>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub commit: Sha,
+    pub check: Check,
+    pub state: State,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Check {
+    #[serde(rename = "plangate/plan")]
+    Plan,
+    #[serde(rename = "plangate/apply")]
+    Apply,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Success,
+    Pending,
+    Failure,
+}
+
+impl Note {
+    pub fn new(pull: PullNumber, topic: impl Into<String>, text: String) -> Self {
+        Self { pull, topic: topic.into(), text, shows: None }
+    }
+
+    /// The first line of the comment, by which it is found again.
+    pub fn marker(&self) -> String {
+        format!("{MARKER_START}{} -->", self.topic)
+    }
+
+    pub fn body(&self) -> String {
+        format!("{}\n{}", self.marker(), self.text)
+    }
+}
+
+impl Message {
+    /// Messages with the same slot replace one another.
+    pub fn slot(&self) -> String {
+        match self {
+            Self::Comment(note) => format!("comment/{}/{}", note.pull, note.topic),
+            Self::Status(Status { commit, check: Check::Plan, .. }) => format!("plan/{commit}"),
+            Self::Status(Status { commit, check: Check::Apply, .. }) => format!("apply/{commit}"),
+        }
+    }
+}

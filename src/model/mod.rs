@@ -1,0 +1,17 @@
+//! The values that every other module speaks in. Nothing here does I/O.
+//!
+//! Types that derive `Deserialize` are stored as JSON, so they are part of the stored format: a
+//! new field needs a default, and a field or variant is never renamed.
+
+pub mod binding;
+pub mod forge;
+pub mod hash;
+pub mod ids;
+pub mod ledger;
+pub mod message;
+pub mod prose;
+pub mod rules;
+pub mod run;
+pub mod stack;
+pub mod summary;
+pub mod wildcard;

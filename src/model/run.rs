@@ -1,0 +1,128 @@
+//! A run is a task in and an outcome out. A failed plan is an outcome, not an error.
+
+use serde::{Deserialize, Serialize};
+
+use super::binding::{Binding, StateMark};
+use super::ids::{Digest, RunId, Sha};
+use super::prose::Prose;
+use super::stack::Stack;
+use super::summary::{Counts, Summary};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub stack: Stack,
+    pub binding: Binding,
+    pub source: Source,
+    pub step: Step,
+}
+
+impl Task {
+    pub fn saved_plan(&self) -> Option<&SavedPlan> {
+        match &self.step {
+            Step::Apply(saved) => Some(saved),
+            Step::Plan { .. } => None,
+        }
+    }
+}
+
+/// The tree that a run checks out: `commit`, with `head` merged into it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub commit: Sha,
+    pub head: Option<Sha>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Plan {
+        /// The files to give to `fmt -check`, from the top of the repository.
+        formatted: Vec<String>,
+    },
+    Apply(SavedPlan),
+}
+
+/// Names the sealed plan that an apply may open, and what it must find before it does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedPlan {
+    pub run: RunId,
+    pub state: StateMark,
+    pub fingerprint: Digest,
+    /// An empty plan is checked for freshness, but the engine does not apply it.
+    pub empty: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub task: Task,
+    /// None while it is queued or running.
+    pub outcome: Option<Outcome>,
+}
+
+impl Run {
+    pub fn planned(&self) -> Option<&Planned> {
+        match &self.outcome {
+            Some(Outcome::Planned(planned)) => Some(planned),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Planned(Planned),
+    /// A plan failed, or an apply failed before the engine's `apply` was started.
+    Failed(Failure),
+    /// The apply found that the world had moved, and was not started.
+    Stale(Prose),
+    Applied(Applied),
+    /// The engine's `apply` was started and did not succeed.
+    ApplyFailed {
+        failure: Failure,
+        done: Applied,
+        /// The backend did not take the state, so it does not record all that was done.
+        state_lost: bool,
+    },
+    /// The engine's `apply` was started, and nobody saw it end.
+    Interrupted,
+}
+
+impl Outcome {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Planned(_) => "planned",
+            Self::Failed(_) | Self::ApplyFailed { .. } => "failed",
+            Self::Stale(_) => "refused as stale",
+            Self::Applied(_) => "applied",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Planned {
+    pub summary: Summary,
+    pub state: StateMark,
+    pub unformatted: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    /// What the engine reported as done.
+    pub counts: Counts,
+    pub seconds: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What was being done: `init`, `plan`, `checkout`.
+    pub step: String,
+    pub problems: Vec<Prose>,
+}
+
+impl Failure {
+    pub fn new(step: &str, problem: Prose) -> Self {
+        Self { step: step.to_owned(), problems: vec![problem] }
+    }
+}

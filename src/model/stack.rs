@@ -1,0 +1,65 @@
+//! A stack: a root module with its workspace, variable files and backend settings.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{Digest, StateKey};
+use super::prose::Prose;
+
+pub const DEFAULT_WORKSPACE: &str = "default";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    #[serde(alias = "opentofu")]
+    Tofu,
+    Terraform,
+}
+
+impl EngineKind {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Tofu => "tofu",
+            Self::Terraform => "terraform",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Tofu => "OpenTofu",
+            Self::Terraform => "Terraform",
+        }
+    }
+}
+
+/// Where a stack keeps its state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    /// A backend block. `location` is a hash, as backend settings can hold passwords.
+    Declared { kind: String, location: Digest },
+    /// Kept by plangate under this name.
+    Builtin { name: String },
+    /// Nowhere that outlives a checkout.
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub name: String,
+    /// From the top of the repository; `.` for the top itself.
+    pub dir: String,
+    pub workspace: String,
+    /// Relative to `dir`, as the engine takes them.
+    pub var_files: Vec<String>,
+    /// Files relative to `dir`, or `key=value`.
+    pub backend_config: Vec<String>,
+    pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    pub backend: Backend,
+    pub key: StateKey,
+    pub input_digest: Digest,
+    /// The names of the stacks that are applied first, near and far.
+    pub upstream: Vec<String>,
+    /// Why it cannot be planned, where that is known without running anything.
+    pub refusal: Option<Prose>,
+}

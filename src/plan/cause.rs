@@ -1,0 +1,39 @@
+//! Why a resource is destroyed, replaced or forgotten.
+
+use std::collections::BTreeSet;
+
+use super::json::RawResource;
+use crate::model::prose::{Prose, prose};
+use crate::model::summary::Action;
+
+pub fn of(resource: &RawResource, action: Action) -> Option<Prose> {
+    if action.forgets() {
+        return Some(prose!("it leaves the state, and lives on unmanaged"));
+    }
+    if !action.destroys() {
+        return None;
+    }
+    if resource.deposed.is_some() {
+        return Some(prose!("left over from a replace that failed halfway"));
+    }
+    // Only the attribute's own name: further steps can be keys of a sensitive map.
+    let forcing: BTreeSet<&str> =
+        resource.change.replace_paths.iter().filter_map(|path| path.first()?.as_str()).collect();
+    Some(match resource.action_reason.as_deref() {
+        Some("replace_because_tainted") => prose!("it is tainted"),
+        Some("replace_by_request") => prose!("a replace was asked for"),
+        Some("replace_by_triggers") => prose!("something in its `replace_triggered_by` changes"),
+        _ if forcing.len() == 1 => prose!("{} forces replacement", Prose::list(forcing)),
+        _ if forcing.len() > 1 => prose!("{} force replacement", Prose::list(forcing)),
+        Some("replace_because_cannot_update") => prose!("the provider cannot update it in place"),
+        Some("delete_because_no_resource_config") => prose!("its block was removed"),
+        Some("delete_because_no_module") => prose!("its module was removed"),
+        Some("delete_because_wrong_repetition") => prose!("its `count` or `for_each` was added or removed"),
+        Some("delete_because_count_index") => prose!("its index is beyond `count`"),
+        Some("delete_because_each_key") => prose!("its key is no longer in `for_each`"),
+        Some("delete_because_no_move_target") => prose!("it was moved to an address that has no block"),
+        Some("delete_because_enabled_false") => prose!("its `enabled` is false"),
+        Some(other) => prose!("the engine gives the reason {}", other),
+        None => prose!("the engine gives no reason"),
+    })
+}

@@ -1,0 +1,70 @@
+//! A keyed hash of what a plan changes. Attributes that stay the same are left out, since many
+//! are volatile and would make an approval lapse for nothing.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::json::{RawChange, RawResource, Sides};
+use crate::model::hash::{HashKey, Hasher};
+use crate::model::ids::Digest;
+
+pub struct Fingerprint(Hasher);
+
+impl Fingerprint {
+    pub fn new(key: &HashKey) -> Self {
+        Self(Hasher::keyed(key, "fingerprint"))
+    }
+
+    pub fn add_resource(&mut self, resource: &RawResource, sides: &Sides) {
+        self.0.add("resource").add(&resource.address);
+        self.0
+            .add(resource.deposed.as_deref().unwrap_or_default())
+            .add(resource.moved_from().unwrap_or_default());
+        self.add_change(&resource.change, sides);
+    }
+
+    pub fn add_output(&mut self, name: &str, change: &RawChange, sides: &Sides) {
+        self.0.add("output").add(name);
+        self.add_change(change, sides);
+    }
+
+    pub fn finish(&self) -> Digest {
+        self.0.finish()
+    }
+
+    fn add_change(&mut self, change: &RawChange, sides: &Sides) {
+        let forcing: BTreeSet<String> =
+            change.replace_paths.iter().map(|path| Value::from(path.clone()).to_string()).collect();
+        self.0.add_list(&change.actions).add_list(&Vec::from_iter(forcing));
+        self.0.add(change.importing.as_ref().map(Value::to_string).unwrap_or_default());
+        self.0.add(sides.unknown.to_string());
+        self.add_difference(Some(&sides.before), Some(&sides.after));
+        self.add_difference(Some(&sides.before_sensitive), Some(&sides.after_sensitive));
+    }
+
+    fn add_difference(&mut self, before: Option<&Value>, after: Option<&Value>) {
+        self.0.add("(");
+        match (before, after) {
+            _ if before == after => {}
+            (Some(Value::Object(before)), Some(Value::Object(after))) => {
+                let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+                for name in names.into_iter().filter(|name| before.get(*name) != after.get(*name)) {
+                    self.0.add("key").add(name);
+                    self.add_difference(before.get(name), after.get(name));
+                }
+            }
+            (Some(Value::Array(before)), Some(Value::Array(after))) if before.len() == after.len() => {
+                before
+                    .iter()
+                    .zip(after)
+                    .for_each(|(before, after)| self.add_difference(Some(before), Some(after)));
+            }
+            _ => {
+                let text = |side: Option<&Value>| side.map(Value::to_string).unwrap_or_default();
+                self.0.add("value").add(text(before)).add(text(after));
+            }
+        }
+        self.0.add(")");
+    }
+}

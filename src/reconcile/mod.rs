@@ -1,0 +1,108 @@
+//! Decides. Given a repository's ledger and what one look at the forge observed, it works out the
+//! next ledger, with the runs to start or stop, and what to say. `jobs` carries that out.
+//!
+//! It is pure, and it goes by the state of things rather than by events, so reconciling twice
+//! does nothing new and the order of webhooks does not matter.
+
+mod applies;
+pub mod command;
+pub mod history;
+mod landings;
+mod observed;
+mod pulls;
+mod recovery;
+mod reports;
+mod requests;
+mod review;
+
+use std::collections::BTreeSet;
+
+pub use self::observed::{Observed, Request, Server, Settled, Trial};
+pub use self::pulls::unreachable;
+use crate::gate::Barred;
+use crate::model::binding::Binding;
+use crate::model::ids::{Login, PullNumber, RunId};
+use crate::model::ledger::{Ledger, Progress};
+use crate::model::message::Message;
+use crate::model::run::{Run, Task};
+use crate::model::stack::Stack;
+
+struct Reconciler<'a> {
+    ledger: &'a mut Ledger,
+    seen: &'a Observed,
+    messages: Vec<Message>,
+}
+
+pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
+    let mut reconciler = Reconciler { ledger, seen, messages: Vec::new() };
+    reconciler.track_pulls();
+    // An approval made just before a merge counts, though both are heard in one look.
+    let (early, late): (Vec<_>, Vec<_>) =
+        seen.requests.iter().partition(|request| reconciler.precedes_landing(request));
+    early.into_iter().for_each(|request| reconciler.answer(request));
+    reconciler.land();
+    reconciler.advance_applies();
+    reconciler.plan_recoveries();
+    late.into_iter().for_each(|request| reconciler.answer(request));
+    reconciler.plan_recoveries();
+    reconciler.review_pulls();
+    reconciler.report_landings();
+    reconciler.drop_unused_runs();
+    reconciler.messages
+}
+
+impl Reconciler<'_> {
+    /// What a plan of `stack` must be bound to, as things stand.
+    fn binding(&self, stack: &Stack, pull: Option<PullNumber>) -> Binding {
+        let server = &self.seen.server;
+        let engine = stack.engine.unwrap_or(server.engine);
+        Binding {
+            repo: self.seen.repo.clone(),
+            pull,
+            branch: self.seen.branch.clone(),
+            stack: stack.name.clone(),
+            backend: stack.backend.clone(),
+            workspace: stack.workspace.clone(),
+            input_digest: stack.input_digest.clone(),
+            engine,
+            engine_version: server.versions.get(&engine).cloned().unwrap_or_default(),
+            work_dir: server.work_dir.clone(),
+            variables: server.variables.clone(),
+            epoch: self.ledger.epoch(&stack.key),
+        }
+    }
+
+    fn start(&mut self, task: Task) -> RunId {
+        self.ledger.repo.last_run.0 += 1;
+        self.ledger.runs.insert(self.ledger.repo.last_run, Run { task, outcome: None });
+        self.ledger.repo.last_run
+    }
+
+    fn run(&self, id: Option<&RunId>) -> Option<&Run> {
+        self.ledger.runs.get(id?)
+    }
+
+    fn barred(&self, authors: BTreeSet<Login>, stopped: BTreeSet<Login>) -> Barred {
+        if self.seen.server.self_approval { Barred::default() } else { Barred { authors, stopped } }
+    }
+
+    fn drop_unused_runs(&mut self) {
+        let Ledger { pulls, landings, stacks, runs, .. } = &mut *self.ledger;
+        let mut used: BTreeSet<RunId> = BTreeSet::new();
+        for pull in pulls.values() {
+            used.extend(pull.plans.values().chain(pull.shown.iter().flat_map(|shown| shown.plans.values())));
+        }
+        for item in landings.values().flat_map(|landing| &landing.items) {
+            if let Progress::Waiting { plan: run, .. } | Progress::Applying { run, .. } = item.progress {
+                used.insert(run);
+            }
+        }
+        for stack in stacks.values() {
+            used.extend(stack.recovery.into_iter().chain(stack.recovering.as_ref().map(|apply| apply.run)));
+        }
+        let applied: Vec<RunId> =
+            used.iter().filter_map(|id| runs.get(id)?.task.saved_plan()).map(|saved| saved.run).collect();
+        used.extend(applied);
+        runs.retain(|id, _| used.contains(id));
+    }
+}

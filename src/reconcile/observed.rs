@@ -1,0 +1,94 @@
+//! All that one look at a repository found out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::command::Command;
+use crate::discover::Catalog;
+use crate::discover::impact::Impact;
+use crate::model::forge::Pull;
+use crate::model::ids::{CommentId, Digest, Login, PullNumber, RepoName, Sha, StateKey};
+use crate::model::ledger::Actor;
+use crate::model::prose::Prose;
+use crate::model::stack::EngineKind;
+
+pub struct Observed {
+    pub now: Timestamp,
+    pub server: Server,
+    pub repo: RepoName,
+    /// The tracked branch.
+    pub branch: String,
+    pub tip: Sha,
+    /// Every open pull request, and each other one that the look had a reason to read.
+    pub pulls: BTreeMap<PullNumber, Pull>,
+    /// For each open pull request to the tracked branch.
+    pub trials: BTreeMap<PullNumber, Arc<Trial>>,
+    /// Pull requests whose new head is in the hands of an author with write access.
+    pub vouched: BTreeSet<PullNumber>,
+    /// The history after the cursor that can now be settled, in order.
+    pub settled: Vec<Settled>,
+    /// The stacks at the last commit that is settled.
+    pub catalog: Arc<Catalog>,
+    /// The states that the history after that commit touches.
+    pub moving: BTreeSet<StateKey>,
+    pub unclaimed: Option<(Sha, Timestamp)>,
+    pub requests: Vec<Request>,
+    pub comments_read: Timestamp,
+    /// The people with write access, where the forge gave the whole list.
+    pub writers: Option<BTreeSet<Login>>,
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub engine: EngineKind,
+    pub versions: BTreeMap<EngineKind, String>,
+    pub work_dir: String,
+    pub variables: Digest,
+    pub self_approval: bool,
+    pub round: Duration,
+}
+
+/// A pull request's head, merged into the tip in memory.
+pub enum Trial {
+    Merged(Box<Impact>),
+    /// The tip already holds all of it.
+    NothingLeft(Box<Impact>),
+    Conflict(Vec<String>),
+    Unreadable(Prose),
+}
+
+impl Trial {
+    pub fn impact(&self) -> Option<&Impact> {
+        match self {
+            Self::Merged(impact) | Self::NothingLeft(impact) => Some(impact),
+            _ => None,
+        }
+    }
+}
+
+/// A merge, or a direct push when `pull` is None.
+pub struct Settled {
+    pub commit: Sha,
+    pub pull: Option<PullNumber>,
+    /// From the commit that was settled before it.
+    pub impact: Impact,
+}
+
+/// A comment that is addressed to plangate and has not been answered.
+pub struct Request {
+    pub comment: CommentId,
+    pub pull: PullNumber,
+    pub by: Actor,
+    pub at: Timestamp,
+    /// The command, or why there is none to carry out.
+    pub command: Result<Command, Prose>,
+}
+
+impl Observed {
+    pub fn tracked_and_open(&self) -> impl Iterator<Item = (&Pull, &Trial)> {
+        self.trials.iter().filter_map(|(number, trial)| Some((self.pulls.get(number)?, &**trial)))
+    }
+}

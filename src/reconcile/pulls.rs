@@ -1,0 +1,229 @@
+//! Keeps each open pull request's plans fresh, and its comment and status true.
+
+use std::collections::BTreeMap;
+
+use super::{Reconciler, Trial};
+use crate::discover::impact::Impact;
+use crate::model::forge::{Origin, Pull, PullState};
+use crate::model::ids::{PullNumber, Sha};
+use crate::model::ledger::{Ledger, Phase, PullRecord, Shown};
+use crate::model::message::{Check, Message, Note, State, Status};
+use crate::model::prose::{Prose, prose};
+use crate::model::run::{Outcome, Source, Step, Task};
+use crate::render::{self, Page, Review, Situation};
+
+const SUMMARY: &str = "summary";
+
+impl Reconciler<'_> {
+    /// Brings each record's phase and head in line with the forge.
+    pub(super) fn track_pulls(&mut self) {
+        let seen = self.seen;
+        for pull in seen.pulls.values() {
+            let tracked = pull.base == seen.branch;
+            let phase =
+                self.ledger.pulls.get(&pull.number).map(|record| record.phase.clone()).unwrap_or_default();
+            match (&pull.state, phase) {
+                (_, Phase::Landed) | (PullState::Merged(_), Phase::Merged { .. }) => {}
+                (PullState::Open, _) if tracked => {
+                    let record = self.ledger.pulls.entry(pull.number).or_default();
+                    record.phase = Phase::Open;
+                    record.heads.retain(|head| *head != pull.head);
+                    record.heads.push(pull.head.clone());
+                    if seen.vouched.contains(&pull.number) {
+                        record.allowed = Some(pull.head.clone());
+                    }
+                }
+                (PullState::Merged(merge), phase)
+                    if tracked && (phase == Phase::Open || merge.at >= self.ledger.repo.first_seen) =>
+                {
+                    self.leave(pull.number, &prose!("It was merged before its plans were ready."));
+                    self.ledger.pulls.entry(pull.number).or_default().phase =
+                        Phase::Merged { since: seen.now };
+                }
+                (_, Phase::Idle) => {}
+                (state, _) => {
+                    let why = if *state == PullState::Closed {
+                        prose!("It was closed.")
+                    } else {
+                        prose!("It is no longer aimed at {}.", seen.branch)
+                    };
+                    self.leave(pull.number, &why);
+                    let record = self.ledger.pulls.entry(pull.number).or_default();
+                    *record = PullRecord {
+                        heads: std::mem::take(&mut record.heads),
+                        commented: record.commented,
+                        ..Default::default()
+                    };
+                }
+            }
+        }
+    }
+
+    /// Stops planning a pull request, and ends a status that would otherwise stay pending.
+    fn leave(&mut self, number: PullNumber, why: &Prose) {
+        let Some(record) = self.ledger.pulls.get_mut(&number) else { return };
+        record.plans.clear();
+        let Some(status) = record.status.take() else { return };
+        if status.state == State::Pending {
+            let page = render::abandoned(why);
+            self.messages.push(Message::Comment(Note::new(number, SUMMARY, page.text)));
+            self.messages.push(Message::Status(plan_status(&status.commit, page.state, page.description)));
+        }
+    }
+
+    pub(super) fn is_trusted(&self, pull: &Pull) -> bool {
+        pull.origin == Origin::Branch
+            || self
+                .ledger
+                .pulls
+                .get(&pull.number)
+                .is_some_and(|record| record.allowed.as_ref() == Some(&pull.head))
+    }
+
+    pub(super) fn review_pulls(&mut self) {
+        for (pull, trial) in self.seen.tracked_and_open() {
+            self.review_pull(pull, trial);
+        }
+        // A status belongs to a commit, so it is the worst among the pull requests with that head.
+        let mut worst: BTreeMap<&Sha, &Status> = BTreeMap::new();
+        for status in self.ledger.pulls.values().filter_map(|record| record.status.as_ref()) {
+            let kept = worst.entry(&status.commit).or_insert(status);
+            if status.state > kept.state {
+                *kept = status;
+            }
+        }
+        self.messages.extend(worst.into_values().cloned().map(Message::Status));
+    }
+
+    fn review_pull(&mut self, pull: &Pull, trial: &Trial) {
+        let Some(record) = self.ledger.pulls.get(&pull.number).filter(|record| record.phase == Phase::Open)
+        else {
+            return;
+        };
+        // The commits that nobody has claimed yet may be this very pull request's merge, and then
+        // its saved plans are about to be needed.
+        let shown = record.shown.iter().flat_map(|shown| shown.plans.keys());
+        let overtaken = shown.chain(record.plans.keys()).any(|key| self.seen.moving.contains(key));
+        let same_head = record.status.as_ref().is_some_and(|status| status.commit == pull.head);
+        if overtaken && same_head && matches!(trial, Trial::NothingLeft(_)) {
+            return;
+        }
+        let plannable = trial.impact().filter(|impact| impact.mistake.is_none() && self.is_trusted(pull));
+        self.order_plans(pull, plannable);
+
+        let (page, id) = {
+            let ruling = trial.impact().and_then(|impact| self.ruling(pull, impact));
+            let situation = match trial {
+                Trial::Unreadable(why) => Situation::Unreadable(why),
+                _ if overtaken => Situation::Overtaken,
+                Trial::Conflict(files) => Situation::Conflict(files),
+                Trial::Merged(impact) | Trial::NothingLeft(impact) => match &impact.mistake {
+                    Some(mistake) => Situation::Mistake(mistake),
+                    None if plannable.is_none() && !impact.affected.is_empty() => Situation::Untrusted(
+                        impact.affected.iter().map(|affected| affected.stack.name.as_str()).collect(),
+                    ),
+                    None => Situation::Reviewed(Review {
+                        rows: impact
+                            .affected
+                            .iter()
+                            .map(|each| self.row(&each.stack, self.current_run(pull, &each.stack)))
+                            .collect(),
+                        removed: impact.removed.iter().map(|stack| stack.name.as_str()).collect(),
+                        unread: &impact.unread,
+                        lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
+                        ruling: ruling.as_ref(),
+                    }),
+                },
+            };
+            let reviewed = matches!(situation, Situation::Reviewed(_));
+            (
+                render::summary(&situation, &pull.head, &self.seen.branch),
+                ruling.filter(|_| reviewed).map(|ruling| ruling.id),
+            )
+        };
+
+        let record = self.ledger.pulls.entry(pull.number).or_default();
+        let settled = page.state != State::Pending && !matches!(trial, Trial::Unreadable(_));
+        if let Some(id) = id.as_ref().filter(|_| settled) {
+            record.approvals.retain(|approval| approval.id == *id);
+        }
+        let shows =
+            settled.then(|| Shown { id, head: pull.head.clone(), plans: record.plans.clone(), at: None });
+        self.messages.extend(announce(pull, record, page, shows));
+    }
+
+    /// Keeps each plan whose binding holds, and starts the ones that are missing.
+    fn order_plans(&mut self, pull: &Pull, impact: Option<&Impact>) {
+        let mut plans = BTreeMap::new();
+        for affected in impact
+            .iter()
+            .flat_map(|impact| &impact.affected)
+            .filter(|affected| affected.stack.refusal.is_none())
+        {
+            let stack = &affected.stack;
+            let binding = self.binding(stack, Some(pull.number));
+            let existing = self.ledger.pulls[&pull.number].plans.get(&stack.key).copied().filter(|id| {
+                self.run(Some(id)).is_some_and(|run| {
+                    // A failure can be a passing one, so any push tries again.
+                    let retry = matches!(run.outcome, Some(Outcome::Failed(_)))
+                        && run.task.source.head.as_ref() != Some(&pull.head);
+                    let in_the_way = run.outcome.is_none() && self.ledger.is_busy(&stack.key);
+                    run.task.binding == binding && !retry && !in_the_way
+                })
+            });
+            let run = existing.or_else(|| {
+                let source = Source { commit: self.seen.tip.clone(), head: Some(pull.head.clone()) };
+                let step = Step::Plan { formatted: affected.formatted.clone() };
+                (!self.must_wait(&stack.key))
+                    .then(|| self.start(Task { stack: stack.clone(), binding, source, step }))
+            });
+            plans.extend(run.map(|run| (stack.key.clone(), run)));
+        }
+        self.ledger.pulls.entry(pull.number).or_default().plans = plans;
+    }
+}
+
+/// Records a pull request's verdict and gives its comment.
+fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Shown>) -> Vec<Message> {
+    let mut messages = Vec::new();
+    let earlier = record.status.replace(plan_status(&pull.head, page.state, page.description));
+    if let Some(old) = earlier.filter(|old| old.state == State::Pending && old.commit != pull.head) {
+        messages.push(Message::Status(plan_status(
+            &old.commit,
+            State::Failure,
+            "Not planned: a newer push took its place".into(),
+        )));
+    }
+    record.commented |= page.worth_a_comment;
+    if record.commented {
+        messages.push(Message::Comment(Note { shows, ..Note::new(pull.number, SUMMARY, page.text) }));
+    }
+    messages
+}
+
+fn plan_status(commit: &Sha, state: State, description: String) -> Status {
+    Status { commit: commit.clone(), check: Check::Plan, state, description }
+}
+
+/// When the repository cannot be fetched, says so on each open pull request that waits for a verdict.
+pub fn unreachable(ledger: &mut Ledger, pulls: &[Pull], branch: &str, why: &Prose) -> Vec<Message> {
+    let mut messages = Vec::new();
+    for pull in pulls {
+        let record = ledger.pulls.entry(pull.number).or_default();
+        let waiting = record
+            .status
+            .as_ref()
+            .is_none_or(|status| status.commit != pull.head || status.state == State::Pending);
+        if waiting && matches!(record.phase, Phase::Idle | Phase::Open) {
+            record.phase = Phase::Open;
+            messages.extend(announce(
+                pull,
+                record,
+                render::summary(&Situation::Unreadable(why), &pull.head, branch),
+                None,
+            ));
+            messages.extend(record.status.clone().map(Message::Status));
+        }
+    }
+    messages
+}

@@ -1,0 +1,66 @@
+//! Says what became of each landing: the apply report, alerts, and `plangate/apply`.
+
+use super::Reconciler;
+use super::review::describe;
+use crate::model::ledger::{Item, Landing};
+use crate::model::message::{Check, Message, Note, Status};
+use crate::render::{self, Recovery, Way};
+
+impl Reconciler<'_> {
+    pub(super) fn report_landings(&mut self) {
+        let mut messages = Vec::new();
+        for (id, landing) in &self.ledger.landings {
+            let ways: Vec<Option<Way>> = landing
+                .items
+                .iter()
+                .map(|item| item.progress.is_behind().then(|| self.way_forward(item)))
+                .collect();
+            let page = render::landing(landing, &ways);
+            for number in landing.audience().filter(|_| page.worth_a_comment) {
+                let own = landing.pull.as_ref().is_some_and(|pull| pull.number == number);
+                let topic = if own { "merge".to_owned() } else { format!("recovery:{id}") };
+                messages.push(Message::Comment(Note::new(number, topic, page.text.clone())));
+            }
+            messages.extend(alert(landing));
+            messages.push(Message::Status(Status {
+                commit: landing.commit.clone(),
+                check: Check::Apply,
+                state: page.state,
+                description: page.description,
+            }));
+        }
+        self.messages.extend(messages);
+        for landing in self.ledger.landings.values_mut() {
+            landing.alerts += u64::from(std::mem::take(&mut landing.alert_due));
+        }
+    }
+
+    fn way_forward(&self, item: &Item) -> Way<'_> {
+        let key = &item.stack.key;
+        let Some(found) = self.seen.catalog.by_key(key) else { return Way::Removed };
+        if let Some(apply) = self.ledger.stacks.get(key).and_then(|record| record.recovering.as_ref()) {
+            return Way::Applying(&apply.id);
+        }
+        let held_by = self.held_by(key);
+        if !held_by.is_empty() {
+            return Way::Held(held_by.into_iter().collect());
+        }
+        let ruling = self.recovery_ruling(key);
+        Way::Recovery(Box::new(Recovery {
+            row: self.row(&found.stack, self.recovery_run(key)),
+            carries: self.ledger.carried(key).into_iter().map(|(landing, _)| describe(landing)).collect(),
+            lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
+            ruling,
+        }))
+    }
+}
+
+/// A new comment, since an edit notifies nobody.
+fn alert(landing: &Landing) -> Option<Message> {
+    let pull = landing
+        .pull
+        .as_ref()
+        .filter(|_| landing.alert_due && landing.items.iter().any(|item| item.progress.is_behind()))?;
+    let text = render::alert(pull.merge.by.as_ref().unwrap_or(&pull.author), landing);
+    Some(Message::Comment(Note::new(pull.number, format!("alert:{}", landing.alerts + 1), text)))
+}

@@ -1,0 +1,242 @@
+//! What is said after a merge: the apply report with its recovery plans, alerts, and `plangate/apply`.
+
+use serde::Serialize;
+
+use super::budget::{Budget, Fitted};
+use super::plans::{self, Row};
+use super::summary::{ask_for_approval, nobody_can_approve};
+use super::{Lead, Page, fill, mention};
+use crate::gate::{Ruling, Verdict};
+use crate::model::ids::{Login, PlanId};
+use crate::model::ledger::{Item, Landing, Progress};
+use crate::model::message::State;
+use crate::model::prose::{Prose, one_line, prose};
+use crate::model::summary::Counts;
+
+/// What GitHub allows in a status.
+const LONGEST_DESCRIPTION: usize = 140;
+/// More than the lead of a recovery plan and its headings take beyond their variable parts.
+const AROUND_A_RECOVERY: usize = 1000;
+
+/// The way forward for a stack that is behind.
+pub enum Way<'a> {
+    Removed,
+    /// These upstream stacks go first.
+    Held(Vec<&'a str>),
+    Recovery(Box<Recovery<'a>>),
+    Applying(&'a PlanId),
+}
+
+pub struct Recovery<'a> {
+    pub row: Row<'a>,
+    pub carries: Vec<Prose>,
+    pub ruling: Option<Ruling>,
+    pub lacks_approvers: bool,
+}
+
+#[derive(Serialize)]
+struct View {
+    title: Prose,
+    stacks: Fitted<Line>,
+    recoveries: Vec<Section>,
+    recoveries_left_out: usize,
+    footer: Prose,
+}
+
+#[derive(Serialize)]
+struct Line {
+    text: Prose,
+    details: Vec<Prose>,
+}
+
+#[derive(Serialize)]
+struct Section {
+    lead: Lead,
+    plans: String,
+}
+
+/// `ways` has an entry for each of the landing's items that is behind.
+pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
+    let total = landing.items.len();
+    let waiting: Vec<&Item> = landing
+        .items
+        .iter()
+        .zip(ways)
+        .filter(|(_, way)| !matches!(way, None | Some(Way::Applying(_))))
+        .map(|(item, _)| item)
+        .collect();
+    let stacks = Prose::count(total, "stack");
+    let (state, title, description) = match waiting[..] {
+        [] if total == 0 => (State::Success, Prose::default(), "No stack is affected".to_owned()),
+        [] if landing.is_finished() => (State::Success, prose!("✅ Applied"), format!("Applied {stacks}")),
+        [] => (State::Pending, prose!("⏳ Applying"), format!("Applying {stacks}")),
+        // The rest are still on their way, and the verdict is not in.
+        _ if landing.items.iter().any(|item| item.progress.in_flight()) => (
+            State::Pending,
+            prose!("⏳ Applying, with {} behind", Prose::count(waiting.len(), "stack")),
+            format!("Applying {stacks}, {} behind", waiting.len()),
+        ),
+        [first, ..] => (
+            State::Failure,
+            prose!("❌ Merged, but not applied: {} of {} behind", waiting.len(), stacks),
+            behind_description(landing, first, waiting.len()),
+        ),
+    };
+
+    let mut budget = Budget::of_comment();
+    let mut items: Vec<&Item> = landing.items.iter().collect();
+    items.sort_by_key(|item| !item.progress.is_behind());
+    let stacks = budget.fit(30, items, line);
+    let behind: Vec<(&Item, &Way)> =
+        landing.items.iter().zip(ways).filter_map(|(item, way)| Some((item, way.as_ref()?))).collect();
+    let mut recoveries = Vec::new();
+    for (index, (item, way)) in behind.iter().enumerate() {
+        let lead = way_lead(item, way);
+        if !budget.spend(AROUND_A_RECOVERY + lead.title.as_str().len() * 2 + lead.next.as_str().len()) {
+            break;
+        }
+        let shares = (behind.len() - index).min(8);
+        let plans = match way {
+            Way::Recovery(recovery) if !recovery.row.is_pending() => budget.lend(shares, |share| {
+                plans::render(std::slice::from_ref(&recovery.row), recovery.ruling.as_ref(), share)
+            }),
+            _ => String::new(),
+        };
+        recoveries.push(Section { lead, plans });
+    }
+    let view = View {
+        title,
+        stacks,
+        recoveries_left_out: behind.len() - recoveries.len(),
+        recoveries,
+        footer: prose!("commit {}", landing.commit),
+    };
+    Page {
+        text: fill("landing.md", &view),
+        state,
+        description: one_line(&description, LONGEST_DESCRIPTION - 1),
+        worth_a_comment: total > 0,
+    }
+}
+
+fn behind_description(landing: &Landing, first: &Item, count: usize) -> String {
+    let name = one_line(&first.stack.name, 36);
+    let which = if count == 1 { format!("{name} is behind") } else { format!("{count} stacks are behind") };
+    match (&landing.pull, &first.progress) {
+        (None, _) => format!("Direct push: {which}. Say /plangate plan {name} on a merged pull request"),
+        (Some(pull), Progress::Behind(setback)) => {
+            format!("{which}, see #{}. {}", pull.number, setback.reason)
+        }
+        (Some(_), _) => which,
+    }
+}
+
+fn line(item: &Item) -> Line {
+    let name = &item.stack.name;
+    let text = match &item.progress {
+        Progress::Waiting { .. } => prose!("{} waits for its turn.", name),
+        Progress::Applying { id, .. } => prose!("{} is being applied from plan {}.", name, id),
+        Progress::Applied { how, result: None } => prose!("{} is applied, {}.", name, how),
+        Progress::Applied { how, result: Some(result) } => {
+            prose!("{} is applied, {}: {}, in {} s.", name, how, done(&result.counts), result.seconds)
+        }
+        Progress::Behind(setback) => {
+            return Line {
+                text: prose!("{} is **behind**. {}", name, setback.reason),
+                details: setback.details.iter().take(10).cloned().collect(),
+            };
+        }
+    };
+    Line { text, details: Vec::new() }
+}
+
+/// "2 added, 1 destroyed", as the engine counts.
+pub fn done(counts: &Counts) -> Prose {
+    let kinds = [
+        (counts.destroy, "destroyed"),
+        (counts.add, "added"),
+        (counts.change, "changed"),
+        (counts.import, "imported"),
+        (counts.forget, "forgotten"),
+    ];
+    let parts: Vec<String> =
+        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();
+    Prose::trusted(if parts.is_empty() { "no resource changed".to_owned() } else { parts.join(", ") })
+}
+
+fn way_lead(item: &Item, way: &Way) -> Lead {
+    let name = &item.stack.name;
+    let plain = |next: Prose| Lead { title: prose!("Recovery of {}", name), next, ..Default::default() };
+    let recovery = match way {
+        Way::Removed => {
+            return plain(prose!(
+                "It is no longer in the repository. Restore it in a pull request, which clears this mark."
+            ));
+        }
+        Way::Held(upstream) => {
+            return plain(prose!("Its recovery plan is made once {} is applied.", Prose::list(upstream)));
+        }
+        Way::Applying(id) => return plain(prose!("Recovery plan {} is being applied.", id)),
+        Way::Recovery(recovery) => recovery,
+    };
+    let Some(ruling) = &recovery.ruling else {
+        return plain(if recovery.row.is_pending() {
+            prose!("A recovery plan is being made, and will appear here.")
+        } else {
+            prose!(
+                "No recovery plan could be made. Fix this in a new pull request, or say `/plangate plan` to try again."
+            )
+        });
+    };
+    let mut lead = match ruling.verdict() {
+        Verdict::Pass => Lead {
+            next: prose!("Read it, then apply it with:"),
+            command: Some(format!("/plangate apply {}", ruling.id)),
+            ..Default::default()
+        },
+        Verdict::NeedsApproval => {
+            let mut lead = ask_for_approval(ruling);
+            lead.items.push(prose!(
+                "Once it is approved, {} applies it.",
+                format!("/plangate apply {}", ruling.id)
+            ));
+            lead.items.extend(recovery.lacks_approvers.then(nobody_can_approve));
+            lead
+        }
+        Verdict::Denied => plain(prose!(
+            "It is denied by the rules of today or those from before the merge. Open a pull request on this stack that takes the change back, or one that today's rules allow."
+        )),
+    };
+    lead.title = prose!(
+        "Recovery plan {} for {}: {}",
+        ruling.id,
+        name,
+        plans::intent(std::slice::from_ref(&recovery.row))
+    );
+    lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
+    lead
+}
+
+#[derive(Serialize)]
+struct Alert {
+    who: Prose,
+    stacks: Fitted<Line>,
+}
+
+pub fn alert(to: &Login, landing: &Landing) -> String {
+    let behind = landing.items.iter().filter(|item| item.progress.is_behind());
+    fill("alert.md", &Alert { who: mention(to), stacks: Budget::of_comment().fit(100, behind, line) })
+}
+
+/// For a merge whose commit the forge never named.
+pub fn unplaced(to: Option<&Login>, behind: &[&str]) -> String {
+    let way = match behind {
+        [] => prose!("No stack is behind now."),
+        _ => prose!(
+            "Its commits count as a direct push. Behind now: {}. Say `/plangate plan STACK` here for a recovery plan.",
+            Prose::list(behind)
+        ),
+    };
+    let who = to.map(|login| prose!("{} ", mention(login))).unwrap_or_default();
+    prose!("{}This pull request was merged, but its saved plan was **not applied**: the forge did not say which commit the merge made. {}", who, way).to_string()
+}

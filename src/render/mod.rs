@@ -1,0 +1,70 @@
+//! Writes comments and status descriptions from the templates, which are built into the binary.
+//!
+//! Templates are given only [`Prose`], in which foreign text is already inert.
+
+mod budget;
+mod landing;
+mod plans;
+mod summary;
+
+use std::sync::LazyLock;
+
+use serde::Serialize;
+use tera::{Context, Tera};
+
+pub use self::landing::{Recovery, Way, alert, done, landing, unplaced};
+pub use self::plans::{Row, Standing};
+pub use self::summary::{Review, Situation, abandoned, summary};
+use crate::model::ids::{Login, is_plain_name};
+use crate::model::message::State;
+use crate::model::prose::{Prose, prose};
+
+/// A comment, and the status that goes with it.
+pub struct Page {
+    pub text: String,
+    pub state: State,
+    pub description: String,
+    /// Whether it says more than the status does.
+    pub worth_a_comment: bool,
+}
+
+static TEMPLATES: LazyLock<Tera> = LazyLock::new(|| {
+    macro_rules! templates {
+        ($($name:literal),+) => { [$(($name, include_str!(concat!("../../templates/", $name)))),+] };
+    }
+    let mut tera = Tera::new();
+    let all = templates!("alert.md", "help.md", "landing.md", "plans.md", "summary.md", "verdict.md");
+    tera.add_raw_templates(all).expect("the built-in templates parse");
+    tera
+});
+
+fn fill(template: &str, view: &impl Serialize) -> String {
+    let text = Context::from_serialize(view).and_then(|context| TEMPLATES.render(template, &context));
+    text.expect("a built-in template fits its view").trim().to_owned()
+}
+
+/// The verdict and the one next action.
+#[derive(Default, Serialize)]
+struct Lead {
+    title: Prose,
+    next: Prose,
+    /// For people to copy. It holds nothing but our own words and hex digits.
+    command: Option<String>,
+    items: Vec<Prose>,
+}
+
+fn mention(login: &Login) -> Prose {
+    if is_plain_name(&login.0) { Prose::trusted(format!("@{login}")) } else { prose!("{}", login) }
+}
+
+pub fn help() -> String {
+    fill("help.md", &Lead::default())
+}
+
+pub fn answer(to: &Login, answer: Result<Prose, Prose>) -> String {
+    match answer {
+        Ok(done) => prose!("{} {}", mention(to), done),
+        Err(why) => prose!("{} Nothing was done: {}", mention(to), why),
+    }
+    .to_string()
+}

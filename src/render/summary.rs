@@ -1,0 +1,245 @@
+//! The comment on an open pull request, and its `plangate/plan` status.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::budget::{Budget, Fitted};
+use super::plans::{self, Row};
+use super::{Lead, Page, fill};
+use crate::gate::{Ruling, Verdict};
+use crate::model::ids::Sha;
+use crate::model::message::State;
+use crate::model::prose::{Prose, prose};
+
+pub enum Situation<'a> {
+    Unreadable(&'a Prose),
+    /// The tracked branch has new commits on its stacks, which are not settled yet.
+    Overtaken,
+    Conflict(&'a [String]),
+    Mistake(&'a Prose),
+    /// These stacks wait for `allow`.
+    Untrusted(Vec<&'a str>),
+    Reviewed(Review<'a>),
+}
+
+pub struct Review<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub removed: Vec<&'a str>,
+    pub unread: &'a [String],
+    /// None until every stack has a plan.
+    pub ruling: Option<&'a Ruling>,
+    pub lacks_approvers: bool,
+}
+
+#[derive(Serialize)]
+struct View {
+    lead: Lead,
+    plans: String,
+    unread: Fitted<Prose>,
+    footer: Vec<Prose>,
+}
+
+pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
+    let mut budget = Budget::of_comment();
+    let (state, description, lead) = lead(situation, head, branch, &mut budget);
+    let mut footer = vec![prose!("head {}", head), prose!("base {}", branch)];
+    let (mut plans, mut unread, mut worth_a_comment) = (String::new(), &[][..], true);
+    if let Situation::Reviewed(review) = situation {
+        let engines: BTreeSet<&String> = review
+            .rows
+            .iter()
+            .filter(|row| row.summary().is_some())
+            .filter_map(|row| row.engine.as_ref())
+            .collect();
+        footer.extend(engines.into_iter().map(|engine| prose!("{}", engine)));
+        footer.extend(review.ruling.map(|ruling| prose!("plan id {}", ruling.id)));
+        plans = plans::render(&review.rows, review.ruling, &mut budget);
+        unread = review.unread;
+        worth_a_comment = state != State::Success || !review.rows.is_empty() || !unread.is_empty();
+    }
+    let unread = budget.fit(100, unread, |file| prose!("{}", file));
+    Page {
+        text: fill("summary.md", &View { lead, plans, unread, footer }),
+        state,
+        description,
+        worth_a_comment,
+    }
+}
+
+/// For a pull request that stopped being open while it was being planned.
+pub fn abandoned(why: &Prose) -> Page {
+    let lead = Lead { title: prose!("⚪ Not planned"), next: why.clone(), ..Default::default() };
+    let view = View {
+        lead,
+        plans: String::new(),
+        unread: Fitted { shown: Vec::new(), left_out: 0 },
+        footer: Vec::new(),
+    };
+    let description = "Not planned: the pull request was merged, closed or retargeted first".to_owned();
+    Page { text: fill("summary.md", &view), state: State::Failure, description, worth_a_comment: true }
+}
+
+fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) -> (State, String, Lead) {
+    let blocked = |title: Prose, next: Prose, items: Vec<Prose>| {
+        (
+            State::Failure,
+            title.to_string(),
+            Lead { title: prose!("❌ {}", title), next, command: None, items },
+        )
+    };
+    match situation {
+        Situation::Unreadable(why) => blocked(
+            prose!("The repository could not be fetched"),
+            prose!(
+                "plangate tries again by itself. If this stays, its operator should check its token and its network."
+            ),
+            vec![(*why).clone()],
+        ),
+        Situation::Overtaken => {
+            let next = prose!(
+                "{} has new changes on these stacks. This pull request is planned again once they are dealt with.",
+                branch
+            );
+            (
+                State::Pending,
+                "Waiting: the base branch moved".into(),
+                Lead { title: prose!("⏳ Waiting to plan again"), next, ..Default::default() },
+            )
+        }
+        Situation::Conflict(files) => {
+            let Fitted { mut shown, left_out } = budget.fit(90, *files, |file| prose!("{}", file));
+            shown.extend((left_out > 0).then(|| prose!("and {} more", left_out)));
+            blocked(
+                prose!("Merge conflict with the base branch"),
+                prose!("Merge or rebase on {}, resolve the conflict in these files, and push:", branch),
+                shown,
+            )
+        }
+        Situation::Mistake(mistake) => blocked(
+            prose!("plangate.yaml has a mistake"),
+            prose!("Nothing is planned until it is fixed:"),
+            vec![(*mistake).clone()],
+        ),
+        Situation::Untrusted(stacks) => {
+            let next = prose!(
+                "This code is from someone without write access, and planning {} would run it. Someone with write access reads commit {}, then says:",
+                Prose::list(stacks),
+                head
+            );
+            let lead = Lead {
+                title: prose!("🔒 Not planned until a writer allows it"),
+                next,
+                command: Some(format!("/plangate allow {head}")),
+                items: Vec::new(),
+            };
+            (State::Failure, "Not planned until a writer says /plangate allow".into(), lead)
+        }
+        Situation::Reviewed(review) => {
+            let (total, pending) =
+                (review.rows.len(), review.rows.iter().filter(|row| row.is_pending()).count());
+            match review.ruling {
+                _ if pending > 0 => {
+                    let title =
+                        prose!("⏳ Planning: {} of {} done", total - pending, Prose::count(total, "stack"));
+                    let next = prose!(
+                        "Wait for the verdict. A plan that is not shown before the merge is not applied."
+                    );
+                    (
+                        State::Pending,
+                        format!("Planning {}", Prose::count(total, "stack")),
+                        Lead { title, next, ..Default::default() },
+                    )
+                }
+                _ if !review.removed.is_empty() => blocked(
+                    prose!("Blocked: a stack is removed"),
+                    prose!(
+                        "{} would no longer be a stack, and any resources in its state would be left unmanaged. Keep it, and delete its resources' blocks to destroy them.",
+                        Prose::list(&review.removed)
+                    ),
+                    Vec::new(),
+                ),
+                None => {
+                    let failed = review.rows.iter().filter(|row| row.summary().is_none()).count();
+                    let next = prose!(
+                        "Fix what is listed below and push. If the cause lay elsewhere, say `/plangate plan` to try again."
+                    );
+                    blocked(prose!("Planning failed for {}", Prose::count(failed, "stack")), next, Vec::new())
+                }
+                Some(ruling) => verdict(review, ruling),
+            }
+        }
+    }
+}
+
+fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
+    let intent =
+        if review.rows.is_empty() { prose!("no stack is affected") } else { plans::intent(&review.rows) };
+    let counts = plans::totals(&review.rows);
+    let mut lead = Lead::default();
+    let (state, icon, word) = match ruling.verdict() {
+        Verdict::Pass => {
+            let approved = if ruling.approved_by.is_empty() {
+                Prose::default()
+            } else {
+                prose!("Approved by {}. ", Prose::list(&ruling.approved_by))
+            };
+            let merging = if review.rows.is_empty() {
+                prose!("Merging applies nothing.")
+            } else {
+                prose!("Merging applies exactly this plan.")
+            };
+            lead.next = prose!("{}{}", approved, merging);
+            (
+                State::Success,
+                if counts.destroy > 0 && ruling.approved_by.is_empty() { "⚠️" } else { "✅" },
+                "Ready to merge",
+            )
+        }
+        Verdict::NeedsApproval => {
+            lead = ask_for_approval(ruling);
+            lead.items.extend(review.lacks_approvers.then(nobody_can_approve));
+            (State::Failure, "🛑", "Needs approval")
+        }
+        Verdict::Denied => {
+            lead.next = prose!("No approval lifts a denial. Fix what is marked as denied below, and push.");
+            (State::Failure, "⛔", "Denied")
+        }
+    };
+    lead.title = prose!("{} {}: {}", Prose::trusted(icon), Prose::trusted(word), intent);
+    (state, format!("{word}: {intent}"), lead)
+}
+
+pub(super) fn ask_for_approval(ruling: &Ruling) -> Lead {
+    let quorums = &ruling.judgement.quorums;
+    let listed: BTreeSet<&String> = quorums.iter().flat_map(|quorum| &quorum.approvers).collect();
+    let from = if listed.is_empty() {
+        prose!("someone with write access")
+    } else {
+        prose!("the listed approvers ({})", Prose::list(listed))
+    };
+    let mut barred: BTreeSet<_> = ruling.barred.stopped.iter().collect();
+    barred
+        .extend(ruling.barred.authors.iter().filter(|_| quorums.iter().any(|quorum| !quorum.self_approval)));
+    let except =
+        if barred.is_empty() { Prose::default() } else { prose!(" other than {}", Prose::list(barred)) };
+    let so_far = if ruling.approved_by.is_empty() {
+        Prose::default()
+    } else {
+        prose!("Approved so far by {}. ", Prose::list(&ruling.approved_by))
+    };
+    let next = prose!(
+        "{}It needs {} from {}{}. Read what follows, then comment:",
+        so_far,
+        Prose::count(ruling.missing, "approval"),
+        from,
+        except
+    );
+    Lead { next, command: Some(format!("/plangate approve {}", ruling.id)), ..Default::default() }
+}
+
+pub(super) fn nobody_can_approve() -> Prose {
+    prose!(
+        "**Nobody else can approve this.** Give another person the right to, or start plangate with `--self-approval`, or merge `self_approval: true` into `plangate.yaml` first."
+    )
+}

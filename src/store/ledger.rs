@@ -1,0 +1,134 @@
+//! Loads a repository's ledger, and saves all that one look decided in one transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sqlx::Row;
+
+use super::{Hints, Store, Transaction, hints, json, outbox, runs};
+use crate::model::ids::{CommentId, LandingId, PullNumber, RepoName, RunId, StateKey};
+use crate::model::ledger::{Ledger, PullRecord};
+use crate::model::message::Message;
+use crate::model::run::Run;
+
+pub struct Decision<'a> {
+    /// As it was loaded. Only what differs from it is written.
+    pub before: Option<&'a Ledger>,
+    pub after: &'a Ledger,
+    pub messages: &'a [Message],
+    pub answered: Vec<CommentId>,
+    /// None to leave the hints for another try.
+    pub hints: Option<&'a Hints>,
+}
+
+impl Store {
+    /// None before the first look.
+    pub async fn ledger(&self, repo: &RepoName) -> anyhow::Result<Option<Ledger>> {
+        let rows = async |sql: &'static str| sqlx::query(sql).bind(&repo.0).fetch_all(&self.pool).await;
+        let Some(row) = rows("SELECT record FROM repos WHERE repo = $1").await?.pop() else {
+            return Ok(None);
+        };
+        let (pulls, landings, stacks, runs) = Default::default();
+        let mut ledger = Ledger { repo: json(&row, "record")?, pulls, landings, stacks, runs };
+        for row in rows("SELECT id, record FROM pulls WHERE repo = $1 AND finished = 0").await? {
+            ledger.pulls.insert(PullNumber(row.try_get("id")?), json(&row, "record")?);
+        }
+        for row in rows("SELECT id, record FROM landings WHERE repo = $1 AND finished = 0").await? {
+            ledger.landings.insert(LandingId(row.try_get("id")?), json(&row, "record")?);
+        }
+        for row in rows("SELECT state_key, record FROM stacks WHERE repo = $1").await? {
+            ledger.stacks.insert(StateKey(row.try_get("state_key")?), json(&row, "record")?);
+        }
+        for row in rows(
+            "SELECT id, task, coalesce(outcome, 'null') AS outcome FROM runs WHERE repo = $1 AND retired = 0",
+        )
+        .await?
+        {
+            ledger.runs.insert(
+                RunId(row.try_get("id")?),
+                Run { task: json(&row, "task")?, outcome: json(&row, "outcome")? },
+            );
+        }
+        Ok(Some(ledger))
+    }
+
+    /// Adds the records of finished pull requests that a look came across.
+    pub async fn recall_pulls(
+        &self,
+        repo: &RepoName,
+        ledger: &mut Ledger,
+        numbers: BTreeSet<PullNumber>,
+    ) -> anyhow::Result<()> {
+        for number in &numbers - &ledger.pulls.keys().copied().collect() {
+            let query = sqlx::query("SELECT record FROM pulls WHERE repo = $1 AND id = $2")
+                .bind(&repo.0)
+                .bind(number.0);
+            if let Some(row) = query.fetch_optional(&self.pool).await? {
+                ledger.pulls.insert(number, json(&row, "record")?);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn save(&self, repo: &RepoName, decision: Decision<'_>) -> anyhow::Result<()> {
+        let Decision { before, after, .. } = decision;
+        let mut tx = self.pool.begin().await?;
+        sqlx::query("INSERT INTO repos (repo, record) VALUES ($1, $2) ON CONFLICT (repo) DO UPDATE SET record = excluded.record")
+            .bind(&repo.0)
+            .bind(serde_json::to_string(&after.repo)?)
+            .execute(&mut *tx)
+            .await?;
+        for (number, record) in changed(before.map(|before| &before.pulls), &after.pulls) {
+            save_pull(&mut tx, repo, *number, record).await?;
+        }
+        for (id, landing) in changed(before.map(|before| &before.landings), &after.landings) {
+            let sql = "INSERT INTO landings (repo, id, finished, record) VALUES ($1, $2, $3, $4)
+                       ON CONFLICT (repo, id) DO UPDATE SET finished = excluded.finished, record = excluded.record";
+            let query = sqlx::query(sql).bind(&repo.0).bind(id.0).bind(i64::from(landing.is_finished()));
+            query.bind(serde_json::to_string(landing)?).execute(&mut *tx).await?;
+        }
+        for (key, record) in changed(before.map(|before| &before.stacks), &after.stacks) {
+            let sql = "INSERT INTO stacks (repo, state_key, record) VALUES ($1, $2, $3) ON CONFLICT (repo, state_key) DO UPDATE SET record = excluded.record";
+            sqlx::query(sql)
+                .bind(&repo.0)
+                .bind(&key.0)
+                .bind(serde_json::to_string(record)?)
+                .execute(&mut *tx)
+                .await?;
+        }
+        let known: BTreeSet<RunId> = before.iter().flat_map(|before| before.runs.keys().copied()).collect();
+        for (id, run) in after.runs.iter().filter(|(id, _)| !known.contains(id)) {
+            runs::queue(&mut tx, repo, *id, &run.task).await?;
+        }
+        for id in known.iter().filter(|id| !after.runs.contains_key(id)) {
+            runs::retire(&mut tx, repo, *id).await?;
+        }
+        outbox::put(&mut tx, repo, decision.messages).await?;
+        for comment in decision.answered {
+            hints::mark_answered(&mut tx, repo, comment).await?;
+        }
+        if let Some(hints) = decision.hints {
+            hints.clear(&mut tx, repo).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}
+
+fn changed<'a, K: Ord, V: PartialEq>(
+    before: Option<&BTreeMap<K, V>>,
+    after: &'a BTreeMap<K, V>,
+) -> Vec<(&'a K, &'a V)> {
+    after.iter().filter(|(key, value)| before.and_then(|before| before.get(key)) != Some(value)).collect()
+}
+
+pub(super) async fn save_pull(
+    tx: &mut Transaction,
+    repo: &RepoName,
+    number: PullNumber,
+    record: &PullRecord,
+) -> anyhow::Result<()> {
+    let sql = "INSERT INTO pulls (repo, id, finished, record) VALUES ($1, $2, $3, $4)
+               ON CONFLICT (repo, id) DO UPDATE SET finished = excluded.finished, record = excluded.record";
+    let query = sqlx::query(sql).bind(&repo.0).bind(number.0).bind(i64::from(record.is_finished()));
+    query.bind(serde_json::to_string(record)?).execute(&mut **tx).await?;
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The database, which holds all that is durable. Secrets are sealed before they reach it.
+//!
+//! Every transaction opens with a write, so that SQLite waits for its turn instead of failing.
+
+mod hints;
+mod ledger;
+mod migrations;
+mod outbox;
+mod runs;
+mod seal;
+mod state;
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use serde::de::DeserializeOwned;
+use sqlx::any::{AnyPoolOptions, AnyRow};
+use sqlx::{AnyPool, Row};
+
+pub use self::hints::Hints;
+pub use self::ledger::Decision;
+pub use self::outbox::Due;
+pub use self::runs::Claimed;
+pub use self::seal::{SealKey, random};
+pub use self::state::{Grant, Lock};
+use crate::model::hash::HashKey;
+
+pub const FILE_NAME: &str = "plangate.db";
+
+type Transaction = sqlx::Transaction<'static, sqlx::Any>;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: AnyPool,
+    key: SealKey,
+}
+
+impl Store {
+    pub async fn open(data_dir: &Path, key: SealKey) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        let file = data_dir.join(FILE_NAME);
+        let url = url::Url::from_file_path(&file)
+            .map_err(|()| anyhow!("{} is not an absolute path", file.display()))?;
+        let options = AnyPoolOptions::new().max_connections(4).after_connect(|connection, _| {
+            // "Apply started" must outlast a power cut.
+            let pragmas = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+            Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
+        });
+        let pool = options
+            .connect(&format!("sqlite://{}?mode=rwc", url.path()))
+            .await
+            .with_context(|| format!("opening {}", file.display()))?;
+        migrations::run(&pool).await?;
+        Ok(Self { pool, key })
+    }
+
+    /// Made once. Opening it also proves that the seal key is the one that this database was made with.
+    pub async fn hash_key(&self) -> anyhow::Result<HashKey> {
+        sqlx::query("INSERT INTO keys (name, sealed) VALUES ('hash', $1) ON CONFLICT DO NOTHING")
+            .bind(self.key.seal(&random::<32>(), "hash key"))
+            .execute(&self.pool)
+            .await?;
+        let sealed: Vec<u8> = sqlx::query("SELECT sealed FROM keys WHERE name = 'hash'")
+            .fetch_one(&self.pool)
+            .await?
+            .try_get(0)?;
+        let key = self.key.open(&sealed, "hash key").and_then(|key| key.try_into().ok());
+        key.map(HashKey).context("this is not the seal key that the database was made with: restore PLANGATE_SEAL_KEY or the data directory's seal.key")
+    }
+
+    pub async fn answers(&self) -> bool {
+        sqlx::query("SELECT count(*) FROM migrations").execute(&self.pool).await.is_ok()
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &AnyRow, column: &str) -> anyhow::Result<T> {
+    serde_json::from_str(&row.try_get::<String, _>(column)?)
+        .with_context(|| format!("reading a stored {column}"))
+}

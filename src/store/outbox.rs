@@ -1,0 +1,96 @@
+//! What is to be said on the forge. Saying the same again changes nothing here.
+
+use std::collections::BTreeMap;
+
+use sqlx::Row;
+
+use super::{Store, Transaction, json, ledger};
+use crate::model::forge::Comment;
+use crate::model::hash::Hasher;
+use crate::model::ids::{CommentId, RepoName};
+use crate::model::ledger::PullRecord;
+use crate::model::message::{Message, Note};
+
+pub struct Due {
+    pub message: Message,
+    /// The comment to edit.
+    pub remote: Option<CommentId>,
+    /// The forge may have taken it although no answer came.
+    pub tried: bool,
+    version: i64,
+}
+
+pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
+    let latest: BTreeMap<String, (i64, &Message)> =
+        (0..).zip(messages).map(|(place, message)| (message.slot(), (place, message))).collect();
+    for (slot, (place, message)) in latest {
+        let text = serde_json::to_string(message)?;
+        let sql = "INSERT INTO outbox (repo, slot, digest, message, place, version) VALUES ($1, $2, $3, $4, $5, 1)
+                   ON CONFLICT (repo, slot) DO UPDATE
+                   SET digest = excluded.digest, message = excluded.message, place = excluded.place, version = outbox.version + 1
+                   WHERE outbox.digest <> excluded.digest";
+        let digest = Hasher::new("message").add(&text).finish();
+        sqlx::query(sql)
+            .bind(&repo.0)
+            .bind(slot)
+            .bind(digest.0)
+            .bind(text)
+            .bind(place)
+            .execute(&mut **tx)
+            .await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    pub async fn due_messages(&self, repo: &RepoName) -> anyhow::Result<Vec<Due>> {
+        let sql = "SELECT message, version, tried, coalesce(remote, 0) AS remote FROM outbox WHERE repo = $1 AND sent <> version ORDER BY place";
+        let rows = sqlx::query(sql).bind(&repo.0).fetch_all(&self.pool).await?;
+        let due = |row| {
+            Ok(Due {
+                message: json(row, "message")?,
+                remote: Some(CommentId(row.try_get("remote")?)).filter(|id| id.0 != 0),
+                tried: row.try_get::<i64, _>("tried")? != 0,
+                version: row.try_get("version")?,
+            })
+        };
+        rows.iter().map(due).collect()
+    }
+
+    pub async fn mark_tried(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {
+        let query = sqlx::query("UPDATE outbox SET tried = 1 WHERE repo = $1 AND slot = $2");
+        query.bind(&repo.0).bind(due.message.slot()).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// With the `comment` that the forge made of it, the plans that it shows count as shown.
+    pub async fn mark_sent(
+        &self,
+        repo: &RepoName,
+        due: &Due,
+        comment: Option<&Comment>,
+    ) -> anyhow::Result<()> {
+        let mut tx = self.pool.begin().await?;
+        let remote = comment.map(|comment| comment.id).or(due.remote).unwrap_or_default();
+        sqlx::query("UPDATE outbox SET sent = $3, remote = $4, message = '' WHERE repo = $1 AND slot = $2 AND version = $3")
+            .bind(&repo.0)
+            .bind(due.message.slot())
+            .bind(due.version)
+            .bind(remote.0)
+            .execute(&mut *tx)
+            .await?;
+        if let (Message::Comment(Note { pull, shows: Some(shown), .. }), Some(comment)) =
+            (&due.message, comment)
+        {
+            let row = sqlx::query("SELECT record FROM pulls WHERE repo = $1 AND id = $2")
+                .bind(&repo.0)
+                .bind(pull.0)
+                .fetch_one(&mut *tx)
+                .await?;
+            let mut record: PullRecord = json(&row, "record")?;
+            record.publish(shown.clone(), comment.updated);
+            ledger::save_pull(&mut tx, repo, *pull, &record).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}

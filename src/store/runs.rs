@@ -1,0 +1,169 @@
+//! The job queue, and what runs leave behind.
+//!
+//! Indexes, not code, make sure that one run at a time has a state and that a plan has one apply.
+
+use sqlx::Row;
+
+use super::{Store, Transaction, hints, json, random};
+use crate::model::hash::Hasher;
+use crate::model::ids::{Digest, RepoName, RunId};
+use crate::model::run::{Outcome, Task};
+
+/// A run that this process has taken from the queue.
+pub struct Claimed {
+    pub id: RunId,
+    pub task: Task,
+    /// Opens the stack's built-in state until the run ends.
+    pub token: String,
+}
+
+impl Claimed {
+    pub fn repo(&self) -> &RepoName {
+        &self.task.binding.repo
+    }
+}
+
+pub(super) fn token_hash(token: &str) -> String {
+    Hasher::new("run token").add(token).finish().0
+}
+
+pub(super) async fn queue(
+    tx: &mut Transaction,
+    repo: &RepoName,
+    id: RunId,
+    task: &Task,
+) -> anyhow::Result<()> {
+    sqlx::query("INSERT INTO runs (repo, id, state_key, applies, state, queued_at, task) VALUES ($1, $2, $3, $4, 'queued', $5, $6)")
+        .bind(&repo.0)
+        .bind(id.0)
+        .bind(&task.stack.key.0)
+        .bind(task.saved_plan().map(|saved| saved.run.0))
+        .bind(jiff::Timestamp::now().as_millisecond())
+        .bind(serde_json::to_string(task)?)
+        .execute(&mut **tx)
+        .await?;
+    Ok(())
+}
+
+pub(super) async fn retire(tx: &mut Transaction, repo: &RepoName, id: RunId) -> sqlx::Result<()> {
+    for sql in [
+        "UPDATE runs SET retired = 1, state = CASE state WHEN 'queued' THEN 'done' ELSE state END WHERE repo = $1 AND id = $2",
+        "DELETE FROM saved_plans WHERE repo = $1 AND run = $2",
+        // Applies stay on record.
+        "DELETE FROM runs WHERE repo = $1 AND id = $2 AND applies IS NULL AND state = 'done'",
+    ] {
+        sqlx::query(sql).bind(&repo.0).bind(id.0).execute(&mut **tx).await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    /// Takes the oldest run whose state is free, applies first.
+    pub async fn claim(&self) -> anyhow::Result<Option<Claimed>> {
+        let token = hex::encode(random::<32>());
+        let sql = "UPDATE runs SET state = 'running', token_hash = $1 WHERE (repo, id) IN (
+                       SELECT repo, id FROM runs AS next WHERE state = 'queued' AND NOT EXISTS (
+                           SELECT 1 FROM runs WHERE repo = next.repo AND state_key = next.state_key AND state = 'running')
+                       ORDER BY applies IS NULL, queued_at, id LIMIT 1)
+                   RETURNING id, task";
+        let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&self.pool).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(Claimed { id: RunId(row.try_get("id")?), task: json(&row, "task")?, token }))
+    }
+
+    /// Records "apply started". Only one caller ever gets true for a saved plan.
+    pub async fn mark_started(&self, run: &Claimed) -> anyhow::Result<bool> {
+        let sql = "UPDATE runs SET started = 1 WHERE repo = $1 AND id = $2 AND state = 'running' AND started = 0 AND retired = 0 AND token_hash = $3";
+        let result = sqlx::query(sql)
+            .bind(&run.repo().0)
+            .bind(run.id.0)
+            .bind(token_hash(&run.token))
+            .execute(&self.pool)
+            .await?;
+        Ok(result.rows_affected() == 1)
+    }
+
+    /// Stores a run's outcome with its saved plan, if it made one, and asks for a look.
+    pub async fn finish(
+        &self,
+        run: &Claimed,
+        outcome: &Outcome,
+        bundle: Option<&[u8]>,
+    ) -> anyhow::Result<()> {
+        let (repo, id) = (run.repo(), run.id);
+        let sealed = match (outcome, bundle) {
+            (Outcome::Planned(planned), Some(bundle)) => Some(
+                self.key
+                    .seal(bundle, &run.task.binding.seal(id, &planned.state, &planned.summary.fingerprint).0),
+            ),
+            _ => None,
+        };
+        let mut tx = self.pool.begin().await?;
+        let sql = "UPDATE runs SET state = 'done', outcome = $3, token_hash = NULL WHERE repo = $1 AND id = $2 AND state = 'running' RETURNING retired";
+        let query = sqlx::query_scalar(sql).bind(&repo.0).bind(id.0).bind(serde_json::to_string(outcome)?);
+        let retired: Option<i64> = query.fetch_all(&mut *tx).await?.pop();
+        if retired == Some(1) {
+            retire(&mut tx, repo, id).await?;
+        } else if let (Some(0), Some(sealed)) = (retired, sealed) {
+            let query = sqlx::query("INSERT INTO saved_plans (repo, run, sealed) VALUES ($1, $2, $3)");
+            query.bind(&repo.0).bind(id.0).bind(sealed).execute(&mut *tx).await?;
+        }
+        hints::add(&mut tx, repo, None).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Deals with the runs that an earlier process left running: an apply that was started is
+    /// interrupted and never run again, and anything else goes back into the queue.
+    pub async fn take_over_runs(&self) -> anyhow::Result<()> {
+        let mut tx = self.pool.begin().await?;
+        sqlx::query("UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE state = 'running' AND (started = 1 OR retired = 1)")
+            .bind(serde_json::to_string(&Outcome::Interrupted)?)
+            .execute(&mut *tx)
+            .await?;
+        sqlx::query("UPDATE runs SET state = 'queued', token_hash = NULL WHERE state = 'running'")
+            .execute(&mut *tx)
+            .await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn is_retired(&self, run: &Claimed) -> anyhow::Result<bool> {
+        let query = sqlx::query_scalar("SELECT retired FROM runs WHERE repo = $1 AND id = $2");
+        Ok(query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.pool).await? != Some(0_i64))
+    }
+
+    /// None unless it is there, whole, and sealed with this very binding.
+    pub async fn open_saved_plan(
+        &self,
+        repo: &RepoName,
+        run: RunId,
+        seal: &Digest,
+    ) -> anyhow::Result<Option<Vec<u8>>> {
+        let query = sqlx::query("SELECT sealed FROM saved_plans WHERE repo = $1 AND run = $2")
+            .bind(&repo.0)
+            .bind(run.0);
+        let sealed: Option<Vec<u8>> =
+            query.fetch_optional(&self.pool).await?.and_then(|row| row.try_get(0).ok());
+        Ok(sealed.and_then(|sealed| self.key.open(&sealed, &seal.0)))
+    }
+
+    pub async fn rescue_state(&self, run: &Claimed, state: &[u8]) -> anyhow::Result<()> {
+        let query = sqlx::query("INSERT INTO rescued_states (repo, run, sealed) VALUES ($1, $2, $3)")
+            .bind(&run.repo().0)
+            .bind(run.id.0);
+        query.bind(self.key.seal(state, &rescue_place(run.repo(), run.id))).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn rescued_state(&self, repo: &RepoName, run: RunId) -> anyhow::Result<Option<Vec<u8>>> {
+        let query = sqlx::query_scalar("SELECT sealed FROM rescued_states WHERE repo = $1 AND run = $2")
+            .bind(&repo.0)
+            .bind(run.0);
+        let sealed: Option<Vec<u8>> = query.fetch_optional(&self.pool).await?;
+        Ok(sealed.and_then(|sealed| self.key.open(&sealed, &rescue_place(repo, run))))
+    }
+}
+
+fn rescue_place(repo: &RepoName, run: RunId) -> String {
+    format!("rescued state {repo} {run}")
+}

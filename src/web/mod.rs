@@ -1,0 +1,75 @@
+//! The HTTP routes.
+
+mod state;
+mod webhook;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{any, get, post};
+use secrecy::SecretString;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::jobs::Service;
+
+pub const STATE_ROUTE: &str = "/state";
+
+pub struct Web {
+    pub service: Arc<Service>,
+    pub webhook_secret: SecretString,
+    /// Whether the first look at the repositories is over.
+    pub looked: watch::Receiver<bool>,
+    pub stopping: CancellationToken,
+}
+
+type Answer = (StatusCode, String);
+
+pub async fn serve(listener: tokio::net::TcpListener, web: Web) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/webhook", post(webhook::hear))
+        .route(STATE_ROUTE, any(state::serve));
+    axum::serve(listener, routes.with_state(Arc::new(web))).await
+}
+
+async fn ready(State(web): State<Arc<Web>>) -> Answer {
+    let looked = *web.looked.borrow();
+    let why_not = if web.stopping.is_cancelled() {
+        "stopping"
+    } else if !looked {
+        "taking a first look at the repositories"
+    } else if !web.service.store.answers().await {
+        "the database does not answer"
+    } else {
+        return answer(StatusCode::OK, "ready");
+    };
+    answer(StatusCode::SERVICE_UNAVAILABLE, why_not)
+}
+
+fn answer(status: StatusCode, text: impl std::fmt::Display) -> Answer {
+    (status, format!("{text}\n"))
+}
+
+/// The cause goes to the log alone.
+fn internal(error: anyhow::Error) -> Answer {
+    tracing::error!("a request failed: {error:#}");
+    answer(StatusCode::INTERNAL_SERVER_ERROR, "plangate's log says what failed")
+}
+
+/// Reads a body of up to `mebibytes`.
+async fn body(request: axum::extract::Request, mebibytes: usize) -> Result<axum::body::Bytes, Answer> {
+    let too_large = || {
+        answer(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {mebibytes} MiB"))
+    };
+    axum::body::to_bytes(request.into_body(), mebibytes << 20).await.map_err(|error| {
+        if error.into_inner().is::<http_body_util::LengthLimitError>() {
+            too_large()
+        } else {
+            answer(StatusCode::BAD_REQUEST, "the body broke off")
+        }
+    })
+}
