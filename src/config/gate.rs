@@ -14,13 +14,16 @@ use crate::model::rules::{self, Level, Rules};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
+    #[serde(deserialize_with = "super::or_default")]
     protect: Vec<String>,
+    #[serde(deserialize_with = "super::or_default")]
     never_destroy: Vec<String>,
     max_destroy: Option<usize>,
     approvals: Option<NonZeroUsize>,
     self_approval: Option<bool>,
     always_approve: Option<bool>,
     approvers: Option<Vec<Spanned<String>>>,
+    #[serde(deserialize_with = "super::or_default")]
     rules: BTreeMap<String, Spanned<Level>>,
 }
 

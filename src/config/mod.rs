@@ -5,7 +5,7 @@ mod gate;
 pub mod paths;
 mod stacks;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 pub use self::gate::Gate;
@@ -20,9 +20,17 @@ const LARGEST_FILE: usize = 1 << 20;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    #[serde(deserialize_with = "or_default")]
     pub ignore: Vec<Glob>,
+    #[serde(deserialize_with = "or_default")]
     pub stacks: Vec<Spanned<StackEntry>>,
+    #[serde(deserialize_with = "or_default")]
     pub gate: Gate,
+}
+
+/// For a key with nothing after it, as when all its lines are commented out.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<T, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
 /// A file's text, whichever byte order mark it was saved with.

@@ -20,11 +20,11 @@ pub struct StackEntry {
     pub engine: Option<EngineKind>,
     pub engine_version: Option<String>,
     pub state: Option<StateSetting>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_default")]
     pub inputs: Vec<Spanned<String>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_default")]
     pub depends_on: Vec<Spanned<String>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_default")]
     pub gate: Gate,
 }
 

@@ -28,7 +28,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn an_empty_file_or_key_gives_the_defaults() {
-    for text in ["", "# nothing yet\n", "---\n", "gate:\nstacks:\n", "gate:\n  protect:\n"] {
+    for text in ["", "# nothing yet\n", "---\n", "gate:\nstacks:\n", "gate:\n  protect:\n  rules:\n"] {
         assert_eq!(Settings::parse(text).unwrap().gate.rules(), Default::default(), "{text:?}");
     }
 }

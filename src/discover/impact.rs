@@ -90,7 +90,8 @@ type Pairs<'a> = Vec<(Option<&'a Found>, &'a Found)>;
 
 /// Each later stack with its earlier self, and the earlier stacks that are left over.
 fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<&'a Found>) {
-    let likenesses: [fn(&Stack) -> (&str, &str); 4] = [
+    type Likeness = fn(&Stack) -> (&str, &str);
+    let likenesses: [Likeness; 4] = [
         |stack| (&stack.key.0, &stack.name),
         |stack| (&stack.key.0, ""),
         |stack| (&stack.name, ""),

@@ -78,7 +78,7 @@ impl Finder {
     fn template(&mut self, template: &Template) {
         self.scan(&flatten(template));
         for element in template.iter() {
-            if !element.as_interpolation().is_some_and(|part| marker(&part.expr) != COMPUTED) {
+            if element.as_interpolation().is_none_or(|part| marker(&part.expr) == COMPUTED) {
                 self.visit_element(element);
             }
         }

@@ -62,7 +62,9 @@ impl Delivery<'_> {
     pub fn hint(&self, secret: &SecretString) -> Result<Option<Hint>, Rejection> {
         let json = self.json();
         // Of a form, GitHub signs the body and Gitea signs the JSON in it.
-        if !self.signs(secret, self.body) && !(matches!(json, Cow::Owned(_)) && self.signs(secret, &json)) {
+        let signed =
+            self.signs(secret, self.body) || (matches!(json, Cow::Owned(_)) && self.signs(secret, &json));
+        if !signed {
             return Err(Rejection::Signature);
         }
         if !matches!(self.event, "push" | "issue_comment") && !self.event.starts_with("pull_request") {

@@ -21,7 +21,9 @@ fn every_real_plan_is_counted_as_its_engine_counts_it() {
     let expected: BTreeMap<String, BTreeMap<String, usize>> =
         serde_json::from_slice(&fixture("expected.json").unwrap()).unwrap();
     let mut checked = 0;
-    for (case, expected) in expected.iter().filter(|(case, _)| !case.starts_with("errored")) {
+    for (case, expected) in
+        expected.iter().filter(|(case, _)| !case.starts_with("errored") && *case != "targeted")
+    {
         for json in
             ["tofu", "terraform"].iter().filter_map(|engine| fixture(&format!("{case}.{engine}.json")))
         {

@@ -28,6 +28,11 @@ impl Comment {
         self
     }
 
+    /// What a reader sees without opening a fold.
+    pub fn unfolded(&self) -> Self {
+        Self { body: self.body.split("<details").next().unwrap().to_owned(), ..self.clone() }
+    }
+
     /// The first `/plangate VERB HEX` that the comment offers for copying.
     pub fn command(&self, verb: &str) -> Option<String> {
         let prefix = format!("/plangate {verb} ");

@@ -29,11 +29,7 @@ impl Account {
     fn unprivileged() -> Self {
         let other = rustix::process::geteuid().is_root().then_some("nobody");
         let id = |option| output_of(isolated("id").arg(option).args(other));
-        Self {
-            name: id("-un"),
-            uid: id("-u").parse().unwrap(),
-            gid: id("-g").parse().unwrap(),
-        }
+        Self { name: id("-un"), uid: id("-u").parse().unwrap(), gid: id("-g").parse().unwrap() }
     }
 }
 
@@ -42,12 +38,7 @@ impl Daemon {
         let home = TempDir::with_prefix(format!("plangate-{name}-")).unwrap();
         let account = Account::unprivileged();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let daemon = Self {
-            home,
-            account,
-            port: listener.local_addr().unwrap().port(),
-            running: None,
-        };
+        let daemon = Self { home, account, port: listener.local_addr().unwrap().port(), running: None };
         daemon.hand_over(daemon.home());
         daemon
     }

@@ -10,12 +10,8 @@ use sha2::Sha256;
 use super::forge::WEBHOOK_SECRET;
 use super::http::{Request, client};
 
-const SIGNATURES: [&str; 4] = [
-    "x-hub-signature-256",
-    "x-hub-signature",
-    "x-gitea-signature",
-    "x-gogs-signature",
-];
+const SIGNATURES: [&str; 4] =
+    ["x-hub-signature-256", "x-hub-signature", "x-gitea-signature", "x-gogs-signature"];
 
 #[derive(Clone, Debug)]
 pub struct Delivery {
@@ -26,10 +22,7 @@ pub struct Delivery {
 impl Delivery {
     /// A correctly signed delivery, with the headers that both forges send.
     pub fn new(event: &str, body: impl Into<Vec<u8>>) -> Self {
-        let delivery = Self {
-            headers: HeaderMap::new(),
-            body: body.into(),
-        };
+        let delivery = Self { headers: HeaderMap::new(), body: body.into() };
         delivery
             .with_header("content-type", "application/json")
             .with_header("x-github-event", event)
@@ -83,9 +76,10 @@ impl Delivery {
         self.unsigned().with_header(SIGNATURES[0], &signature)
     }
 
-    /// Posts it, and returns the status of the answer.
-    pub(super) fn post(&self, url: &str) -> reqwest::Result<u16> {
+    /// Posts it, and returns the status and the body of the answer.
+    pub(super) fn post(&self, url: &str) -> reqwest::Result<(u16, String)> {
         let request = client().post(url).headers(self.headers.clone());
-        Ok(request.body(self.body.clone()).send()?.status().as_u16())
+        let answer = request.body(self.body.clone()).send()?;
+        Ok((answer.status().as_u16(), answer.text()?))
     }
 }

@@ -70,12 +70,7 @@ impl Engines {
         for dir in ["bin", "calls", "gates", "reached"] {
             fs::create_dir_all(home.join(dir)).unwrap();
         }
-        let engines = Self {
-            default,
-            home,
-            release: Cell::new(Release::Current),
-            gates: Cell::new(0),
-        };
+        let engines = Self { default, home, release: Cell::new(Release::Current), gates: Cell::new(0) };
         engines.install(Release::Current);
         engines
     }
@@ -101,9 +96,7 @@ impl Engines {
     pub fn calls_of(&self, subcommand: &str, stack: &str) -> Vec<Call> {
         let mut calls = self.calls();
         calls.retain(|call| {
-            call.arguments
-                .first()
-                .is_some_and(|first| first == subcommand)
+            call.arguments.first().is_some_and(|first| first == subcommand)
                 && (stack == "." || call.dir.ends_with(stack))
         });
         calls

@@ -22,14 +22,8 @@ pub enum User {
 }
 
 impl User {
-    pub const ALL: [Self; 6] = [
-        Self::Author,
-        Self::Reviewer,
-        Self::Colleague,
-        Self::Admin,
-        Self::Outsider,
-        Self::Bot,
-    ];
+    pub const ALL: [Self; 6] =
+        [Self::Author, Self::Reviewer, Self::Colleague, Self::Admin, Self::Outsider, Self::Bot];
 
     pub fn login(self) -> &'static str {
         match self {
@@ -44,10 +38,8 @@ impl User {
 }
 
 pub const ORGANIZATION: &str = "acme";
-pub const TEAMS: [(&str, &[User]); 2] = [
-    ("writers", &[User::Colleague]),
-    ("platform", &[User::Reviewer, User::Bot]),
-];
+pub const TEAMS: [(&str, &[User]); 2] =
+    [("writers", &[User::Colleague]), ("platform", &[User::Reviewer, User::Bot])];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writers {

@@ -39,8 +39,7 @@ impl Request {
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {
-        self.parameters()
-            .find_map(|(key, value)| (key == name).then_some(value))
+        self.parameters().find_map(|(key, value)| (key == name).then_some(value))
     }
 
     /// The body, or null if it is not JSON.
@@ -63,11 +62,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn empty(status: u16) -> Self {
-        Self {
-            status,
-            headers: Vec::new(),
-            body: Vec::new(),
-        }
+        Self { status, headers: Vec::new(), body: Vec::new() }
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
@@ -102,16 +97,9 @@ impl Listener {
     }
 
     /// `handler` may block. When it gives no reply, the connection is dropped.
-    pub fn serve(
-        self,
-        handler: impl Fn(Request) -> Option<Reply> + Clone + Send + Sync + 'static,
-    ) -> Server {
+    pub fn serve(self, handler: impl Fn(Request) -> Option<Reply> + Clone + Send + Sync + 'static) -> Server {
         let (stop, stopped) = oneshot::channel();
-        let server = Server {
-            url: self.url(),
-            panicked: Arc::default(),
-            _stop: stop,
-        };
+        let server = Server { url: self.url(), panicked: Arc::default(), _stop: stop };
         let panicked = server.panicked.clone();
         let router = axum::Router::new().fallback(move |request| async move {
             let request = read(request).await;

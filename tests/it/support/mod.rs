@@ -30,12 +30,11 @@ pub mod tools;
 mod wait;
 mod world;
 
-pub use comment::Comment;
-pub use commit::Commit;
 pub use delivery::Delivery;
 pub use engine::{Engine, Release};
 pub use files::{Files, delete, executable, file, settings, symlink};
-pub use forge::{MergeStyle, Review, State, User, Writers};
+pub use forge::{MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
 pub use pull::Pull;
 pub use stack::Stack;
+pub use wait::wait_for_the_next_second;
 pub use world::{Host, World};

@@ -51,10 +51,7 @@ impl Database {
     pub fn resources(&self, workspace: &str) -> Vec<String> {
         const TABLE: &str = "terraform_remote_state.states";
         // The first `init` makes the table.
-        if self
-            .sql(&format!("SELECT to_regclass('{TABLE}')"))
-            .is_empty()
-        {
+        if self.sql(&format!("SELECT to_regclass('{TABLE}')")).is_empty() {
             return Vec::new();
         }
         let query = format!("SELECT data FROM {TABLE} WHERE name = '{workspace}'");

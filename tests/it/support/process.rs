@@ -8,9 +8,7 @@ use std::process::{Child, Command, Output, Stdio};
 /// Runs a command that must succeed, and returns its trimmed output.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    String::from_utf8_lossy(&pipe_through(command, &[]))
-        .trim()
-        .to_owned()
+    String::from_utf8_lossy(&pipe_through(command, &[])).trim().to_owned()
 }
 
 /// Feeds `input` to a command that must succeed, and returns its output.

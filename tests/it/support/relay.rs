@@ -98,11 +98,6 @@ impl Relay {
         self.switch_to(Mode::Hold);
     }
 
-    /// Sends what was held, oldest first, and forwards again.
-    pub fn release(&self) {
-        self.send_all(self.take_held());
-    }
-
     /// Sends what was held, newest first, and forwards again.
     pub fn release_reversed(&self) {
         self.send_all(self.take_held().into_iter().rev());
@@ -140,11 +135,7 @@ impl Relay {
     /// Notes that an action is about to cause an event whose name starts with `event`.
     pub(super) fn expect(&self, event: &'static str, sender: User) {
         let since = Instant::now();
-        self.road().expected.push(Expected {
-            event,
-            sender,
-            since,
-        });
+        self.road().expected.push(Expected { event, sender, since });
     }
 
     /// Waits until the forge has announced the test's actions, and nothing is on its way.

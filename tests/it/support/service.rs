@@ -57,6 +57,14 @@ impl Service {
         self
     }
 
+    /// Gives each flag as its variable instead.
+    pub fn use_variables_for_flags(&self) {
+        for (flag, value) in self.flags.take() {
+            let name = format!("PLANGATE_{}", flag[2..].to_uppercase().replace('-', "_"));
+            self.env(&name, value.as_deref().unwrap_or("true"));
+        }
+    }
+
     /// Leaves out a flag or a variable.
     pub fn without(&self, name: &str) -> &Self {
         self.flags.borrow_mut().remove(name);
@@ -129,14 +137,6 @@ impl Service {
         self.start();
     }
 
-    pub fn pause(&self) {
-        self.signal(Signal::STOP);
-    }
-
-    pub fn resume(&self) {
-        self.signal(Signal::CONT);
-    }
-
     #[track_caller]
     pub fn wait_for_exit(&self) -> ExitStatus {
         assert!(self.is_started(), "the service is not running");
@@ -159,6 +159,10 @@ impl Service {
 
     /// Posts a webhook directly, and returns the status of the answer.
     pub fn deliver(&self, delivery: &Delivery) -> u16 {
+        self.answer_to(delivery).0
+    }
+
+    pub fn answer_to(&self, delivery: &Delivery) -> (u16, String) {
         delivery.post(&(self.url() + "/webhook")).unwrap()
     }
 

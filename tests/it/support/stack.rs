@@ -81,10 +81,7 @@ impl Stack {
 
     /// A counted resource whose creation hangs, in the middle of the apply, until it is released.
     pub fn stalling(&self, name: &str) -> (Files, Gate) {
-        let gate = Gate {
-            closed: self.traces.join(format!("{name}.gate")),
-            reached: self.traces.join(name),
-        };
+        let gate = Gate { closed: self.traces.join(format!("{name}.gate")), reached: self.traces.join(name) };
         fs::write(&gate.closed, "").unwrap();
         let command = format!(
             "echo created >> '{}'; while [ -e '{}' ]; do sleep 0.05; done",

@@ -35,11 +35,7 @@ impl StateBackend {
 
     pub fn state(&self, name: &str) -> RemoteState {
         let path = format!("/state/{}", name.replace(['/', '.', ' '], "-"));
-        RemoteState {
-            address: format!("{}{path}", self.server.url),
-            path,
-            slots: self.slots.clone(),
-        }
+        RemoteState { address: format!("{}{path}", self.server.url), path, slots: self.slots.clone() }
     }
 }
 
@@ -90,10 +86,6 @@ impl RemoteState {
         let resource = resources.find(|resource| resource["name"] == name)?;
         let input = &resource["instances"][0]["attributes"]["input"]["value"];
         input.as_str().map(str::to_owned)
-    }
-
-    pub fn serial(&self) -> Option<u64> {
-        self.document()?["serial"].as_u64()
     }
 
     pub fn bump_serial(&self) {

@@ -37,12 +37,6 @@ impl Store {
         }
     }
 
-    /// The one number that a query gives.
-    #[track_caller]
-    pub fn number(&self, query: &str) -> i64 {
-        self.sql(query)[0][0].parse().unwrap()
-    }
-
     /// One statement, so that work moving from one queue to the next cannot slip between counts.
     pub(super) fn backlog(&self) -> Backlog {
         let rows = self.sql(
@@ -51,11 +45,7 @@ impl Store {
                     (SELECT count(*) FROM outbox WHERE sent <> version)",
         );
         let [hints, runs, unsent] = [0, 1, 2].map(|column| rows[0][column].parse().unwrap());
-        Backlog {
-            hints,
-            runs,
-            unsent,
-        }
+        Backlog { hints, runs, unsent }
     }
 }
 

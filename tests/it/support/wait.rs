@@ -33,3 +33,10 @@ pub fn until_ok<T>(what: &str, mut probe: impl FnMut() -> Result<T, String>) -> 
         pause = LONGEST_PAUSE.min(pause * 3 / 2);
     }
 }
+
+/// Forges keep whole seconds, so what happens within one has no order.
+pub fn wait_for_the_next_second() {
+    let second = || jiff::Timestamp::now().as_second();
+    let now = second();
+    until("the next second", || (second() > now).then_some(()));
+}

@@ -68,9 +68,7 @@ impl GiteaRepository {
     #[track_caller]
     fn insist(&self, user: User, method: &str, path: &str, body: Value) -> Value {
         let path = format!("/repos/{}{path}", self.full_name());
-        wait::until_ok("Gitea to accept a request", || {
-            GITEA.try_call(user.login(), method, &path, &body)
-        })
+        wait::until_ok("Gitea to accept a request", || GITEA.try_call(user.login(), method, &path, &body))
     }
 
     fn get(&self, path: &str) -> Value {
@@ -140,9 +138,7 @@ impl Forge for GiteaRepository {
             }
         };
         let pull = json!({"title": format!("Merge {head}"), "head": head, "base": base});
-        self.insist(user, "POST", "/pulls", pull)["number"]
-            .as_u64()
-            .unwrap()
+        self.insist(user, "POST", "/pulls", pull)["number"].as_u64().unwrap()
     }
 
     fn close(&self, user: User, number: u64) {
@@ -227,10 +223,7 @@ impl Forge for GiteaRepository {
 
 fn remote(user: User, repository: &str) -> String {
     let credentials = format!("://{}:{PASSWORD}@", user.login());
-    format!(
-        "{}/{repository}.git",
-        GITEA.url.replace("://", &credentials)
-    )
+    format!("{}/{repository}.git", GITEA.url.replace("://", &credentials))
 }
 
 fn comment(json: &Value) -> Comment {

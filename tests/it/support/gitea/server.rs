@@ -47,11 +47,7 @@ impl Gitea {
                 .args(["--email", "operator@example.com"]),
         );
 
-        let mut gitea = Self {
-            url,
-            bot_token: String::new(),
-            _daemon: daemon,
-        };
+        let mut gitea = Self { url, bot_token: String::new(), _daemon: daemon };
         gitea.create_users();
         gitea.create_organization();
         gitea.bot_token = gitea.create_bot_token();
@@ -66,8 +62,7 @@ impl Gitea {
                 "password": PASSWORD,
                 "must_change_password": false,
             });
-            self.try_call(OPERATOR, "POST", "/admin/users", &user)
-                .unwrap();
+            self.try_call(OPERATOR, "POST", "/admin/users", &user).unwrap();
         }
     }
 
@@ -106,18 +101,9 @@ impl Gitea {
         }
     }
 
-    pub fn try_call(
-        &self,
-        login: &str,
-        method: &str,
-        path: &str,
-        body: &Value,
-    ) -> Result<Value, String> {
+    pub fn try_call(&self, login: &str, method: &str, path: &str, body: &Value) -> Result<Value, String> {
         let mut request = client()
-            .request(
-                method.parse().unwrap(),
-                format!("{}/api/v1{path}", self.url),
-            )
+            .request(method.parse().unwrap(), format!("{}/api/v1{path}", self.url))
             .basic_auth(login, Some(PASSWORD));
         if !body.is_null() {
             request = request.json(body);

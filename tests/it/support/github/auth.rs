@@ -45,20 +45,15 @@ pub struct Auth {
 
 impl Auth {
     pub fn new(credentials: Credentials) -> Self {
-        Self {
-            credentials,
-            lifetime: SignedDuration::from_hours(1),
-            issued: Vec::new(),
-        }
+        Self { credentials, lifetime: SignedDuration::from_hours(1), issued: Vec::new() }
     }
 
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         match self.credentials {
             Credentials::Token => vec![("PLANGATE_TOKEN", TOKEN.to_owned())],
-            Credentials::App => vec![
-                ("PLANGATE_APP_ID", APP_ID.to_string()),
-                ("PLANGATE_APP_KEY", APP_KEY.clone()),
-            ],
+            Credentials::App => {
+                vec![("PLANGATE_APP_ID", APP_ID.to_string()), ("PLANGATE_APP_KEY", APP_KEY.clone())]
+            }
         }
     }
 
@@ -86,11 +81,7 @@ impl Auth {
     }
 
     pub fn git_caller(&self, request: &Request) -> Option<Caller> {
-        self.holder_of(
-            request
-                .basic_credentials()?
-                .strip_prefix("x-access-token:")?,
-        )
+        self.holder_of(request.basic_credentials()?.strip_prefix("x-access-token:")?)
     }
 
     fn holder_of(&self, secret: &str) -> Option<Caller> {

@@ -62,11 +62,8 @@ impl Hub {
         let commits = self.git.run(&["rev-list", &sha, "--not", &before]);
         let reference = format!("refs/heads/{base}");
         self.git.run(&["update-ref", &reference, &sha]);
-        self.pulls[number as usize - 1].merge = Some(Merge {
-            by: user,
-            sha: sha.clone(),
-            commits: commits.lines().map(str::to_owned).collect(),
-        });
+        self.pulls[number as usize - 1].merge =
+            Some(Merge { by: user, sha: sha.clone(), commits: commits.lines().map(str::to_owned).collect() });
         self.announce_push(user, &base, Some(&before), &sha);
         self.show_merges();
         sha

@@ -9,8 +9,7 @@ use super::description::{Description, parse};
 use super::schema::Schema;
 
 static API: LazyLock<Description> = LazyLock::new(|| Description::load("github/openapi.json"));
-static WEBHOOKS: LazyLock<Description> =
-    LazyLock::new(|| Description::load("github/webhooks-openapi.json"));
+static WEBHOOKS: LazyLock<Description> = LazyLock::new(|| Description::load("github/webhooks-openapi.json"));
 
 /// GitHub can answer these to any request, though few operations list them.
 const GENERAL_ERRORS: [u16; 4] = [401, 403, 404, 422];
@@ -39,11 +38,7 @@ impl Operation {
             .ok_or("GitHub has no such path")?;
         let definition = parse(&API.paths[template])[method.to_lowercase()].take();
         let id = definition["operationId"].as_str();
-        Ok(Self {
-            id: id.ok_or("the path has no such method")?.to_owned(),
-            arguments,
-            definition,
-        })
+        Ok(Self { id: id.ok_or("the path has no such method")?.to_owned(), arguments, definition })
     }
 
     pub fn check_request(&self, query: &str, body: &[u8]) -> Result<(), String> {
@@ -130,7 +125,5 @@ fn arguments(template: &str, segments: &[&str]) -> Option<HashMap<String, String
 pub fn webhook(event: &str, action: Option<&str>) -> Arc<Schema> {
     let name = action.map_or(event.to_owned(), |action| format!("{event}-{action}"));
     let definition = parse(&WEBHOOKS.webhooks[&name.replace('_', "-")]);
-    WEBHOOKS
-        .content(&definition["post"]["requestBody"])
-        .unwrap()
+    WEBHOOKS.content(&definition["post"]["requestBody"]).unwrap()
 }

@@ -58,9 +58,7 @@ impl Description {
 
     fn inline(&self, value: &Value) -> Value {
         match value {
-            Value::Object(fields) if fields.contains_key("$ref") => {
-                self.inline(&self.resolve(value))
-            }
+            Value::Object(fields) if fields.contains_key("$ref") => self.inline(&self.resolve(value)),
             Value::Object(fields) => fields
                 .iter()
                 .filter(|(name, _)| !name.starts_with("x-"))

@@ -120,13 +120,8 @@ impl Hub {
 
     pub fn add_comment(&mut self, author: User, number: u64, body: &str) -> Comment {
         let created_at = self.touch_pull(number).updated_at;
-        let comment = Comment {
-            id: self.next_id(),
-            author,
-            body: body.to_owned(),
-            created_at,
-            updated_at: created_at,
-        };
+        let comment =
+            Comment { id: self.next_id(), author, body: body.to_owned(), created_at, updated_at: created_at };
         self.comments.push((number, comment.clone()));
         self.announce_comment(author, number, &comment, json!({"action": "created"}));
         comment

@@ -18,7 +18,7 @@ mod views;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 
@@ -120,10 +120,6 @@ impl GitHub {
     /// Makes short lists span several pages, whatever `per_page` asks for.
     pub fn limit_pages_to(&self, items: usize) {
         self.hub().faults.largest_page = Some(items);
-    }
-
-    pub fn issue_tokens_for(&self, lifetime: Duration) {
-        self.hub().auth.lifetime = lifetime.try_into().unwrap();
     }
 
     /// Ends the installation tokens issued so far, before the time that they state.

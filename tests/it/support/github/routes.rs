@@ -49,9 +49,7 @@ impl Hub {
             "repos/create-commit-status" => self.post_status(text("sha"), &request.json()),
             "repos/get-collaborator-permission-level" => self.permission_of(text("username")),
             "repos/list-collaborators" => self.list_collaborators(request),
-            "teams/get-membership-for-user-in-org" => {
-                membership(text("team_slug"), text("username"))
-            }
+            "teams/get-membership-for-user-in-org" => membership(text("team_slug"), text("username")),
             _ => return None,
         })
     }
@@ -63,9 +61,7 @@ impl Hub {
             "repo" => value.eq_ignore_ascii_case(REPOSITORY),
             "org" => value.eq_ignore_ascii_case(ORGANIZATION),
             "installation_id" => value.parse() == Ok(INSTALLATION_ID),
-            "pull_number" | "issue_number" => {
-                value.parse().is_ok_and(|n| self.find_pull(n).is_some())
-            }
+            "pull_number" | "issue_number" => value.parse().is_ok_and(|n| self.find_pull(n).is_some()),
             _ => true,
         })
     }
@@ -113,8 +109,7 @@ impl Hub {
         let since: Option<Timestamp> = request.parameter("since").map(|t| t.parse().unwrap());
         let mut comments: Vec<_> = self.comments.iter().collect();
         comments.retain(|(number, comment)| {
-            pull.is_none_or(|pull| pull == *number)
-                && since.is_none_or(|since| comment.updated_at >= since)
+            pull.is_none_or(|pull| pull == *number) && since.is_none_or(|since| comment.updated_at >= since)
         });
         if let Some(sort) = request.parameter("sort") {
             if sort == "updated" {
@@ -138,9 +133,7 @@ impl Hub {
     fn patch_comment(&mut self, id: u64, request: &Value) -> Answer {
         comment_body(request).map_or(BAD_COMMENT, |body| {
             let edited = self.edit_comment(User::Bot, id, body);
-            edited.map_or(NOT_FOUND, |(number, comment)| {
-                Answer::One(self.comment_json(number, &comment))
-            })
+            edited.map_or(NOT_FOUND, |(number, comment)| Answer::One(self.comment_json(number, &comment)))
         })
     }
 
@@ -180,13 +173,11 @@ impl Hub {
 
     fn list_collaborators(&self, request: &Request) -> Answer {
         let wanted = request.parameter("permission");
-        let users = User::ALL
-            .into_iter()
-            .filter(|user| match wanted.as_deref() {
-                None | Some("pull") => self.permission(*user) != "none",
-                Some("triage" | "push") => self.can_push(*user),
-                Some(_) => self.permission(*user) == "admin",
-            });
+        let users = User::ALL.into_iter().filter(|user| match wanted.as_deref() {
+            None | Some("pull") => self.permission(*user) != "none",
+            Some("triage" | "push") => self.can_push(*user),
+            Some(_) => self.permission(*user) == "admin",
+        });
         Answer::List(users.map(|user| self.collaborator_json(user)).collect())
     }
 }
@@ -204,9 +195,5 @@ fn membership(team: &str, login: &str) -> Answer {
         let mut logins = members.iter().map(|member| member.login());
         *name == team && logins.any(|member| member.eq_ignore_ascii_case(login))
     });
-    if is_member {
-        Answer::One(json!({"role": "member", "state": "active"}))
-    } else {
-        NOT_FOUND
-    }
+    if is_member { Answer::One(json!({"role": "member", "state": "active"})) } else { NOT_FOUND }
 }

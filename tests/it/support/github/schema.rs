@@ -86,8 +86,7 @@ fn complete(schemas: &[&Value], known: Option<&Value>) -> Value {
 
 fn complete_object(parts: &[&Value], known: &Map<String, Value>) -> Value {
     let declared: Vec<_> = parts.iter().filter_map(|p| p.get("properties")).collect();
-    let schemas_of =
-        |name: &str| -> Vec<_> { declared.iter().filter_map(|p| p.get(name)).collect() };
+    let schemas_of = |name: &str| -> Vec<_> { declared.iter().filter_map(|p| p.get(name)).collect() };
     let mut object = Map::new();
     for (name, value) in known {
         let schemas = schemas_of(name);

@@ -13,11 +13,7 @@ const FORK_ID: u64 = 501;
 
 impl Hub {
     pub fn login(&self, user: User) -> String {
-        if self.is_app(user) {
-            format!("{APP_SLUG}[bot]")
-        } else {
-            user.login().to_owned()
-        }
+        if self.is_app(user) { format!("{APP_SLUG}[bot]") } else { user.login().to_owned() }
     }
 
     fn is_app(&self, user: User) -> bool {

@@ -4,8 +4,6 @@ mod observe;
 
 use std::cell::{Cell, RefCell};
 
-use jiff::Timestamp;
-
 use super::comment::Comment;
 use super::commit::{Commit, PLAN};
 use super::files::Files;
@@ -24,13 +22,7 @@ pub struct Pull<'w> {
 }
 
 impl<'w> Pull<'w> {
-    pub(super) fn open(
-        world: &'w World,
-        author: User,
-        source: Head,
-        base: &str,
-        sha: String,
-    ) -> Self {
+    pub(super) fn open(world: &'w World, author: User, source: Head, base: &str, sha: String) -> Self {
         world.webhooks.expect("pull_request", author);
         world.push_commit(author, &sha, &source);
         let number = world.forge().open(author, &source, base);
@@ -121,9 +113,7 @@ impl<'w> Pull<'w> {
 
     /// Forges keep whole seconds, so this lets the clock tick first: else the edit leaves no trace.
     pub fn edit_comment(&self, user: User, comment: &Comment, body: &str) {
-        wait::until("the next second", || {
-            (Timestamp::now().as_second() > comment.updated_at.as_second()).then_some(())
-        });
+        wait::wait_for_the_next_second();
         self.expect_comment_event(user);
         self.world.forge().edit_comment(user, comment.id, body);
     }

@@ -25,13 +25,6 @@ impl Pull<'_> {
         self.head().reaches(PLAN, &[State::Pending])
     }
 
-    /// Waits for `plangate/plan` to be anything but pending.
-    #[track_caller]
-    pub fn plan_verdict(&self) -> Status {
-        let states = [State::Success, State::Failure, State::Error];
-        self.head().reaches(PLAN, &states)
-    }
-
     /// The states that `plangate/plan` has had on the present head, oldest first.
     pub fn plan_history(&self) -> Vec<State> {
         self.head().plan_history()
@@ -81,8 +74,7 @@ impl Pull<'_> {
     #[track_caller]
     pub fn bot_says(&self, text: &str) -> Comment {
         let what = format!("the bot to say {text:?} on #{}", self.number);
-        self.world
-            .wait_until(&what, || self.bot_comments_with(text).pop())
+        self.world.wait_until(&what, || self.bot_comments_with(text).pop())
     }
 
     pub fn bot_comments(&self) -> Vec<Comment> {

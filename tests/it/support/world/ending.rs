@@ -44,7 +44,6 @@ impl World {
 
     fn check_ending(&self) {
         if self.service.is_started() {
-            self.service.resume();
             self.settle();
         } else if !self.engine.calls().is_empty() && self.store.path.exists() {
             // Hints are not counted: the timer may have added one just before the stop.

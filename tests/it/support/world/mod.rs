@@ -43,7 +43,7 @@ enum Repository {
 /// The fields are dropped in order: the service first, and the directory last.
 pub struct World {
     pub service: Service,
-    pub host: Host,
+
     pub engine: Engines,
     pub webhooks: Relay,
     pub store: Store,
@@ -77,7 +77,6 @@ impl World {
         let path = service.data_dir().join("plangate.db");
         let world = Self {
             service,
-            host,
             engine: Engines::new(dir.path().join("engine"), engine),
             webhooks,
             store: Store { path },
@@ -146,10 +145,7 @@ impl World {
         let tree = laptop.path().join("tree");
         self.local.work_tree(&self.tip().sha, &tree);
         let settings = laptop.path().join("engine.tfrc");
-        let mirror = format!(
-            "filesystem_mirror {{ path = {:?} }}",
-            self.providers.mirror()
-        );
+        let mirror = format!("filesystem_mirror {{ path = {:?} }}", self.providers.mirror());
         fs::write(&settings, format!("provider_installation {{\n{mirror}\n}}")).unwrap();
         for arguments in [&["init"][..], &["apply", "-auto-approve"]] {
             output_of(
@@ -227,6 +223,16 @@ impl World {
         });
     }
 
+    /// On GitHub, waits until the service has looked that many more times.
+    #[track_caller]
+    pub fn let_the_timer_look(&self, times: usize) {
+        let looks = || self.github().requests("GET", "/issues/comments").len();
+        self.settle();
+        let before = looks();
+        self.wait_until("the timer", || (looks() >= before + times).then_some(()));
+        self.settle();
+    }
+
     /// Polls until `probe` gives a value. It fails at once if the service crashes.
     #[track_caller]
     pub fn wait_until<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
@@ -234,11 +240,7 @@ impl World {
     }
 
     #[track_caller]
-    pub(super) fn wait_until_ok<T>(
-        &self,
-        what: &str,
-        mut probe: impl FnMut() -> Result<T, String>,
-    ) -> T {
+    pub(super) fn wait_until_ok<T>(&self, what: &str, mut probe: impl FnMut() -> Result<T, String>) -> T {
         wait::until_ok(what, || {
             probe().inspect_err(|_| {
                 self.service.assert_not_crashed();

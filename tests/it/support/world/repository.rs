@@ -83,12 +83,7 @@ impl World {
         format!("change-{}", self.branches.get())
     }
 
-    pub(in crate::support) fn make_commit(
-        &self,
-        parent: Option<&str>,
-        user: User,
-        files: &Files,
-    ) -> String {
+    pub(in crate::support) fn make_commit(&self, parent: Option<&str>, user: User, files: &Files) -> String {
         self.local.commit(parent, user.login(), files)
     }
 

@@ -1,0 +1,44 @@
+//! Flags, variables and secrets, and the refusals to start.
+
+use crate::support::WEBHOOK_SECRET;
+
+github_conversation!(it_refuses_to_start_and_says_what_is_missing, |w| {
+    w.service.without("PLANGATE_WEBHOOK_SECRET");
+    let (code, words) = w.service.refusal_to_start();
+    assert!(code == 2 && words.contains("PLANGATE_WEBHOOK_SECRET") && !words.contains("--repos"), "{words}");
+
+    w.service.env("PLANGATE_WEBHOOK_SECRET", WEBHOOK_SECRET).without("--repos");
+    let (code, words) = w.service.refusal_to_start();
+    assert!(code == 2 && words.contains("--repos") && !words.contains("WEBHOOK_SECRET"), "{words}");
+
+    w.service.flag("--repos", &w.full_name()).env("PATH", "/nowhere");
+    let (code, words) = w.service.refusal_to_start();
+    assert!(code == 1 && words.contains("tofu is not on PATH"), "{words}");
+});
+
+short_conversation!(flags_work_as_variables_and_secrets_as_files, |w| {
+    let app = w.stack("app");
+    w.service
+        .flag("--reconcile-every", "1h")
+        .without("--repos")
+        .env("PLANGATE_REPOS", &format!("{}*", w.full_name()));
+    w.service.use_variables_for_flags();
+    for name in ["PLANGATE_WEBHOOK_SECRET", "PLANGATE_TOKEN"] {
+        let file = w.write_file(name, &format!("\u{feff}{}\r\n", w.service.variable(name).unwrap()));
+        w.service.without(name).env(&format!("{name}_FILE"), file.to_str().unwrap());
+    }
+    w.start(app.backend());
+    w.open(app.resource("db", "x")).plan_passes();
+});
+
+github_conversation!(stored_data_is_never_opened_with_another_key_or_by_an_older_release, |w| {
+    w.start(w.stack("app").backend());
+    w.settle();
+    w.service.stop();
+
+    w.service.env("PLANGATE_SEAL_KEY", &format!("{}=", "A".repeat(43)));
+    assert!(w.service.refusal_to_start().1.contains("not the seal key"));
+    w.service.without("PLANGATE_SEAL_KEY");
+    w.store.sql("INSERT INTO migrations SELECT max(version) + 1 FROM migrations");
+    assert!(w.service.refusal_to_start().1.contains("from a newer plangate"));
+});
