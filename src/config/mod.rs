@@ -45,7 +45,7 @@ impl Settings {
         }
         let settings: Option<Self> = serde_saphyr::from_str(text).map_err(|error| {
             let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
-            mistake(error.location().map_or(1, |at| at.line()), &prose!("{}", message))
+            mistake(error.location().map_or(1, |at| at.line()), &prose!("{}", plain_words(&message)))
         })?;
         let settings = settings.unwrap_or_default();
         settings.gate.check()?;
@@ -65,6 +65,18 @@ impl Settings {
     pub fn ignores(&self, path: &str) -> bool {
         self.ignore.iter().any(|glob| glob.covers(path))
     }
+}
+
+/// The parser's message without its place, and without the names of events and types.
+fn plain_words(message: &str) -> String {
+    let message = message.rsplit_once(" at line ").map_or(message, |(what, _)| what);
+    let words = [
+        ("sequence start", "a list"),
+        ("mapping start", "keys with values"),
+        ("nonzero usize", "number above 0"),
+        ("usize", "number"),
+    ];
+    words.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
 pub fn mistake(line: u64, what: &Prose) -> Prose {

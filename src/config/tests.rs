@@ -44,7 +44,8 @@ fn anchors_and_merge_keys_work() {
 fn each_mistake_names_its_line() {
     for (text, line, word) in [
         ("gate:\n  protect: []\n  max_destory: 1\n", 3, "max_destory"),
-        ("gate:\n  approvals: 0\n", 2, "nonzero"),
+        ("gate:\n  approvals: 0\n", 2, "number above 0"),
+        ("gate:\n  protect: x\n", 2, "expected a list`"),
         ("gate:\n  max_destroy: 1\n  max_destroy: 9\n", 3, "max_destroy"),
         ("gate:\n  rules:\n    fnt: warn\n", 3, "Did you mean `fmt`?"),
         ("gate:\n  rules:\n    unknown-action: off\n", 3, "not a rule whose level can be set"),

@@ -64,9 +64,8 @@ impl Impact {
                 && !after.settings.ignores(path)
         });
         let states: BTreeSet<&StateKey> = after.stacks.iter().map(|found| &found.stack.key).collect();
-        let orphans = gone
-            .into_iter()
-            .filter(|old| old.stack.backend != Backend::Missing && !states.contains(&old.stack.key));
+        let orphans =
+            gone.into_iter().filter(|old| old.stack.backend.is_ours() && !states.contains(&old.stack.key));
         Self {
             affected: affected.map(|(old, new)| Affected::new(before, old, new, edits)).collect(),
             removed: orphans.map(|old| old.stack.clone()).collect(),

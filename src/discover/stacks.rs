@@ -216,7 +216,7 @@ impl Finder<'_> {
                 "It has no backend, so it has nowhere to keep its state. Add one, or in `plangate.yaml` give {} `state: builtin` or list it under `ignore`.",
                 stack.dir
             )),
-            (Backend::Declared { kind, .. }, _) if kind == "cloud" || kind == "remote" => Some(prose!(
+            (Backend::Declared { kind, .. }, _) if stack.backend.is_hosted() => Some(prose!(
                 "Its {} backend can run plans elsewhere, and plangate applies only plans that it made itself. List {} under `ignore`, or use another backend.",
                 kind,
                 stack.dir

@@ -18,13 +18,30 @@ use crate::model::stack::EngineKind;
 
 #[derive(Clone)]
 pub struct Engine {
+    pub kind: EngineKind,
     pub path: PathBuf,
     pub version: String,
 }
 
 impl Engine {
+    fn is_at_least(&self, release: [u32; 2]) -> bool {
+        self.version.split('.').take(2).map(|number| number.parse().unwrap_or(0)).ge(release)
+    }
+
     pub(super) fn init_speaks_json(&self) -> bool {
-        self.version.split('.').take(2).map(|number| number.parse().unwrap_or(0)).ge([1, 9])
+        self.is_at_least([1, 9])
+    }
+
+    /// `apply` needs ephemeral variables again. The others need those in backends, module sources and encryption.
+    pub(super) fn takes_var_files(&self, command: &str) -> bool {
+        match (command, self.kind) {
+            ("plan", _) => true,
+            ("fmt", _) | ("workspace", EngineKind::Terraform) => false,
+            ("apply", EngineKind::Tofu) => self.is_at_least([1, 11]),
+            ("apply", EngineKind::Terraform) => self.is_at_least([1, 10]),
+            (_, EngineKind::Tofu) => self.is_at_least([1, 9]),
+            (_, EngineKind::Terraform) => self.is_at_least([1, 15]),
+        }
     }
 }
 
@@ -51,7 +68,7 @@ impl Installed {
                 .ask_version(&path)
                 .await
                 .with_context(|| format!("asking {} for its version", path.display()))?;
-            known.insert(kind, (stamp, Engine { path, version }));
+            known.insert(kind, (stamp, Engine { kind, path, version }));
         }
         Ok(known.get(&kind).map(|(_, engine)| engine.clone()))
     }

@@ -64,6 +64,10 @@ pub enum ApplyEnd {
 
 impl Session<'_> {
     async fn spawn(&self, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
+        let files = self.stack.var_files.iter().filter(|_| self.engine.takes_var_files(args[0]));
+        let files: Vec<String> = files.map(|file| format!("-var-file={file}")).collect();
+        let (command, rest) = args.split_at(if matches!(args[0], "state" | "workspace") { 2 } else { 1 });
+        let args = &[command, &files.iter().map(String::as_str).collect::<Vec<_>>(), rest].concat();
         let run = async {
             let stdin = self.workdir.lock_as_stdin()?;
             Process {
@@ -195,11 +199,7 @@ impl Session<'_> {
     pub async fn plan(&self) -> Result<(Vec<u8>, Vec<u8>)> {
         let path = self.workdir.plan_file();
         let out = format!("-out={}", path.display());
-        let var_files: Vec<String> =
-            self.stack.var_files.iter().map(|file| format!("-var-file={file}")).collect();
-        let mut args = vec!["plan", "-json", "-input=false", "-lock=false", &out];
-        args.extend(var_files.iter().map(String::as_str));
-        self.succeed(&args, &self.env).await?;
+        self.succeed(&["plan", "-json", "-input=false", "-lock=false", &out], &self.env).await?;
         let read = async || {
             tokio::fs::read(&path).await.map_err(|error| {
                 Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))

@@ -32,7 +32,7 @@ pub enum Error {
 }
 
 impl Error {
-    fn status(&self) -> Option<StatusCode> {
+    pub fn status(&self) -> Option<StatusCode> {
         match self {
             Self::Refused { status, .. } => Some(*status),
             Self::Broken { .. } => None,
@@ -50,6 +50,11 @@ impl Error {
     /// Whether the forge will never take this request.
     pub fn is_invalid(&self) -> bool {
         self.status() == Some(StatusCode::UNPROCESSABLE_ENTITY)
+    }
+
+    /// Whether trying again is of no use until someone changes something.
+    pub fn is_lasting(&self) -> bool {
+        self.is_forbidden() || self.is_not_found() || self.is_invalid()
     }
 
     /// How long a rate limit asks us to stay away.

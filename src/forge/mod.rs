@@ -20,7 +20,7 @@ use url::Url;
 use self::client::Client;
 pub use self::client::{Credentials, Error};
 use self::github::Installations;
-use crate::model::forge::{Comment, Pull, Repository};
+use crate::model::forge::{About, Comment, Pull};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 use crate::model::message::Status;
 
@@ -118,9 +118,25 @@ impl Repo {
         Ok(Remote { url: self.url.clone(), token: self.client.token().await? })
     }
 
-    pub async fn describe(&self) -> Result<Repository> {
+    pub async fn describe(&self) -> Result<About> {
         let reply = self.client.call(Method::GET, &self.path, None).await?;
-        Ok(Repository { now: reply.date(), default_branch: reply.json::<wire::Repo>()?.default_branch })
+        let repo: wire::Repo = reply.json()?;
+        Ok(About { id: repo.id, name: repo.name(), now: reply.date(), default_branch: repo.default_branch })
+    }
+
+    /// The present name of another repository. None if it is gone, or out of the credentials' sight.
+    pub async fn name_of(&self, id: i64) -> Result<Option<RepoName>> {
+        Ok(self.client.find::<wire::Repo>(&format!("/repositories/{id}")).await?.map(|repo| repo.name()))
+    }
+
+    /// The accounts that the forge links to a commit's author and committer.
+    pub async fn makers_of(&self, commit: &Sha) -> Result<BTreeSet<Login>> {
+        let path = match self.kind {
+            Kind::Github => format!("{}/commits/{commit}?per_page=1", self.path),
+            Kind::Gitea => format!("{}/git/commits/{commit}?stat=false&files=false", self.path),
+        };
+        let commit: Option<wire::Commit> = self.client.find(&path).await?;
+        Ok(commit.into_iter().flat_map(wire::Commit::makers).collect())
     }
 
     pub async fn open_pulls(&self) -> Result<Vec<Pull>> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::model::forge::{self, Merge, Origin, PullState};
-use crate::model::ids::{CommentId, Login, PullNumber, Sha};
+use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 
 #[derive(Deserialize)]
 pub struct User {
@@ -13,7 +13,7 @@ pub struct User {
 
 #[derive(Deserialize)]
 pub struct Repo {
-    id: u64,
+    pub id: i64,
     pub full_name: String,
     owner: Option<User>,
     #[serde(default)]
@@ -50,6 +50,30 @@ pub struct Comment {
     html_url: String,
     created_at: Timestamp,
     updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+pub struct Commit {
+    author: Option<Maker>,
+    committer: Option<Maker>,
+}
+
+/// GitHub gives an empty object for an address that is nobody's.
+#[derive(Deserialize)]
+struct Maker {
+    login: Option<String>,
+}
+
+impl Commit {
+    pub fn makers(self) -> impl Iterator<Item = Login> {
+        [self.author, self.committer].into_iter().filter_map(|maker| Some(Login::new(&maker?.login?)))
+    }
+}
+
+impl Repo {
+    pub fn name(&self) -> RepoName {
+        RepoName(self.full_name.to_ascii_lowercase())
+    }
 }
 
 impl User {

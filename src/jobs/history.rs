@@ -60,11 +60,13 @@ pub async fn read(
 
     let waiting = ledger.repo.unclaimed.as_ref();
     if !commits.is_empty() {
-        claim_known(repository, api, &mut commits, pulls, branch).await?;
+        let planned_on = ledger.runs.values().map(|run| &run.task.source.commit);
+        let earlier_tips: BTreeSet<&Sha> = planned_on.chain(waiting.map(|(sha, _)| sha)).collect();
+        claim_known(repository, api, &mut commits, pulls, branch, &earlier_tips).await?;
         let unclaimed = commits.iter().filter(|commit| commit.claim.is_none()).count();
         if unclaimed <= ASKED_EAGERLY || waiting.is_some_and(|(_, since)| now >= *since + round) {
             ask_forge(api, &mut commits, pulls, branch).await?;
-            claim_known(repository, api, &mut commits, pulls, branch).await?;
+            claim_known(repository, api, &mut commits, pulls, branch, &earlier_tips).await?;
         }
     }
     open.retain(|pull| pulls[&pull.number].merge().is_none());
@@ -92,7 +94,12 @@ pub async fn read(
         let mut settled = Vec::new();
         for (commit, pull) in cut.pieces {
             let next = Side::at(reader, &commit, &side.catalog.settings_text)?;
-            settled.push(Settled { commit, pull, impact: side.impact(reader, &next)? });
+            settled.push(Settled {
+                commit,
+                pull,
+                pushers: BTreeSet::new(),
+                impact: side.impact(reader, &next)?,
+            });
             side = next;
         }
         let moving = match cut.unclaimed {
@@ -106,7 +113,13 @@ pub async fn read(
         let due = left.map(|left: Duration| if likely_claims > 0 { left.min(POLL) } else { left });
         Ok(History { settled, catalog: side.catalog, moving, unclaimed: cut.unclaimed, trials, due })
     });
-    read.await
+    let mut history = read.await?;
+    for push in
+        history.settled.iter_mut().filter(|each| each.pull.is_none() && !each.impact.affected.is_empty())
+    {
+        push.pushers = api.makers_of(&push.commit).await?;
+    }
+    Ok(history)
 }
 
 /// A commit's tree and stacks. A commit that is lost has neither, so that every stack differs from it.
@@ -139,6 +152,7 @@ async fn claim_known(
     commits: &mut [Commit],
     pulls: &BTreeMap<PullNumber, Pull>,
     branch: &str,
+    earlier_tips: &BTreeSet<&Sha>,
 ) -> anyhow::Result<()> {
     let mut merges = Vec::new();
     for (pull, merge) in
@@ -153,9 +167,10 @@ async fn claim_known(
         }
     }
     for (last, pull) in merges {
+        // A merge moves the branch in one step, so it did not bring a commit that was once the tip.
         let first = commits[..last]
             .iter()
-            .rposition(|commit| commit.claim.is_some())
+            .rposition(|commit| commit.claim.is_some() || earlier_tips.contains(&commit.sha))
             .map_or(0, |claimed| claimed + 1);
         if first < last {
             let earlier: Vec<Sha> = commits[first..last].iter().map(|commit| commit.sha.clone()).collect();

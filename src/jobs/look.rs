@@ -12,7 +12,7 @@ use super::history::{self, History};
 use super::repository::Repository;
 use super::{Service, commands};
 use crate::forge;
-use crate::model::forge::{Origin, Pull, PullState};
+use crate::model::forge::{About, Origin, Pull, PullState};
 use crate::model::ids::{Login, PullNumber};
 use crate::model::ledger::{Ledger, Phase};
 use crate::model::prose::prose;
@@ -26,12 +26,17 @@ const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
 /// How soon to look again, or why the look must be repeated although it left something to publish.
 type Looked = anyhow::Result<Option<Duration>>;
 
-pub async fn look(service: &Service, repository: &Repository, api: &forge::Repo) -> anyhow::Result<Looked> {
+pub async fn look(
+    service: &Service,
+    repository: &Repository,
+    api: &forge::Repo,
+    about: About,
+) -> anyhow::Result<Looked> {
     let (store, name) = (&service.store, &repository.name);
     let hints = store.hints(name).await?;
     let stored = store.ledger(name).await?;
     let bot = service.forge.bot().await?;
-    let about = api.describe().await?;
+
     let branch = about.default_branch;
 
     let mut pulls: BTreeMap<PullNumber, Pull> =

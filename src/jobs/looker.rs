@@ -8,7 +8,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::repository::Repository;
-use super::{Service, look, publish};
+use super::{Service, identity, look, publish};
 use crate::forge;
 use crate::model::forge::Hint;
 use crate::model::ids::RepoName;
@@ -102,9 +102,9 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
 /// Returns how soon the next look is due, if one is.
 async fn round(service: Arc<Service>, repository: Repository) -> anyhow::Result<Option<Duration>> {
     let _turn = service.lookers.turns.acquire().await?;
-    let api = service.forge.repo(&repository.name).await?;
+    let Some((api, about)) = identity::find(&service, &repository.name).await? else { return Ok(None) };
     // What was decided before a failed look may no longer be true, so it waits for one that works.
-    let looked = look::look(&service, &repository, &api).await?;
-    publish::publish(&service, &repository.name, &api).await?;
+    let looked = look::look(&service, &repository, &api, about).await?;
+    publish::publish(&service, &repository, &api).await?;
     looked
 }

@@ -3,6 +3,7 @@
 mod apply;
 mod commands;
 mod history;
+mod identity;
 mod look;
 mod looker;
 mod plan;

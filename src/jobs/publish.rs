@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::Service;
+use super::repository::Repository;
 use crate::forge;
 use crate::model::forge::Comment;
-use crate::model::ids::RepoName;
-use crate::model::message::{Check, Message, Note, State};
+use crate::model::ids::{RepoName, Sha};
+use crate::model::message::{Check, Message, Note, State, Status};
 use crate::store::Due;
 
 /// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
 /// status means that the plan was shown.
-pub async fn publish(service: &Service, repo: &RepoName, api: &forge::Repo) -> anyhow::Result<()> {
+pub async fn publish(service: &Service, repository: &Repository, api: &forge::Repo) -> anyhow::Result<()> {
+    let repo = &repository.name;
     let mut due = service.store.due_messages(repo).await?;
     due.sort_by_key(|due| match &due.message {
         Message::Status(status) if status.state == State::Pending => 0,
@@ -36,6 +38,14 @@ pub async fn publish(service: &Service, repo: &RepoName, api: &forge::Repo) -> a
             Err(error) => {
                 if let Message::Comment(Note { shows: Some(shown), .. }) = &due.message {
                     unshown.insert(shown.head.clone());
+                    // The verdict stays due, and replaces this once the comment is taken.
+                    let attempt = (due.message.slot(), due.version);
+                    if error.is_lasting()
+                        && !repository.remember(|memory| memory.unshowable.contains(&attempt))
+                    {
+                        api.set_status(&unshowable(&shown.head, &error)).await?;
+                        repository.remember(|memory| memory.unshowable.insert(attempt));
+                    }
                 } else if error.is_invalid() {
                     tracing::error!(%repo, "giving up on {}: {error}", due.message.slot());
                     service.store.mark_sent(repo, due, None).await?;
@@ -46,6 +56,13 @@ pub async fn publish(service: &Service, repo: &RepoName, api: &forge::Repo) -> a
         }
     }
     failure.map_or(Ok(()), |error| Err(error.into()))
+}
+
+fn unshowable(commit: &Sha, error: &forge::Error) -> Status {
+    let status = error.status().map(|status| status.to_string()).unwrap_or_default();
+    let description =
+        format!("The forge refused plangate's comment ({status}). Check the rights of its token");
+    Status { commit: commit.clone(), check: Check::Plan, state: State::Failure, description }
 }
 
 /// The outer error is the store's, and the inner one the forge's.

@@ -56,7 +56,10 @@ impl Binding {
             epoch,
         } = self;
         let mut reasons = Vec::new();
-        if (repo, pull) != (&now.repo, &now.pull) {
+        if *repo != now.repo {
+            reasons.push(prose!("the repository was named {}", repo.0));
+        }
+        if *pull != now.pull {
             reasons.push(prose!("it was made for another pull request"));
         }
         if *branch != now.branch {

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 
 #[derive(Clone, Debug)]
-pub struct Repository {
+pub struct About {
+    /// Stays the same through a rename.
+    pub id: i64,
+    /// The present name. The forges answer to earlier ones too.
+    pub name: RepoName,
     pub default_branch: String,
     /// The forge's own clock, which is the one that dates comments and merges.
     pub now: Timestamp,

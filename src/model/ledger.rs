@@ -2,7 +2,7 @@
 //!
 //! Only `reconcile` changes a ledger, one look at a time. Workers add nothing but a run's outcome.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -109,6 +109,8 @@ pub struct Landing {
     pub commit: Sha,
     /// None for a direct push.
     pub pull: Option<MergedPull>,
+    /// Who made a direct push's commits, as far as the forge can tell.
+    pub pushers: BTreeSet<Login>,
     pub items: Vec<Item>,
     /// Other merged pull requests that asked to see its recovery plans.
     pub watchers: Vec<PullNumber>,
@@ -203,6 +205,10 @@ impl Progress {
 impl Landing {
     pub fn is_finished(&self) -> bool {
         self.items.iter().all(|item| item.progress.is_applied())
+    }
+
+    pub fn authors(&self) -> impl Iterator<Item = Login> {
+        self.pull.iter().map(|pull| &pull.author).chain(&self.pushers).cloned()
     }
 
     /// The pull requests that show its results.

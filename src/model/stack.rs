@@ -43,6 +43,18 @@ pub enum Backend {
     Missing,
 }
 
+impl Backend {
+    /// Whether plans for it can run on another service.
+    pub fn is_hosted(&self) -> bool {
+        matches!(self, Self::Declared { kind, .. } if kind == "cloud" || kind == "remote")
+    }
+
+    /// Whether plangate can ever have applied a stack that has it.
+    pub fn is_ours(&self) -> bool {
+        *self != Self::Missing && !self.is_hosted()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stack {
     pub name: String,

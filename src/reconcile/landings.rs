@@ -78,6 +78,7 @@ impl Reconciler<'_> {
         let landing = Landing {
             commit: settled.commit.clone(),
             pull,
+            pushers: settled.pushers.clone(),
             items,
             watchers: Vec::new(),
             alerts: 0,

@@ -73,6 +73,7 @@ impl Trial {
 pub struct Settled {
     pub commit: Sha,
     pub pull: Option<PullNumber>,
+    pub pushers: BTreeSet<Login>,
     /// From the commit that was settled before it.
     pub impact: Impact,
 }

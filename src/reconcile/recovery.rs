@@ -9,7 +9,6 @@ use crate::model::ids::{PlanId, StateKey};
 use crate::model::ledger::{Item, Progress, Recovering};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Run, Source, Step, Task};
-use crate::model::stack::Backend;
 
 impl Reconciler<'_> {
     pub(super) fn behind_keys(&self) -> BTreeSet<StateKey> {
@@ -30,9 +29,7 @@ impl Reconciler<'_> {
 
     fn plan_recovery(&mut self, key: &StateKey) {
         let found = self.seen.catalog.by_key(key);
-        if found.is_none()
-            && self.ledger.carried(key).iter().all(|(_, item)| item.stack.backend == Backend::Missing)
-        {
+        if found.is_none() && self.ledger.carried(key).iter().all(|(_, item)| !item.stack.backend.is_ours()) {
             let progress = Progress::Applied { how: prose!("in that it is no longer a stack"), result: None };
             return self.resolve(key, self.ledger.repo.last_landing, &progress);
         }
@@ -124,8 +121,7 @@ impl Reconciler<'_> {
             .add(&summary.fingerprint.0)
             .add(&found.stack.input_digest.0)
             .add(record.epoch.to_string());
-        let authors =
-            carried.iter().filter_map(|(landing, _)| Some(landing.pull.as_ref()?.author.clone())).collect();
+        let authors = carried.iter().flat_map(|(landing, _)| landing.authors()).collect();
         Some(judgement.rule(
             hasher.finish().into(),
             &record.recovery_approvals,

@@ -91,8 +91,7 @@ impl Reconciler<'_> {
                 subject.interrupted |= self.ledger.stacks.get(key).is_some_and(|stack| stack.interrupted);
                 for (landing, item) in self.ledger.carried(key) {
                     subject.carried.push(describe(landing));
-                    stopped
-                        .extend(landing.pull.iter().filter(|_| item.stopped).map(|pull| pull.author.clone()));
+                    stopped.extend(landing.authors().filter(|_| item.stopped));
                 }
             }
             subjects.push(subject);

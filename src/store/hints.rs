@@ -73,6 +73,11 @@ impl Store {
         Ok(Hints(rows))
     }
 
+    pub async fn drop_hints(&self, repo: &RepoName) -> anyhow::Result<()> {
+        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&repo.0).execute(&self.pool).await?;
+        Ok(())
+    }
+
     /// Those that wait for a look.
     pub async fn hinted_repos(&self) -> anyhow::Result<Vec<RepoName>> {
         let names = sqlx::query_scalar("SELECT DISTINCT repo FROM hints").fetch_all(&self.pool).await?;

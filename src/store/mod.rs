@@ -5,6 +5,7 @@
 mod hints;
 mod ledger;
 mod migrations;
+mod names;
 mod outbox;
 mod runs;
 mod seal;

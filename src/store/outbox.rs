@@ -17,7 +17,7 @@ pub struct Due {
     pub remote: Option<CommentId>,
     /// The forge may have taken it although no answer came.
     pub tried: bool,
-    version: i64,
+    pub version: i64,
 }
 
 pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {

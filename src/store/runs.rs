@@ -164,6 +164,6 @@ impl Store {
     }
 }
 
-fn rescue_place(repo: &RepoName, run: RunId) -> String {
+pub(super) fn rescue_place(repo: &RepoName, run: RunId) -> String {
     format!("rescued state {repo} {run}")
 }

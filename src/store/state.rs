@@ -30,8 +30,12 @@ pub struct Lock {
 
 impl Grant {
     fn place(&self) -> String {
-        format!("state {} {}", self.repo, self.name)
+        state_place(&self.repo, &self.name)
     }
+}
+
+pub(super) fn state_place(repo: &RepoName, name: &str) -> String {
+    format!("state {repo} {name}")
 }
 
 impl Store {

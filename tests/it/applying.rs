@@ -1,7 +1,7 @@
 //! After the merge, the saved plan is applied exactly once.
 
 use crate::support::User::{Author, Reviewer};
-use crate::support::{MergeStyle, State, executable, file, symlink};
+use crate::support::{MergeStyle, State, executable, file, settings, symlink};
 
 conversation!(each_way_of_merging_applies_the_saved_plan_once, |w| {
     let app = w.stack("app");
@@ -161,4 +161,14 @@ github_conversation!(links_and_scripts_are_checked_out_as_git_has_them, |w| {
     pr.plan_passes();
     pr.merge().apply_succeeds();
     assert_eq!(std::fs::read_to_string(trace).unwrap(), "ran\n");
+});
+
+short_conversation!(an_ephemeral_variable_from_a_file_is_given_to_the_apply_again, |w| {
+    let app = w.stack("app");
+    let variables = app.file("login.tf", "variable \"login\" {\n  ephemeral = true\n}\n");
+    let listed = settings("stacks:\n  - dir: app\n    var_files: [prod.tfvars]\n");
+    w.start(app.backend() + variables + listed + app.file("prod.tfvars", "login = \"x\"\n"));
+    let pr = w.open(app.resource("db", "x"));
+    pr.plan_passes();
+    pr.merge().apply_succeeds();
 });

@@ -63,3 +63,18 @@ github_conversation!(state_is_served_until_a_running_apply_has_ended, |w| {
     let next = w.open(app.remove("db"));
     assert!(next.plan_passes().description.contains("1 to destroy"));
 });
+
+gitea_conversation!(state_stays_with_a_repository_that_is_renamed_or_made_again, |w| {
+    w.service.flag("--repos", &format!("{}*", w.full_name()));
+    let app = sandbox(w);
+    for (name, event) in
+        [("a", World::rename_repository as fn(&World)), ("b", World::recreate_repository), ("c", |_| {})]
+    {
+        let pr = w.open(app.counted(name));
+        assert!(pr.plan_passes().description.ends_with(": 1 to add"));
+        pr.merge().apply_succeeds();
+        w.settle();
+        event(w);
+    }
+    assert_eq!(app.creations("a"), 1);
+});

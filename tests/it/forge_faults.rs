@@ -84,3 +84,13 @@ github_conversation!(a_deleted_summary_comes_back_with_the_next_plan, |w| {
     pr.plan_passes();
     pr.summary().says("2 to add");
 });
+
+github_conversation!(a_token_that_may_not_comment_fails_the_status_and_says_so, |w| {
+    let app = w.stack("app");
+    w.start(app.backend());
+    w.github().fail(Fault::new("POST", "/comments", 403).always());
+    let pr = w.open(app.resource("db", "x"));
+    assert!(pr.plan_fails().description.contains("403"));
+    w.github().recover();
+    pr.plan_passes();
+});

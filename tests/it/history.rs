@@ -128,3 +128,19 @@ github_conversation!(a_force_push_that_takes_an_applied_change_back_leaves_its_s
     w.settle();
     assert_eq!(app.resources(), ["terraform_data.db"]);
 });
+
+gitea_conversation!(a_fast_forward_does_not_take_an_earlier_direct_push_for_its_own, |w| {
+    let (a, b) = (w.stack("a"), w.stack("b"));
+    w.service.flag("--reconcile-every", "1h");
+    w.start(a.backend() + b.backend());
+    let pushed = w.push(a.resource("db", "x"));
+    let pr = w.open(b.resource("db", "x"));
+    pr.plan_passes();
+    let merged = pr.merge_as(Author, MergeStyle::FastForward);
+    w.settle();
+
+    w.service.flag("--reconcile-every", "2s").restart();
+    merged.apply_succeeds();
+    assert!(pushed.apply_fails().description.contains("Direct push"));
+    assert_eq!((a.resources().len(), b.resources().len()), (0, 1));
+});

@@ -126,6 +126,13 @@ github_conversation!(a_directory_without_a_place_for_its_state_fails_until_it_ge
     pr.plan_fails();
     pr.summary().says("`hosted`").says("`cloud` backend");
     assert!(w.engine.calls_of("init", ".").is_empty());
+
+    let forced = pr.merge();
+    forced.apply_fails();
+    let ignoring = w.open(settings("ignore: [sandbox, hosted]\n"));
+    ignoring.plan_passes();
+    ignoring.merge().apply_succeeds();
+    forced.apply_succeeds();
 });
 
 github_conversation!(closing_a_pull_request_ends_its_pending_status_and_its_plan, |w| {

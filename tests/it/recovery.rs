@@ -73,7 +73,7 @@ github_conversation!(one_recovery_plan_is_shown_on_each_merge_that_it_carries, |
 
 short_conversation!(a_direct_push_is_behind_until_its_recovery_plan_is_applied, |w| {
     let app = w.stack("app");
-    w.start(app.backend());
+    w.start(app.backend() + settings("gate: { always_approve: true }\n"));
     let earlier = w.open(file("notes.md", "Notes\n"));
     earlier.merge().apply_succeeds();
 
@@ -83,8 +83,11 @@ short_conversation!(a_direct_push_is_behind_until_its_recovery_plan_is_applied, 
     assert_eq!(w.engine.applies(), 0);
 
     earlier.ask(Author, "/plangate plan app");
-    let apply = earlier.bot_says("/plangate apply").says("direct push").command("apply").unwrap();
-    earlier.ask(Author, &apply);
+    let report = earlier.bot_says("/plangate apply");
+    let approve = report.says("direct push").command("approve").unwrap();
+    earlier.ask(Author, &approve).says("cannot approve their own");
+    earlier.ask(Reviewer, &approve);
+    earlier.ask(Author, &report.command("apply").unwrap());
     pushed.apply_succeeds();
     assert_eq!(app.creations("db"), 1);
 });

@@ -15,6 +15,9 @@ CREATE TABLE comments (
     PRIMARY KEY (repo, id)
 );
 
+-- The forge's id of the repository whose data is stored under each name.
+CREATE TABLE names (repo TEXT PRIMARY KEY, forge_id BIGINT NOT NULL UNIQUE);
+
 CREATE TABLE repos (repo TEXT PRIMARY KEY, record TEXT NOT NULL);
 
 CREATE TABLE pulls (

@@ -80,6 +80,8 @@ pub enum MergeStyle {
     Commit,
     Squash,
     Rebase,
+    /// Only Gitea has it.
+    FastForward,
 }
 
 impl MergeStyle {

@@ -2,7 +2,7 @@
 
 mod server;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use super::git::Git;
 use super::wait;
 
 pub struct GiteaRepository {
-    name: String,
+    name: RefCell<String>,
     writers: Writers,
     fork: OnceCell<String>,
 }
@@ -22,25 +22,40 @@ pub struct GiteaRepository {
 impl GiteaRepository {
     pub fn create(writers: Writers, webhook_url: &str) -> Self {
         static REPOSITORIES: AtomicU32 = AtomicU32::new(1);
-        let repository = Self {
-            name: format!("infra-{}", REPOSITORIES.fetch_add(1, Ordering::Relaxed)),
-            writers,
-            fork: OnceCell::new(),
-        };
+        let name = format!("infra-{}-x", REPOSITORIES.fetch_add(1, Ordering::Relaxed));
+        let repository = Self { name: RefCell::new(name), writers, fork: OnceCell::new() };
+        repository.make(webhook_url);
+        repository
+    }
+
+    /// Adds a suffix to its name.
+    pub fn rename(&self) {
+        let name = format!("{}-renamed", self.name.borrow());
+        self.call(self.writers.administrator(), "PATCH", "", json!({"name": name}));
+        self.name.replace(name);
+    }
+
+    pub fn delete_and_make_again(&self, webhook_url: &str) {
+        self.call(self.writers.administrator(), "DELETE", "", Value::Null);
+        self.make(webhook_url);
+    }
+
+    fn make(&self, webhook_url: &str) {
+        let writers = self.writers;
         let admin = writers.administrator();
         let collection = match writers {
             Writers::Several => format!("/orgs/{}/repos", writers.owner()),
             Writers::AuthorAlone => "/user/repos".to_owned(),
         };
-        let settings = json!({"name": repository.name, "private": true, "default_branch": "main"});
+        let settings = json!({"name": self.name, "private": true, "default_branch": "main"});
         GITEA.call(admin, "POST", &collection, &settings);
 
-        repository.grant(User::Bot, "write");
-        repository.grant(User::Outsider, "read");
+        self.grant(User::Bot, "write");
+        self.grant(User::Outsider, "read");
         if writers == Writers::Several {
-            repository.grant(User::Author, "write");
-            repository.grant(User::Reviewer, "write");
-            repository.call(admin, "PUT", "/teams/writers", Value::Null);
+            self.grant(User::Author, "write");
+            self.grant(User::Reviewer, "write");
+            self.call(admin, "PUT", "/teams/writers", Value::Null);
         }
         let hook = json!({
             "type": "gitea",
@@ -48,8 +63,7 @@ impl GiteaRepository {
             "events": ["push", "pull_request", "issue_comment"],
             "config": {"url": webhook_url, "content_type": "json", "secret": WEBHOOK_SECRET},
         });
-        repository.call(admin, "POST", "/hooks", hook);
-        repository
+        self.call(admin, "POST", "/hooks", hook);
     }
 
     fn grant(&self, user: User, permission: &str) {
@@ -97,7 +111,7 @@ impl Forge for GiteaRepository {
     }
 
     fn full_name(&self) -> String {
-        format!("{}/{}", self.writers.owner(), self.name)
+        format!("{}/{}", self.writers.owner(), self.name.borrow())
     }
 
     fn credentials(&self) -> Vec<(&'static str, String)> {
@@ -158,6 +172,7 @@ impl Forge for GiteaRepository {
             MergeStyle::Commit => "merge",
             MergeStyle::Squash => "squash",
             MergeStyle::Rebase => "rebase",
+            MergeStyle::FastForward => "fast-forward-only",
         };
         let merge = json!({"Do": style, "delete_branch_after_merge": true});
         self.insist(user, "POST", &format!("/pulls/{number}/merge"), merge);

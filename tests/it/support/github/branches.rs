@@ -101,6 +101,7 @@ impl Hub {
             }
             // GitHub rewrites the commits even where it could fast-forward.
             MergeStyle::Rebase => tree.run(&["rebase", "--force-rebase", base, head]),
+            MergeStyle::FastForward => panic!("GitHub has no such merge"),
         };
         tree.run(&["rev-parse", "HEAD"])
     }

@@ -42,6 +42,12 @@ impl Hub {
                 Answer::List(reviews.map(|review| self.review_json(review)).collect())
             }
             "repos/list-pull-requests-associated-with-commit" => self.pulls_of(text("commit_sha")),
+            "repos/get-commit" => {
+                let name = self.git.run(&["log", "-1", "--format=%an", text("ref")]);
+                let user =
+                    User::ALL.into_iter().find(|user| user.login() == name).map(|user| self.user_json(user));
+                Answer::One(json!({"sha": text("ref"), "author": user, "committer": user}))
+            }
             "issues/list-comments-for-repo" => self.list_comments(None, request),
             "issues/list-comments" => self.list_comments(Some(number("issue_number")), request),
             "issues/create-comment" => self.post_comment(number("issue_number"), &request.json()),

@@ -194,6 +194,26 @@ impl World {
         }
     }
 
+    pub fn rename_repository(&self) {
+        self.gitea().rename();
+    }
+
+    /// The same commits in a new repository of the same name.
+    pub fn recreate_repository(&self) {
+        let tip = self.tip().sha;
+        self.gitea().delete_and_make_again(self.webhooks.url());
+        self.pulls.take();
+        self.push_commit(User::Author, &tip, &Head::Branch("main".to_owned()));
+    }
+
+    #[track_caller]
+    fn gitea(&self) -> &GiteaRepository {
+        match &self.repository {
+            Repository::Gitea(gitea) => gitea,
+            Repository::GitHub(_) => panic!("this conversation is on GitHub"),
+        }
+    }
+
     pub fn full_name(&self) -> String {
         self.forge().full_name()
     }

@@ -1,0 +1,118 @@
+//! Data is kept under a repository's name, and moves with it when the forge's id gets another.
+
+use anyhow::ensure;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::runs::rescue_place;
+use super::state::state_place;
+use super::{Store, Transaction, json};
+use crate::model::ids::{RepoName, RunId};
+use crate::model::ledger::Landing;
+
+const TABLES: [&str; 13] = [
+    "names",
+    "hints",
+    "comments",
+    "repos",
+    "pulls",
+    "landings",
+    "stacks",
+    "runs",
+    "saved_plans",
+    "rescued_states",
+    "outbox",
+    "states",
+    "state_locks",
+];
+
+impl Store {
+    pub async fn forge_id(&self, repo: &RepoName) -> anyhow::Result<Option<i64>> {
+        let query = sqlx::query_scalar("SELECT forge_id FROM names WHERE repo = $1");
+        Ok(query.bind(&repo.0).fetch_optional(&self.pool).await?)
+    }
+
+    pub async fn name_of(&self, forge_id: i64) -> anyhow::Result<Option<RepoName>> {
+        let query = sqlx::query_scalar("SELECT repo FROM names WHERE forge_id = $1");
+        Ok(query.bind(forge_id).fetch_optional(&self.pool).await?.map(RepoName))
+    }
+
+    pub async fn set_forge_id(&self, repo: &RepoName, forge_id: i64) -> anyhow::Result<()> {
+        let sql = "INSERT INTO names (repo, forge_id) VALUES ($1, $2)
+                   ON CONFLICT (repo) DO UPDATE SET forge_id = excluded.forge_id";
+        sqlx::query(sql).bind(&repo.0).bind(forge_id).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Saved plans stay bound to the old name, and so become stale.
+    pub async fn rename_repo(&self, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
+        let mut tx = self.pool.begin().await?;
+        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&from.0).execute(&mut *tx).await?;
+        let count = async |tx: &mut Transaction, sql: &'static str, repo: &RepoName| {
+            sqlx::query_scalar::<_, i64>(sql).bind(&repo.0).fetch_one(&mut **tx).await
+        };
+        let runs =
+            count(&mut tx, "SELECT count(*) FROM runs WHERE repo = $1 AND state <> 'done'", from).await?;
+        ensure!(runs == 0, "{from} is now {to}, and its data moves once its runs have ended");
+        let taken = count(&mut tx, "SELECT count(*) FROM repos WHERE repo = $1", to).await?;
+        ensure!(
+            taken == 0,
+            "{from} is now {to}, but another repository's data is stored under that name: give it another"
+        );
+
+        for table in TABLES {
+            let sql = AssertSqlSafe(format!("UPDATE {table} SET repo = $2 WHERE repo = $1"));
+            sqlx::query(sql).bind(&from.0).bind(&to.0).execute(&mut *tx).await?;
+        }
+        self.reseal(&mut tx, from, to).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// What does not open stays as it is, and goes on reading as damaged.
+    async fn reseal(&self, tx: &mut Transaction, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
+        let moved = |sealed: Vec<u8>, place: &dyn Fn(&RepoName) -> String| {
+            self.key.open(&sealed, &place(from)).map_or(sealed, |plain| self.key.seal(&plain, &place(to)))
+        };
+        let query = sqlx::query_as("SELECT name, version FROM states WHERE repo = $1");
+        let states: Vec<(String, i64)> = query.bind(&to.0).fetch_all(&mut **tx).await?;
+        for (name, version) in states {
+            let row = |sql: &'static str| sqlx::query(sql).bind(&to.0).bind(&name).bind(version);
+            let select = row("SELECT sealed FROM states WHERE repo = $1 AND name = $2 AND version = $3");
+            let sealed = select.fetch_one(&mut **tx).await?.try_get(0)?;
+            let sealed = moved(sealed, &|repo| state_place(repo, &name));
+            let update = row("UPDATE states SET sealed = $4 WHERE repo = $1 AND name = $2 AND version = $3");
+            update.bind(sealed).execute(&mut **tx).await?;
+        }
+        let query = sqlx::query_as("SELECT run, sealed FROM rescued_states WHERE repo = $1");
+        let rescued: Vec<(i64, Vec<u8>)> = query.bind(&to.0).fetch_all(&mut **tx).await?;
+        for (run, sealed) in rescued {
+            let sealed = moved(sealed, &|repo| rescue_place(repo, RunId(run)));
+            let update = sqlx::query("UPDATE rescued_states SET sealed = $3 WHERE repo = $1 AND run = $2");
+            update.bind(&to.0).bind(run).bind(sealed).execute(&mut **tx).await?;
+        }
+        Ok(())
+    }
+
+    /// For a repository that was deleted and made again. Its pull requests and comments are new
+    /// ones, but its states are the same, and what was behind stays so.
+    pub async fn start_over(&self, repo: &RepoName) -> anyhow::Result<()> {
+        let mut tx = self.pool.begin().await?;
+        for table in ["comments", "pulls", "outbox"] {
+            let sql = AssertSqlSafe(format!("DELETE FROM {table} WHERE repo = $1"));
+            sqlx::query(sql).bind(&repo.0).execute(&mut *tx).await?;
+        }
+        let query = sqlx::query("SELECT id, record FROM landings WHERE repo = $1 AND finished = 0");
+        for row in query.bind(&repo.0).fetch_all(&mut *tx).await? {
+            let mut landing: Landing = json(&row, "record")?;
+            landing.pushers.extend(landing.pull.take().map(|pull| pull.author));
+            landing.watchers.clear();
+            let query =
+                sqlx::query("UPDATE landings SET record = $3 WHERE repo = $1 AND id = $2").bind(&repo.0);
+            query
+                .bind(row.try_get::<i64, _>("id")?)
+                .bind(serde_json::to_string(&landing)?)
+                .execute(&mut *tx)
+                .await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}
