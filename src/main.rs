@@ -13,6 +13,7 @@ mod git;
 mod jobs;
 mod model;
 mod plan;
+mod policy;
 mod reconcile;
 mod redact;
 mod render;

@@ -75,6 +75,17 @@ PARTS: dict[str, Part] = {
             ),
         ),
     ),
+    "cloud-providers": Providers(
+        (
+            "terraform-provider-aws==6.46.0",
+            "terraform-provider-azurerm==4.74.0",
+            "terraform-provider-google==7.33.0",
+            "terraform-provider-kubernetes==3.1.0",
+        ),
+        into="providers-cloud",
+    ),
+    "moto": Programs(("moto==5.1.22", "flask-cors==6.0.2", "python=3.13"), ("moto_server",)),
+    "conftest": Programs(("conftest==0.68.0",), ("conftest",)),
     "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_ctl", "psql")),
     "linters": Programs(
         ("shellcheck==0.11.0", "ruff==0.15.9", "mypy==1.20.0", "python=3.13"),

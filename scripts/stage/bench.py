@@ -6,19 +6,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from stage import entry, overhead
+from stage import entry, overhead, review
 from stage.checkout import ENGINES, build_plangate, install_tools
 from stage.report import hardware
 
 # Takes the binary, the tools directory, the engines and the number of rounds.
 Benchmark = Callable[[Path, Path, list[str], int], str]
 
-BENCHMARKS: dict[str, Benchmark] = {"overhead": overhead.run}
+BENCHMARKS: dict[str, Benchmark] = {"overhead": overhead.run, "review": review.run}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description="Measure a release build against a real Gitea, and print Markdown.",
+        description="Measure a release build, and print Markdown.",
         epilog="PLANGATE_BIN names a binary to use instead of building one.",
     )
     parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, help="default: all")

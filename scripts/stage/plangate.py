@@ -70,8 +70,6 @@ def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> I
         "PLANGATE_TOKEN": token,
         "PLANGATE_WEBHOOK_SECRET": secret,
     }
-    if "RUST_LOG" in os.environ:
-        environment["RUST_LOG"] = os.environ["RUST_LOG"]
     arguments = ["serve", *(str(word) for flag in flags.items() for word in flag)]
     log = directory.with_suffix(".log")
     with serve(Program(setup.binary, directory, environment), arguments, log) as server:

@@ -1,13 +1,18 @@
-//! The command line. Exit codes: 0 passed, 1 error, 2 wrong usage.
+//! The command line. Exit codes: 0 passed, 1 error, 2 wrong usage, 3 blocked by the gate.
 
 mod data_dir;
+mod files;
+mod log;
 mod rescued;
+mod review;
 mod secrets;
 mod serve;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::exec::environment::Variables;
 
 /// Parsers recurse, and a thread's stack costs nothing until it is used.
 const STACK_BYTES: usize = 64 << 20;
@@ -24,6 +29,8 @@ enum Command {
     /// Plan pull requests, and apply their saved plans after the merge
     #[command(after_help = serve::VARIABLES)]
     Serve(Box<serve::Args>),
+    /// Review one plan and judge it. Exits with 3 if it needs approval or is denied
+    Review(review::Args),
     /// Print the state that a failed apply could not write to its backend
     RescuedState(rescued::Args),
 }
@@ -35,13 +42,21 @@ struct Usage(String);
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Serve(args) => serve::run(*args),
-        Command::RescuedState(args) => rescued::run(&args),
+        Command::Serve(args) => serve::run(*args).map(|()| ExitCode::SUCCESS),
+        Command::Review(args) => review::run(&args),
+        Command::RescuedState(args) => rescued::run(&args).map(|()| ExitCode::SUCCESS),
     };
-    result.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
     })
+}
+
+/// This process's own, as far as they are text.
+fn variables() -> Variables {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

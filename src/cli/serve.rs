@@ -9,22 +9,21 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use globset::{Glob, GlobSet};
 use secrecy::{ExposeSecret, SecretString};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::filter::LevelFilter;
 use url::Url;
 
 use super::data_dir::{self, DataDir};
-use super::{Usage, secrets};
+use super::{Usage, files, log, secrets};
 use crate::app::{self, Startup};
 use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
-use crate::exec::environment::{Environments, Variables};
+use crate::exec::environment::Environments;
 use crate::exec::workdir::private_dir;
 use crate::forge::{Credentials, Kind};
 use crate::git;
 use crate::jobs::Options;
 use crate::model::stack::EngineKind;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, is_public_variable};
 
 pub const VARIABLES: &str = "\
 Secrets (each also as NAME_FILE, the path of a file that holds it):
@@ -64,6 +63,9 @@ pub struct Args {
     /// Variables to hand to runs, such as 'AWS_*,ARM_*'. A pull request's code can read them
     #[arg(long, env = "PLANGATE_PASS_ENV", value_name = "LIST", value_delimiter = ',', value_parser = |name: &str| Glob::new(name.trim()))]
     pass_env: Vec<Glob>,
+    /// Rules per repository and stack, which no repository can loosen
+    #[arg(long, env = "PLANGATE_SERVER_CONFIG", value_name = "FILE")]
+    server_config: Option<PathBuf>,
     /// How often to look at each repository without a webhook
     #[arg(long, env = "PLANGATE_RECONCILE_EVERY", value_name = "TIME", default_value = "60s", value_parser = duration)]
     reconcile_every: Duration,
@@ -175,25 +177,19 @@ fn own_dir(path: &Path) -> anyhow::Result<PathBuf> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (repos, webhook_secret, credentials, forge_url) = args.required()?;
-    // Only our own lines: a library's can hold a request's headers.
-    let log =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false);
-    tracing_subscriber::registry()
-        .with(log)
-        .with(Targets::new().with_target("plangate", args.log_level))
-        .init();
+    let (server_config, server_policies) =
+        args.server_config.as_deref().map(files::server_config).transpose()?.unwrap_or_default();
     git::set_timeouts()?;
 
     let data_dir = own_dir(&args.data_dir.path)?;
     let _lock = data_dir::lock(&data_dir)?;
-    let own: Variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect();
-    let environments = Environments::new(&own, &GlobSet::new(&args.pass_env)?);
+    let environments = Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?);
     let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
-    let passed = environments.all().map(|(_, value)| value.as_str());
-    let redactor =
-        Redactor::new(passed.chain([forge_secret.expose_secret(), webhook_secret.expose_secret()]))?;
+    let passed =
+        environments.all().filter(|(name, _)| !is_public_variable(name)).map(|(_, value)| value.as_str());
+    let redactor = Redactor::default()
+        .and(passed.chain([forge_secret.expose_secret(), webhook_secret.expose_secret()]))?;
+    log::start(args.log_level, redactor.clone());
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let options = Options {
         repos,
@@ -207,6 +203,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         plan_timeout: args.plan_timeout,
         apply_timeout: args.apply_timeout,
         self_approval: args.self_approval,
+        server_config: server_config.into(),
+        server_policies,
     };
     let seal_key = data_dir::seal_key(&data_dir)?;
     let forge = (args.forge, forge_url, credentials);

@@ -5,8 +5,17 @@ use std::str::FromStr;
 use crate::model::ids::RepoName;
 use crate::model::wildcard;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct Allowlist(Vec<String>);
+
+impl TryFrom<String> for Allowlist {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
 
 impl FromStr for Allowlist {
     type Err = String;

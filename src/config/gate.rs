@@ -1,15 +1,15 @@
-//! The `gate` key, at the top of the file or on a stack.
+//! The `gate` key, wherever it stands, and how the repository's and the server's make one set of rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::{mistake_at, suggestion};
+use super::{Mistake, suggestion};
 use crate::model::ids::is_plain_name;
-use crate::model::prose::{Prose, prose};
-use crate::model::rules::{self, Level, Rules};
+use crate::model::prose::prose;
+use crate::model::rules::{self, DEFAULT_MAX_DESTROY, Level, Policies, PolicyFile, Quorum, Rules};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,10 +25,27 @@ pub struct Gate {
     approvers: Option<Vec<Spanned<String>>>,
     #[serde(deserialize_with = "super::or_default")]
     rules: BTreeMap<String, Spanned<Level>>,
+    #[serde(deserialize_with = "super::or_default")]
+    pub policies: Vec<Spanned<String>>,
+}
+
+/// What one party's gates say about a stack. None is where they say nothing.
+#[derive(Default, PartialEq)]
+pub struct Stated {
+    protect: Vec<String>,
+    never_destroy: Vec<String>,
+    max_destroy: Option<usize>,
+    stack_max_destroy: Option<usize>,
+    approvals: Option<usize>,
+    self_approval: Option<bool>,
+    always_approve: Option<bool>,
+    approvers: Option<Vec<String>>,
+    levels: BTreeMap<String, Level>,
+    policies: BTreeSet<String>,
 }
 
 impl Gate {
-    pub(super) fn check(&self) -> Result<(), Prose> {
+    pub(super) fn check(&self) -> Result<(), Mistake> {
         let adjustable = || rules::ALL.iter().filter(|rule| rule.adjustable).map(|rule| rule.name);
         for (name, level) in &self.rules {
             if !adjustable().any(|known| known == name) {
@@ -37,42 +54,104 @@ impl Gate {
                     name,
                     suggestion(name, adjustable())
                 );
-                return Err(mistake_at(level, &what));
+                return Err(Mistake::at(level, what));
             }
         }
         for approver in self.approvers.iter().flatten() {
             if !approver_name(&approver.value).splitn(2, '/').all(is_plain_name) {
                 let what = prose!("{} is neither a login nor a team such as `@org/team`.", approver.value);
-                return Err(mistake_at(approver, &what));
+                return Err(Mistake::at(approver, what));
             }
         }
         Ok(())
     }
 
-    /// The rules of a stack that has no gate of its own.
-    pub fn rules(&self) -> Rules {
-        let mut rules = Rules::default();
-        rules.max_destroy = self.max_destroy.unwrap_or(rules.max_destroy);
-        self.lay_over(&mut rules);
-        rules
+    pub fn approvers(&self) -> impl Iterator<Item = String> {
+        self.approvers.iter().flatten().map(|name| approver_name(&name.value))
+    }
+}
+
+impl Stated {
+    /// Later gates refine earlier ones: patterns and policies are added, and any other key replaces.
+    pub fn of<'a>(
+        general: impl IntoIterator<Item = &'a Gate>,
+        own: impl IntoIterator<Item = &'a Gate>,
+    ) -> Self {
+        let mut stated = Self::default();
+        for gate in general {
+            stated.max_destroy = gate.max_destroy.or(stated.max_destroy);
+            stated.add(gate);
+        }
+        for gate in own {
+            stated.stack_max_destroy = gate.max_destroy.or(stated.stack_max_destroy);
+            stated.add(gate);
+        }
+        stated
     }
 
-    /// Refines `rules` for one stack: patterns are added, and any other key replaces.
-    pub fn refine(&self, rules: &mut Rules) {
-        rules.stack_max_destroy = self.max_destroy.or(rules.stack_max_destroy);
-        self.lay_over(rules);
+    fn add(&mut self, gate: &Gate) {
+        self.protect.extend(gate.protect.iter().cloned());
+        self.never_destroy.extend(gate.never_destroy.iter().cloned());
+        self.policies.extend(gate.policies.iter().map(|path| path.value.clone()));
+        self.levels.extend(gate.rules.iter().map(|(name, level)| (name.clone(), level.value)));
+        self.always_approve = gate.always_approve.or(self.always_approve);
+        self.approvals = gate.approvals.map(usize::from).or(self.approvals);
+        self.self_approval = gate.self_approval.or(self.self_approval);
+        self.approvers =
+            gate.approvers.as_ref().map(|_| gate.approvers().collect()).or(self.approvers.take());
     }
 
-    fn lay_over(&self, rules: &mut Rules) {
-        rules.protect.extend(self.protect.iter().cloned());
-        rules.never_destroy.extend(self.never_destroy.iter().cloned());
-        rules.always_approve = self.always_approve.unwrap_or(rules.always_approve);
-        rules.levels.extend(self.rules.iter().map(|(name, level)| (name.clone(), level.value)));
-        let quorum = &mut rules.quorum;
-        quorum.approvals = self.approvals.map_or(quorum.approvals, usize::from);
-        quorum.self_approval = self.self_approval.unwrap_or(quorum.self_approval);
-        if let Some(approvers) = &self.approvers {
-            quorum.approvers = approvers.iter().map(|name| approver_name(&name.value)).collect();
+    /// The repository's rules, where it can tighten what `server` says, but not loosen it.
+    pub fn under(self, mut server: Self, policy_files: impl Fn(&str) -> Vec<PolicyFile>) -> Rules {
+        let self_approval = match server.self_approval {
+            None if server == Self::default() => self.self_approval == Some(true),
+            allowed => allowed == Some(true) && self.self_approval != Some(false),
+        };
+        let quorum = |stated: &Self| Quorum {
+            approvals: stated.approvals.unwrap_or(1),
+            self_approval,
+            approvers: stated.approvers.clone().unwrap_or_default(),
+        };
+        let mut quorums: Vec<Quorum> = [&self, &server]
+            .into_iter()
+            .filter(|stated| stated.approvals.is_some() || stated.approvers.is_some())
+            .map(quorum)
+            .collect();
+        quorums.extend(quorums.is_empty().then(|| quorum(&self)));
+
+        // A pattern or a limit of the server's would mean nothing if its rule could be switched off.
+        for (rule, used) in [
+            (&rules::PROTECT, !server.protect.is_empty()),
+            (&rules::NEVER_DESTROY, !server.never_destroy.is_empty()),
+            (&rules::MAX_DESTROY, server.max_destroy.or(server.stack_max_destroy).is_some()),
+        ] {
+            if used {
+                server.levels.entry(rule.name.to_owned()).or_insert(rule.default);
+            }
+        }
+        let mut levels = server.levels;
+        for (name, level) in &self.levels {
+            levels.entry(name.clone()).and_modify(|floor| *floor = *level.max(floor)).or_insert(*level);
+        }
+
+        let stack_max_destroy = self.stack_max_destroy.into_iter().chain(server.stack_max_destroy).min();
+        let shared =
+            [(self.max_destroy, self.stack_max_destroy), (server.max_destroy, server.stack_max_destroy)];
+        let max_destroy =
+            shared.into_iter().filter_map(|(shared, own)| shared.filter(|_| own.is_none())).min();
+        Rules {
+            max_destroy: max_destroy.or(stack_max_destroy.is_none().then_some(DEFAULT_MAX_DESTROY)),
+            stack_max_destroy,
+            always_approve: self.always_approve == Some(true) || server.always_approve == Some(true),
+            policies: Policies {
+                repository: self.policies.iter().flat_map(|path| policy_files(path)).collect(),
+                server: server.policies,
+            },
+            protect: [self.protect, server.protect].concat(),
+            never_destroy: [self.never_destroy, server.never_destroy].concat(),
+            levels,
+            quorums,
+            ..Default::default()
         }
     }
 }

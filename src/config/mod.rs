@@ -3,12 +3,14 @@
 pub mod allowlist;
 mod gate;
 pub mod paths;
+pub mod server;
 mod stacks;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
-pub use self::gate::Gate;
+pub use self::gate::{Gate, Stated};
 use self::paths::Glob;
 pub use self::stacks::StackEntry;
 use crate::model::prose::{Prose, prose};
@@ -38,28 +40,60 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
-impl Settings {
-    pub fn parse(text: &str) -> Result<Self, Prose> {
-        if text.len() > LARGEST_FILE {
-            return Err(prose!("`plangate.yaml` is larger than the limit of 1 MiB."));
+/// What is wrong in a settings file, and where.
+#[derive(Debug)]
+pub struct Mistake {
+    line: u64,
+    what: Prose,
+}
+
+impl Mistake {
+    /// At the place where `value` is written.
+    pub fn at<T>(value: &Spanned<T>, what: Prose) -> Self {
+        Self { line: value.referenced.line(), what }
+    }
+
+    pub fn in_file(&self, file: &str) -> Prose {
+        prose!("{}, line {}: {}", file, self.line, self.what)
+    }
+}
+
+fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
+    if text.len() > LARGEST_FILE {
+        return Err(Mistake { line: 1, what: prose!("the file is larger than the limit of 1 MiB.") });
+    }
+    let parsed: Result<Option<T>, _> = serde_saphyr::from_str(text);
+    parsed.map(Option::unwrap_or_default).map_err(|error| {
+        let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+        Mistake {
+            line: error.location().map_or(1, |at| at.line()),
+            what: prose!("{}", plain_words(&message)),
         }
-        let settings: Option<Self> = serde_saphyr::from_str(text).map_err(|error| {
-            let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
-            mistake(error.location().map_or(1, |at| at.line()), &prose!("{}", plain_words(&message)))
-        })?;
-        let settings = settings.unwrap_or_default();
-        settings.gate.check()?;
+    })
+}
+
+impl Settings {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
+        let settings: Self = parse(text)?;
+        settings.gates().try_for_each(Gate::check)?;
         settings.stacks.iter().try_for_each(stacks::check)?;
         Ok(settings)
     }
 
-    /// Everyone that any gate lists.
-    pub fn approvers(&self) -> impl Iterator<Item = String> {
-        self.stacks
-            .iter()
-            .map(|entry| &entry.value.gate)
-            .chain([&self.gate])
-            .flat_map(|gate| gate.rules().quorum.approvers)
+    pub fn gates(&self) -> impl Iterator<Item = &Gate> {
+        [&self.gate].into_iter().chain(self.stacks.iter().map(|entry| &entry.value.gate))
+    }
+
+    /// The entries for a stack in `dir`. Later ones win.
+    pub fn entries_for(&self, dir: &str, workspace: &str) -> Vec<&Spanned<StackEntry>> {
+        let matching = self.stacks.iter().filter(|entry| entry.value.dir.matches(dir));
+        let (own, mut entries): (Vec<_>, Vec<_>) = matching.partition(|entry| entry.value.declares_stack());
+        entries.extend(own.into_iter().filter(|entry| entry.value.workspace() == workspace));
+        entries
+    }
+
+    pub fn stated(&self, entries: &[&Spanned<StackEntry>]) -> Stated {
+        Stated::of([&self.gate], entries.iter().map(|entry| &entry.value.gate))
     }
 
     pub fn ignores(&self, path: &str) -> bool {
@@ -79,13 +113,9 @@ fn plain_words(message: &str) -> String {
     words.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
-pub fn mistake(line: u64, what: &Prose) -> Prose {
-    prose!("`plangate.yaml`, line {}: {}", line, what)
-}
-
-/// A mistake at the place where `value` is written.
+/// A mistake at the place in the repository's settings where `value` is written.
 pub fn mistake_at<T>(value: &Spanned<T>, what: &Prose) -> Prose {
-    mistake(value.referenced.line(), what)
+    Mistake::at(value, what.clone()).in_file(FILE_NAMES[0])
 }
 
 /// " Did you mean `x`?" for the nearest of `known`, if one is near.

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::paths::{self, Glob};
-use super::{Gate, mistake_at};
+use super::{Gate, Mistake};
 use crate::model::ids::is_plain_name;
-use crate::model::prose::{Prose, is_disruptive, prose};
+use crate::model::prose::{is_disruptive, prose};
 use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
 
 #[derive(Debug, Deserialize)]
@@ -46,7 +46,7 @@ impl StackEntry {
     }
 }
 
-pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Prose> {
+pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Mistake> {
     let entry = &entry.value;
     if let Some(name) = &entry.name {
         let fit = name.value.len() <= 200
@@ -54,10 +54,10 @@ pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Prose> {
             && !name.value.chars().any(is_disruptive)
             && !name.value.split('/').any(|part| part.is_empty() || part == "..");
         if !fit {
-            return Err(mistake_at(name, &prose!("{} cannot be a stack's name.", name.value)));
+            return Err(Mistake::at(name, prose!("{} cannot be a stack's name.", name.value)));
         }
         if !entry.dir.is_literal() {
-            return Err(mistake_at(name, &prose!("a `dir` with wildcards cannot have a `name`.")));
+            return Err(Mistake::at(name, prose!("a `dir` with wildcards cannot have a `name`.")));
         }
     }
     if let Some(workspace) = &entry.workspace
@@ -67,15 +67,15 @@ pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Prose> {
             "the workspace {} may hold only letters, digits, `-`, `_` and `.`, and cannot start with `-`.",
             workspace.value
         );
-        return Err(mistake_at(workspace, &what));
+        return Err(Mistake::at(workspace, what));
     }
     if entry.dir.is_literal() {
         let files = entry.var_files.iter().chain(&entry.backend_config).flatten().chain(&entry.inputs);
         for file in files.filter(|file| !file.value.contains('=')) {
             if paths::resolve(entry.dir.text(), &file.value).is_none() {
-                return Err(mistake_at(file, &prose!("{} leaves the repository.", file.value)));
+                return Err(Mistake::at(file, prose!("{} leaves the repository.", file.value)));
             }
         }
     }
-    entry.gate.check()
+    Ok(())
 }

@@ -1,11 +1,12 @@
+use super::server::{ServerConfig, ServerRules};
 use super::stacks::StateSetting;
 use super::*;
-use crate::model::rules::Level;
+use crate::model::rules::{Level, Rules};
 
 const CLEAN: &str = "stacks:\n  - dir: envs/prod\n    engine_version: 1.10\ngate:\n  protect: [\"module.db.*\"]\n  max_destroy: 2\n  rules: { fmt: off }\n";
 
 fn error(text: &str) -> String {
-    Settings::parse(text).unwrap_err().to_string()
+    Settings::parse(text).unwrap_err().in_file("x").to_string()
 }
 
 #[test]
@@ -19,8 +20,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ];
     for bytes in forms {
         let settings = Settings::parse(&decode(&bytes)).unwrap();
-        let rules = settings.gate.rules();
-        assert_eq!((rules.protect, rules.max_destroy), (vec!["module.db.*".to_owned()], 2));
+        let rules = rules(&settings, "");
+        assert_eq!((rules.protect, rules.max_destroy), (vec!["module.db.*".to_owned()], Some(2)));
         assert_eq!(rules.levels["fmt"], Level::Off);
         assert_eq!(settings.stacks[0].value.engine_version.as_deref(), Some("1.10"));
     }
@@ -29,7 +30,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 #[test]
 fn an_empty_file_or_key_gives_the_defaults() {
     for text in ["", "# nothing yet\n", "---\n", "gate:\nstacks:\n", "gate:\n  protect:\n  rules:\n"] {
-        assert_eq!(Settings::parse(text).unwrap().gate.rules(), Default::default(), "{text:?}");
+        assert_eq!(rules(&Settings::parse(text).unwrap(), ""), Default::default(), "{text:?}");
     }
 }
 
@@ -65,4 +66,38 @@ fn each_mistake_names_its_line() {
 fn a_relative_path_never_reads_as_a_flag() {
     assert_eq!(paths::relative(".", "-x.tf"), "./-x.tf");
     assert_eq!(paths::relative("envs/prod", "envs/common.tfvars"), "../common.tfvars");
+}
+
+/// Those of `envs/prod` in `acme/infra`.
+fn rules(settings: &Settings, server: &str) -> Rules {
+    let repo = crate::model::ids::RepoName("acme/infra".into());
+    let server = ServerRules { config: ServerConfig::parse(server).unwrap().into(), repo };
+    let own = settings.stated(&settings.entries_for("envs/prod", "default"));
+    own.under(server.stated(Some("envs/prod")), |_| Vec::new())
+}
+
+#[test]
+fn a_repository_can_tighten_the_servers_rules_but_not_loosen_them() {
+    let server = "gate: { max_destroy: 8, rules: { forget: approve, fmt: warn, replace: off } }
+repos:
+  - repo: acme/*
+    stacks:
+      - dir: envs/prod
+        gate: { protect: [db.*], always_approve: true, approvers: ['@acme/dba'] }
+  - repo: other/*
+    gate: { max_destroy: 0 }";
+    let loose = "stacks:
+  - dir: envs/prod
+    gate: { max_destroy: 99, always_approve: false, self_approval: true, approvers: [friend] }
+gate: { rules: { forget: off, protect: off, max-destroy: off, fmt: deny } }";
+    let under = rules(&Settings::parse(loose).unwrap(), server);
+    assert_eq!(
+        (under.max_destroy, under.always_approve, under.protect),
+        (Some(8), true, vec!["db.*".to_owned()])
+    );
+    let levels = ["forget", "protect", "max-destroy", "fmt", "replace"].map(|name| under.levels[name]);
+    assert_eq!(levels, [Level::Approve, Level::Approve, Level::Approve, Level::Deny, Level::Off]);
+    assert!(under.quorums.iter().all(|quorum| !quorum.self_approval));
+    assert!(under.quorums.iter().any(|quorum| quorum.approvers == ["acme/dba"]));
+    assert_eq!(rules(&Settings::parse("gate: { max_destroy: 2 }").unwrap(), server).max_destroy, Some(2));
 }

@@ -1,15 +1,18 @@
 //! What one configuration file says about backends, providers, modules and paths.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use hcl_edit::Span;
+use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Block, Body};
 use serde_json::Value;
 
 use super::mentions::{self, Mention};
 use super::tree::{Entry, Tree};
 use crate::config;
+use crate::model::prose::Prose;
+use crate::model::rules::PolicyFile;
 
 /// The parser recurses, so it is spared files that nest or run on beyond these.
 const DEEPEST_NESTING: usize = 64;
@@ -22,6 +25,10 @@ pub struct Facts {
     pub configures_provider: bool,
     pub calls: Vec<Call>,
     pub mentions: Vec<Mention>,
+    /// Each resource that sets `prevent_destroy`, and whether plainly to true.
+    pub guards: Vec<(String, bool)>,
+    /// Each external data source, and a resource once for each of its provisioners.
+    pub programs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,21 +44,26 @@ pub type Attributes = BTreeMap<String, Option<String>>;
 /// A call of a module in the repository.
 #[derive(Debug)]
 pub struct Call {
+    pub name: String,
     pub source: String,
     pub line: Option<usize>,
 }
 
 /// Facts by Git object id, since most files are the same in every tree.
 #[derive(Default)]
-pub struct FactCache(HashMap<(String, bool), Arc<Facts>>);
+pub struct FactCache {
+    files: HashMap<(String, bool), Arc<Facts>>,
+    /// Why each set of policies does not load.
+    pub(super) policies: BTreeMap<BTreeSet<PolicyFile>, Option<Prose>>,
+}
 
 impl FactCache {
     pub(super) fn facts(&mut self, tree: &Tree, path: &str, entry: &Entry) -> Arc<Facts> {
-        if self.0.len() >= MOST_CACHED {
-            self.0.clear();
+        if self.files.len() + 100 * self.policies.len() >= MOST_CACHED {
+            *self = Self::default();
         }
         let json = path.ends_with(".json");
-        let facts = self.0.entry((entry.id.clone(), json)).or_insert_with(|| {
+        let facts = self.files.entry((entry.id.clone(), json)).or_insert_with(|| {
             let text = config::decode(&(tree.blob)(entry));
             Arc::new(if json { Facts::of_json(&text) } else { Facts::of_hcl(&text) })
         });
@@ -109,7 +121,19 @@ impl Facts {
     fn add_body(&mut self, body: &Body, text: Option<&str>) {
         let mut lines = (0, 1);
         for block in body.blocks() {
+            let name = block.labels.iter().map(|label| label.as_str()).collect::<Vec<_>>().join(".");
             match block.ident.as_str() {
+                "resource" => {
+                    let guard = block
+                        .body
+                        .get_blocks("lifecycle")
+                        .find_map(|each| each.body.get_attribute("prevent_destroy"));
+                    let prevents =
+                        |value: &Expression| value.as_bool() == Some(true) || value.as_str() == Some("true");
+                    self.guards.extend(guard.map(|guard| (name.clone(), prevents(&guard.value))));
+                    self.programs.extend(block.body.get_blocks("provisioner").map(|_| name.clone()));
+                }
+                "data" if name.starts_with("external.") => self.programs.push(format!("data.{name}")),
                 "terraform" => {
                     self.backend = block.body.blocks().find_map(backend_block).or(self.backend.take())
                 }
@@ -121,7 +145,7 @@ impl Facts {
                             lines = (span.start, lines.1 + text[lines.0..span.start].matches('\n').count());
                             lines.1
                         });
-                        self.calls.push(Call { source: source.to_owned(), line });
+                        self.calls.push(Call { name, source: source.to_owned(), line });
                     }
                 }
                 _ => {}
@@ -141,7 +165,7 @@ impl Facts {
                 }
                 "provider" => self.configures_provider = true,
                 "source" if is_local(pair[1]) => {
-                    self.calls.push(Call { source: pair[1].to_owned(), line: None })
+                    self.calls.push(Call { name: String::new(), source: pair[1].to_owned(), line: None })
                 }
                 _ => {}
             }
@@ -161,15 +185,36 @@ impl Facts {
                 "terraform" => facts.backend = members(value).find_map(json_backend).or(facts.backend),
                 "provider" => facts.configures_provider = true,
                 "module" => {
-                    let settings = members(value).flat_map(|(_, call)| members(call));
-                    let sources = settings
-                        .filter(|(key, _)| *key == "source")
-                        .filter_map(|(_, source)| source.as_str());
-                    facts.calls.extend(
-                        sources
-                            .filter(|source| is_local(source))
-                            .map(|source| Call { source: source.to_owned(), line: None }),
-                    );
+                    for (name, call) in members(value) {
+                        let source =
+                            member(call, "source").and_then(Value::as_str).filter(|source| is_local(source));
+                        facts.calls.extend(source.map(|source| Call {
+                            name: name.clone(),
+                            source: source.to_owned(),
+                            line: None,
+                        }));
+                    }
+                }
+                "resource" | "data" => {
+                    for (kind, name, body) in members(value)
+                        .flat_map(|(kind, each)| members(each).map(move |(name, body)| (kind, name, body)))
+                    {
+                        let address = format!("{kind}.{name}");
+                        let guard = member(body, "lifecycle")
+                            .and_then(|lifecycle| member(lifecycle, "prevent_destroy"));
+                        facts
+                            .guards
+                            .extend(guard.map(|guard| (address.clone(), *guard == true || *guard == "true")));
+                        facts.programs.extend(
+                            member(body, "provisioner")
+                                .into_iter()
+                                .flat_map(members)
+                                .map(|_| address.clone()),
+                        );
+                        facts
+                            .programs
+                            .extend((key == "data" && kind == "external").then(|| format!("data.{address}")));
+                    }
                 }
                 _ => {}
             }
@@ -206,4 +251,8 @@ fn json_backend((key, value): (&String, &Value)) -> Option<BackendBlock> {
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let objects = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     objects.iter().filter_map(Value::as_object).flatten()
+}
+
+fn member<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
+    members(value).find(|(key, _)| *key == name).map(|(_, value)| value)
 }

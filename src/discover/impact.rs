@@ -11,7 +11,7 @@ use crate::model::hash::Hasher;
 use crate::model::ids::{Digest, StateKey};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
-use crate::model::stack::{Backend, Stack};
+use crate::model::stack::{Backend, CodeChange, Stack};
 
 /// Each changed path, with a hash of the lines that were added and removed, without their context.
 pub type Edits = BTreeMap<String, Digest>;
@@ -42,6 +42,7 @@ pub struct Affected {
     /// A hash of what the change itself does to the inputs and the stack's settings.
     pub edits: Digest,
     pub moved: Option<Moved>,
+    pub code: CodeChange,
 }
 
 /// The stack now names another state.
@@ -61,7 +62,7 @@ impl Impact {
         let unread = edits.keys().filter(|path| {
             (is_configuration(path) || is_variables(path))
                 && !read.contains(path)
-                && !after.settings.ignores(path)
+                && !after.rulebook.settings.ignores(path)
         });
         let states: BTreeSet<&StateKey> = after.stacks.iter().map(|found| &found.stack.key).collect();
         let orphans =
@@ -71,8 +72,11 @@ impl Impact {
             removed: orphans.map(|old| old.stack.clone()).collect(),
             unread: unread.cloned().collect(),
             mistake: after.mistake.clone(),
-            rules: Rules { borrowed: before.mistake.is_some(), ..before.settings.gate.rules() },
-            settings: Hasher::new("settings").add(&after.settings_text).finish(),
+            rules: Rules { borrowed: before.mistake.is_some(), ..before.rulebook.rules(None, &[]) },
+            settings: after
+                .policy_files()
+                .fold(Hasher::new("settings").add(&after.settings_text), Hasher::add)
+                .finish(),
         }
     }
 
@@ -125,7 +129,11 @@ impl Affected {
         if old.map(settings) != Some(settings(new)) {
             hasher.add(settings(new).0);
         }
+        let mut code = old.map(|old| old.traits.clone()).unwrap_or_default().change_to(&new.traits);
+        code.leaves_server_rules =
+            old.is_some_and(|old| !old.rules.server_patterns.is_subset(&new.rules.server_patterns));
         Self {
+            code,
             stack: new.stack.clone(),
             formatted: new.formatted.clone(),
             rules: old.map_or_else(|| before.rules_for(&new.stack), |old| old.rules.clone()),

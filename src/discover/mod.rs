@@ -9,14 +9,20 @@ mod inputs;
 mod mentions;
 mod modules;
 mod order;
+mod rulebook;
 mod stacks;
+mod traits;
 pub mod tree;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub use self::facts::FactCache;
 use self::modules::Modules;
+use self::rulebook::Rulebook;
+use self::traits::Traits;
 use self::tree::Tree;
+use crate::config::server::ServerRules;
 use crate::config::{self, Settings};
 use crate::model::ids::StateKey;
 use crate::model::prose::{Prose, prose};
@@ -29,9 +35,16 @@ pub struct Catalog {
     pub stacks: Vec<Found>,
     /// Why the tree's settings do not load, or do not fit the tree.
     pub mistake: Option<Prose>,
-    /// The text of `settings`: the tree's own file if it parses, else the last one that did.
+    /// The text of the settings in force: the tree's own file if it parses, else the last one that did.
     pub settings_text: String,
-    pub settings: Settings,
+    pub rulebook: Rulebook,
+}
+
+/// What the server adds to a tree's own settings.
+#[derive(Clone)]
+pub struct Context {
+    pub engine: EngineKind,
+    pub server: ServerRules,
 }
 
 #[derive(Clone, Debug)]
@@ -41,42 +54,51 @@ pub struct Found {
     /// The inputs that `fmt` can check.
     pub formatted: Vec<String>,
     pub rules: Rules,
+    traits: Arc<Traits>,
 }
 
 impl Catalog {
     /// `last_good` stands in for settings that do not parse.
-    pub fn of(tree: &Tree, last_good: &str, engine: EngineKind, cache: &mut FactCache) -> Self {
-        let (settings_text, settings, mut mistake) = match own_settings(tree) {
+    pub fn of(tree: &Tree, last_good: &str, context: &Context, cache: &mut FactCache) -> Self {
+        let (settings_text, settings, mistake) = match own_settings(tree) {
             Ok((text, settings)) => (text, settings, None),
             Err(mistake) => {
                 (last_good.to_owned(), Settings::parse(last_good).unwrap_or_default(), Some(mistake))
             }
         };
-        let modules = Modules::read(tree, cache);
-        let (mut stacks, misfits) = stacks::find(tree, &modules, &settings, engine);
-        mistake = mistake.or(misfits.into_iter().next());
+        let rulebook = Rulebook::new(tree, settings, context.server.clone());
+        let (mut stacks, misfits) =
+            stacks::find(tree, &Modules::read(tree, cache), &rulebook, context.engine);
+        let general = rulebook.rules(None, &[]);
+        let mistake = mistake.or(misfits.into_iter().next()).or_else(|| {
+            rulebook.policy_mistake(tree, stacks.iter().map(|found| &found.rules).chain([&general]), cache)
+        });
         for found in &mut stacks {
             found.rules.borrowed = mistake.is_some();
         }
-        Self { stacks, mistake, settings_text, settings }
+        Self { stacks, mistake, settings_text, rulebook }
     }
 
-    pub fn without_stacks(settings: &str) -> Self {
-        Self {
-            stacks: Vec::new(),
-            mistake: None,
-            settings_text: settings.to_owned(),
-            settings: Settings::parse(settings).unwrap_or_default(),
-        }
+    /// For a commit that is lost.
+    pub fn without_stacks(settings: &str, context: &Context) -> Self {
+        let tree = Tree { entries: Default::default(), blob: &|_| Vec::new() };
+        let rulebook =
+            Rulebook::new(&tree, Settings::parse(settings).unwrap_or_default(), context.server.clone());
+        Self { stacks: Vec::new(), mistake: None, settings_text: settings.to_owned(), rulebook }
     }
 
     pub fn by_key(&self, key: &StateKey) -> Option<&Found> {
         self.stacks.iter().find(|found| found.stack.key == *key)
     }
 
+    fn policy_files(&self) -> impl Iterator<Item = &String> {
+        self.rulebook.policies.values().flatten().filter_map(|file| file.blob.as_ref())
+    }
+
     /// The rules that these settings have for a stack that this tree does not hold.
     fn rules_for(&self, stack: &Stack) -> Rules {
-        Rules { borrowed: self.mistake.is_some(), ..stacks::rules_for(&self.settings, stack) }
+        let entries = self.rulebook.settings.entries_for(&stack.dir, &stack.workspace);
+        Rules { borrowed: self.mistake.is_some(), ..self.rulebook.rules(Some(&stack.dir), &entries) }
     }
 }
 
@@ -89,7 +111,9 @@ fn own_settings(tree: &Tree) -> Result<(String, Settings), Prose> {
         }
         [None, None] => String::new(),
     };
-    Settings::parse(&text).map(|settings| (text, settings))
+    Settings::parse(&text)
+        .map(|settings| (text, settings))
+        .map_err(|mistake| mistake.in_file(config::FILE_NAMES[0]))
 }
 
 #[cfg(test)]

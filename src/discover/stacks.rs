@@ -6,13 +6,15 @@ use serde_saphyr::Spanned;
 
 use super::inputs::Inputs;
 use super::modules::{Module, Modules, is_configuration};
+use super::rulebook::Rulebook;
+use super::traits::{self, Traits};
 use super::tree::{Kind, Tree};
 use super::{Found, identity, order};
 use crate::config::paths::{self, Glob};
-use crate::config::{Settings, StackEntry, mistake_at};
+use crate::config::{StackEntry, mistake_at};
 use crate::model::hash::Hasher;
 use crate::model::prose::{Prose, prose};
-use crate::model::rules::Rules;
+
 use crate::model::stack::{Backend, DEFAULT_WORKSPACE, EngineKind, Stack};
 
 /// The entries that apply to one stack. Later ones win.
@@ -21,7 +23,8 @@ pub type Entries<'a> = Vec<&'a Spanned<StackEntry>>;
 struct Finder<'a> {
     tree: &'a Tree<'a>,
     modules: &'a Modules,
-    settings: &'a Settings,
+    rulebook: &'a Rulebook,
+    traits: traits::Known,
     default_engine: EngineKind,
     misfits: Vec<Prose>,
 }
@@ -30,10 +33,12 @@ struct Finder<'a> {
 pub fn find(
     tree: &Tree,
     modules: &Modules,
-    settings: &Settings,
+    rulebook: &Rulebook,
     default_engine: EngineKind,
 ) -> (Vec<Found>, Vec<Prose>) {
-    let mut finder = Finder { tree, modules, settings, default_engine, misfits: Vec::new() };
+    let settings = &rulebook.settings;
+    let mut finder =
+        Finder { tree, modules, rulebook, traits: Default::default(), default_engine, misfits: Vec::new() };
     let (mut listed, mut patterns) = (BTreeMap::<&str, Entries>::new(), Entries::new());
     for entry in &settings.stacks {
         let dir = entry.value.dir.text();
@@ -69,19 +74,6 @@ pub fn find(
     let mut stacks: Vec<Found> = stacks.into_values().map(|(found, _)| found).collect();
     refuse_shared_states(&mut stacks);
     (stacks, finder.misfits)
-}
-
-pub fn rules_for(settings: &Settings, stack: &Stack) -> Rules {
-    let matching = settings.stacks.iter().filter(|entry| entry.value.dir.matches(&stack.dir));
-    let (own, refining): (Entries, Entries) = matching.partition(|entry| entry.value.declares_stack());
-    let own = own.into_iter().filter(|entry| entry.value.workspace() == stack.workspace);
-    rules(settings, &refining.into_iter().chain(own).collect())
-}
-
-fn rules(settings: &Settings, entries: &Entries) -> Rules {
-    let mut rules = settings.gate.rules();
-    entries.iter().for_each(|entry| entry.value.gate.refine(&mut rules));
-    rules
 }
 
 fn last<'a, T>(entries: &Entries<'a>, setting: impl Fn(&'a StackEntry) -> &'a Option<T>) -> Option<&'a T> {
@@ -144,7 +136,14 @@ impl Finder<'_> {
         }
         stack.input_digest = hasher.finish();
         let formatted = inputs.paths.iter().filter(|path| self.is_formatted(path, engine)).cloned().collect();
-        Some(Found { stack, inputs: inputs.paths, formatted, rules: rules(self.settings, entries) })
+        let traits = Traits::of(tree, modules, dir, engine, &mut self.traits);
+        Some(Found {
+            stack,
+            inputs: inputs.paths,
+            formatted,
+            rules: self.rulebook.rules(Some(dir), entries),
+            traits,
+        })
     }
 
     /// Files as the engine takes them from `dir`, and `key=value` pairs as they are.

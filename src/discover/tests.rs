@@ -39,7 +39,12 @@ impl Files {
         };
         let entries = self.0.iter().map(|(path, text)| (path.clone(), entry(text))).collect();
         let tree = Tree { entries, blob: &|entry| entry.id.clone().into_bytes() };
-        Catalog::of(&tree, "", EngineKind::Tofu, &mut FactCache::default())
+        Catalog::of(
+            &tree,
+            "",
+            &Context { engine: EngineKind::Tofu, server: Default::default() },
+            &mut FactCache::default(),
+        )
     }
 
     pub fn impact(&self, after: &Self) -> Impact {

@@ -3,19 +3,20 @@
 //! A command succeeded only if it exited with 0 and reported no error: Terraform can print an
 //! error, exit with 0, and write a plan made from default values.
 
+mod apply;
 mod installed;
 mod output;
 mod setup;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::apply::ApplyEnd;
 pub use self::installed::{Engine, Installed, default_kind};
-use self::output::Output;
+use self::output::{Output, Voice};
 pub use self::setup::{Mirror, Setup};
 use crate::config::paths;
 use crate::exec::environment::Variables;
@@ -26,11 +27,8 @@ use crate::model::hash::{HashKey, Hasher};
 use crate::model::prose::prose;
 use crate::model::run::Failure;
 use crate::model::stack::{DEFAULT_WORKSPACE, Stack};
-use crate::model::summary::Counts;
 use crate::redact::Redactor;
 
-/// How long an interrupted apply has to save its state.
-const GRACE: Duration = Duration::from_secs(120);
 /// Files per `fmt` command, well within the limit on arguments.
 const FMT_BATCH: usize = 200;
 
@@ -55,11 +53,11 @@ pub enum Providers {
     Locked,
 }
 
-pub enum ApplyEnd {
-    Succeeded(Counts),
-    Failed(Failure, Counts),
-    /// It was killed, so it may not have saved what it did.
-    Unknown,
+/// All three hold secrets.
+pub struct MadePlan {
+    pub file: Vec<u8>,
+    pub json: Vec<u8>,
+    pub output: Output,
 }
 
 impl Session<'_> {
@@ -99,8 +97,13 @@ impl Session<'_> {
         self.check(args[0], &finished, &Output::default()).map(|()| finished.stdout)
     }
 
+    /// For the commands that compute no values.
     fn check(&self, step: &str, finished: &Finished, output: &Output) -> Result<()> {
-        let mut problems = output.problems(finished, &self.stack.dir, self.redactor);
+        self.check_in(&Voice::Full(self.redactor), step, finished, output)
+    }
+
+    fn check_in(&self, voice: &Voice, step: &str, finished: &Finished, output: &Output) -> Result<()> {
+        let mut problems = output.problems(finished, &self.stack.dir, voice);
         if finished.timed_out {
             problems.insert(0, prose!("it ran past its time limit and was stopped."));
         } else if finished.stdout.len() as u64 == LARGEST_OUTPUT && step != "apply" {
@@ -195,43 +198,38 @@ impl Session<'_> {
         Ok(StateMark { lineage: state.lineage, serial: state.serial, contents })
     }
 
-    /// Returns the plan file and its JSON. It takes no lock, so that killing it strands none.
-    pub async fn plan(&self) -> Result<(Vec<u8>, Vec<u8>)> {
+    /// It takes no lock, so that killing it strands none.
+    pub async fn plan(&self) -> Result<MadePlan> {
         let path = self.workdir.plan_file();
         let out = format!("-out={}", path.display());
-        self.succeed(&["plan", "-json", "-input=false", "-lock=false", &out], &self.env).await?;
+        let finished = self
+            .spawn(&["plan", "-json", "-input=false", "-lock=false", &out], &self.env, Stop::Kill)
+            .await?;
+        let output = Output::of_stream(&finished.stdout);
+        let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
+        self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
         let read = async || {
             tokio::fs::read(&path).await.map_err(|error| {
                 Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))
             })
         };
-        let plan = read().await?;
-        let json = self.read(&["show", "-json", "-no-color", &path.to_string_lossy()]).await?;
-        if read().await? != plan {
+        let (file, json) = (read().await?, self.show_plan().await?);
+        if read().await? != file {
             return Err(Failure::new("show", prose!("the plan file changed while it was being read.")));
         }
-        Ok((plan, json))
+        Ok(MadePlan { file, json, output })
     }
 
-    /// The only `apply` there is, and it names the saved plan's file.
-    pub async fn apply(&self) -> ApplyEnd {
-        let plan = self.workdir.plan_file();
-        let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
-        let finished = match self.spawn(&args, &self.env, Stop::Interrupt(GRACE)).await {
-            Ok(finished) if finished.status.code().is_some() => finished,
-            _ => return ApplyEnd::Unknown,
-        };
-        let output = Output::of_stream(&finished.stdout);
-        match self.check("apply", &finished, &output) {
-            Ok(()) => ApplyEnd::Succeeded(output.done()),
-            Err(failure) => ApplyEnd::Failed(failure, output.done()),
-        }
+    async fn show_plan(&self) -> Result<Vec<u8>> {
+        self.read(&["show", "-json", "-no-color", &self.workdir.plan_file().to_string_lossy()]).await
     }
 
-    /// What an apply leaves when the backend would not take its state.
-    pub async fn errored_state(&self) -> Option<Vec<u8>> {
-        let path = self.dir.join("errored.tfstate");
-        tokio::fs::symlink_metadata(&path).await.ok().filter(std::fs::Metadata::is_file)?;
-        tokio::fs::read(path).await.ok()
+    /// Even a failed plan mostly leaves a file, which says what is secret.
+    async fn secrets_of_plan(&self) -> Option<Redactor> {
+        crate::plan::learn_secrets(&self.show_plan().await.ok()?, self.redactor).ok()
+    }
+
+    fn voice<'a>(&'a self, informed: Option<&'a Redactor>) -> Voice<'a> {
+        informed.map_or(Voice::Brief(self.redactor), Voice::Full)
     }
 }

@@ -1,5 +1,4 @@
-//! Reads the engines' JSON messages. A diagnostic's detail and snippet can hold secrets, so only
-//! its summary and place are kept.
+//! Reads the engines' JSON messages. A diagnostic's snippet quotes source lines and values, and is never read.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +6,9 @@ use serde::Deserialize;
 
 use crate::config::paths;
 use crate::exec::process::Finished;
+use crate::model::address::without_keys;
 use crate::model::prose::{Prose, prose};
-use crate::model::summary::Counts;
+use crate::model::summary::{Action, Counts};
 use crate::redact::Redactor;
 
 const MOST_PROBLEMS: usize = 20;
@@ -16,10 +16,20 @@ const MOST_PROBLEMS: usize = 20;
 #[derive(Default)]
 pub struct Output {
     errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
     /// Errors that came without a diagnostic, as some of OpenTofu's `init` do.
     complaints: Vec<String>,
-    completed: Counts,
+    /// What an apply has finished, and for which address.
+    completed: Vec<(Action, String)>,
     totals: Option<Totals>,
+}
+
+/// How much of a diagnostic may be told.
+pub enum Voice<'a> {
+    /// The command evaluated no variables, or this redactor knows the secrets that it met.
+    Full(&'a Redactor),
+    /// Its details can quote secrets that nobody knows.
+    Brief(&'a Redactor),
 }
 
 #[derive(Deserialize)]
@@ -39,6 +49,8 @@ struct Message {
 struct Diagnostic {
     severity: String,
     summary: String,
+    #[serde(default)]
+    detail: String,
     range: Option<Range>,
 }
 
@@ -56,6 +68,49 @@ struct Position {
 #[derive(Deserialize)]
 struct Hook {
     action: Option<String>,
+    resource: Option<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    addr: String,
+}
+
+impl Hook {
+    fn done(self) -> Option<(Action, String)> {
+        let action = match self.action?.as_str() {
+            "create" => Action::Create,
+            "update" => Action::Update,
+            "delete" => Action::Delete,
+            _ => return None,
+        };
+        Some((action, self.resource?.addr))
+    }
+}
+
+impl Voice<'_> {
+    fn redactor(&self) -> &Redactor {
+        let (Self::Full(redactor) | Self::Brief(redactor)) = self;
+        redactor
+    }
+
+    fn tell(&self, text: &str) -> Prose {
+        let masked = self.redactor().mask(text);
+        let lines = masked.lines().take(if matches!(self, Self::Full(_)) { usize::MAX } else { 1 });
+        prose!("{}", lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl Diagnostic {
+    fn describe(&self, dir: &str, voice: &Voice) -> Prose {
+        let place = self.range.as_ref().map(|range| {
+            let file = paths::join(dir, &range.filename).unwrap_or(range.filename.clone());
+            prose!("{}: ", format!("{file}:{}", range.start.line))
+        });
+        let detail = matches!(voice, Voice::Full(_) if !self.detail.is_empty())
+            .then(|| prose!(": {}", voice.tell(&self.detail)));
+        prose!("{}{}{}", place.unwrap_or_default(), voice.tell(&self.summary), detail.unwrap_or_default())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -76,13 +131,14 @@ impl Output {
             .split(|byte| *byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Message>(line).ok())
         {
-            match (message.diagnostic, message.hook.and_then(|hook| hook.action).as_deref()) {
-                (Some(diagnostic), _) if diagnostic.severity != "warning" => output.errors.push(diagnostic),
-                (None, _) if message.level == "error" => output.complaints.push(message.text),
-                (_, Some("create")) if message.kind == "apply_complete" => output.completed.add += 1,
-                (_, Some("update")) if message.kind == "apply_complete" => output.completed.change += 1,
-                (_, Some("delete")) if message.kind == "apply_complete" => output.completed.destroy += 1,
-                _ => {
+            match message.diagnostic {
+                Some(diagnostic) if diagnostic.severity == "warning" => output.warnings.push(diagnostic),
+                Some(diagnostic) => output.errors.push(diagnostic),
+                None if message.level == "error" => output.complaints.push(message.text),
+                None if message.kind == "apply_complete" => {
+                    output.completed.extend(message.hook.and_then(Hook::done))
+                }
+                None => {
                     output.totals =
                         message.changes.filter(|totals| totals.operation != "plan").or(output.totals)
                 }
@@ -112,8 +168,19 @@ impl Output {
         Self { errors: errors.collect(), complaints, ..Default::default() }
     }
 
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty() || !self.complaints.is_empty()
+    }
+
     pub fn done(&self) -> Counts {
-        self.totals.as_ref().map_or(self.completed, |totals| Counts {
+        let count = |action| self.completed.iter().filter(|(done, _)| *done == action).count();
+        let seen = Counts {
+            add: count(Action::Create),
+            change: count(Action::Update),
+            destroy: count(Action::Delete),
+            ..Default::default()
+        };
+        self.totals.as_ref().map_or(seen, |totals| Counts {
             add: totals.add,
             change: totals.change,
             destroy: totals.remove,
@@ -123,29 +190,51 @@ impl Output {
         })
     }
 
-    /// The errors, each with its file and line where the engine gives them.
-    pub fn problems(&self, finished: &Finished, dir: &str, redactor: &Redactor) -> Vec<Prose> {
-        let first_line = |text: &str| redactor.mask(text).lines().next().unwrap_or_default().to_owned();
-        let describe = |error: &Diagnostic| match &error.range {
-            Some(range) => {
-                let file = paths::join(dir, &range.filename).unwrap_or(range.filename.clone());
-                prose!(
-                    "{}: {}",
-                    redactor.mask(&format!("{file}:{}", range.start.line)),
-                    first_line(&error.summary)
-                )
-            }
-            None => prose!("{}", first_line(&error.summary)),
+    /// Which resources an apply has dealt with. Their keys are told only in full voice.
+    pub fn deeds(&self, voice: &Voice) -> Vec<Prose> {
+        let address = |address: &String| match voice {
+            Voice::Full(redactor) => redactor.mask_address(address),
+            Voice::Brief(_) => without_keys(address),
         };
+        let kinds = [(Action::Delete, "Destroyed"), (Action::Create, "Created"), (Action::Update, "Updated")];
+        let deed = |(action, verb): (Action, &str)| {
+            let done: BTreeSet<String> = self
+                .completed
+                .iter()
+                .filter(|(done, _)| *done == action)
+                .map(|(_, each)| address(each))
+                .collect();
+            (!done.is_empty()).then(|| prose!("{} {}.", Prose::trusted(verb), Prose::list(done)))
+        };
+        kinds.into_iter().filter_map(deed).collect()
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.completed.iter().any(|(_, address)| address.contains("[\""))
+    }
+
+    /// `redactor` must know the plan's secrets. A failed check is left to the plan's own list of them.
+    pub fn warnings(&self, dir: &str, redactor: &Redactor) -> Vec<Prose> {
+        let warnings =
+            self.warnings.iter().filter(|warning| warning.summary != "Check block assertion failed");
+        first_few(
+            warnings.map(|warning| warning.describe(dir, &Voice::Full(redactor))).collect(),
+            "more warning",
+        )
+    }
+
+    /// The errors, each with its file and line where the engine gives them.
+    pub fn problems(&self, finished: &Finished, dir: &str, voice: &Voice) -> Vec<Prose> {
         let (placed, unplaced): (Vec<_>, Vec<_>) =
             self.errors.iter().partition(|error| error.range.is_some());
-        let mut problems: Vec<Prose> = placed.into_iter().chain(unplaced).map(describe).collect();
+        let mut problems: Vec<Prose> =
+            placed.into_iter().chain(unplaced).map(|error| error.describe(dir, voice)).collect();
         if problems.is_empty() {
-            problems.extend(self.complaints.iter().map(|complaint| prose!("{}", first_line(complaint))));
+            problems.extend(self.complaints.iter().map(|complaint| voice.tell(complaint)));
         }
         // Some commands have no JSON form. Their words only explain a failure that the exit code decided.
         if problems.is_empty() && !finished.status.success() {
-            let stderr = redactor.mask(&String::from_utf8_lossy(&finished.stderr));
+            let stderr = voice.redactor().mask(&String::from_utf8_lossy(&finished.stderr));
             let lines = || stderr.lines().map(str::trim).filter(|line| line.chars().any(char::is_alphabetic));
             let errors: Vec<&str> =
                 lines().filter_map(|line| line.split_once("Error: ")).map(|(_, summary)| summary).collect();
@@ -155,12 +244,16 @@ impl Output {
                     .map(|line| prose!("{}", line)),
             );
         }
-        let mut seen = BTreeSet::new();
-        problems.retain(|problem| seen.insert(problem.clone()));
-        if problems.len() > MOST_PROBLEMS {
-            let more = problems.split_off(MOST_PROBLEMS).len();
-            problems.push(prose!("and {}.", Prose::count(more, "more error")));
-        }
-        problems
+        first_few(problems, "more error")
     }
+}
+
+fn first_few(mut lines: Vec<Prose>, more: &'static str) -> Vec<Prose> {
+    let mut seen = BTreeSet::new();
+    lines.retain(|line| seen.insert(line.clone()));
+    if lines.len() > MOST_PROBLEMS {
+        let left_out = lines.split_off(MOST_PROBLEMS).len();
+        lines.push(prose!("and {}.", Prose::count(left_out, more)));
+    }
+    lines
 }

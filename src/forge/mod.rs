@@ -20,7 +20,7 @@ use url::Url;
 use self::client::Client;
 pub use self::client::{Credentials, Error};
 use self::github::Installations;
-use crate::model::forge::{About, Comment, Pull};
+use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 use crate::model::message::Status;
 
@@ -159,6 +159,15 @@ impl Repo {
             }
         };
         Ok(pulls.iter().filter(|pull| pull.merged_at.is_some()).map(|pull| pull.number).collect())
+    }
+
+    /// Oldest first.
+    pub async fn approving_reviews(&self, pull: PullNumber) -> Result<Vec<Review>> {
+        let reviews =
+            self.client.list::<wire::Review>(&format!("{}/pulls/{pull}/reviews", self.path)).await?;
+        let mut reviews: Vec<Review> = reviews.into_iter().filter_map(wire::Review::approving).collect();
+        reviews.sort_by_key(|review| (review.at, review.id));
+        Ok(reviews)
     }
 
     /// One call covers every pull request, merged ones too, so an idle look costs the same for any number.

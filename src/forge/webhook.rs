@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use sha2::Sha256;
 
+use crate::config::server::ServerConfig;
 use crate::model::forge::Hint;
 use crate::model::ids::{CommentId, PullNumber, RepoName};
 use crate::model::message::MARKER_START;
@@ -59,7 +60,7 @@ struct Comment {
 
 impl Delivery<'_> {
     /// None for an event that changes nothing that plangate looks at.
-    pub fn hint(&self, secret: &SecretString) -> Result<Option<Hint>, Rejection> {
+    pub fn hint(&self, secret: &SecretString, server: &ServerConfig) -> Result<Option<Hint>, Rejection> {
         let json = self.json();
         // Of a form, GitHub signs the body and Gitea signs the JSON in it.
         let signed =
@@ -71,7 +72,7 @@ impl Delivery<'_> {
             return Ok(None);
         }
         let payload: Payload = serde_json::from_slice(&json).map_err(|_| Rejection::Body)?;
-        Ok(payload.hint(self.event))
+        Ok(payload.hint(self.event, server))
     }
 
     fn json(&self) -> Cow<'_, [u8]> {
@@ -91,15 +92,15 @@ impl Delivery<'_> {
 }
 
 impl Payload {
-    fn hint(self, event: &str) -> Option<Hint> {
+    fn hint(self, event: &str, server: &ServerConfig) -> Option<Hint> {
         let repository = self.repository?;
         let mut hint = Hint {
             repo: RepoName::parse(&repository.full_name?)?,
             pull: self.pull_request.and_then(|pull| pull.number),
             not_a_command: None,
         };
-        if let ("push", Some(reference), Some(branch)) = (event, &self.reference, &repository.default_branch)
-        {
+        let tracked = server.branch(&hint.repo).or(repository.default_branch.as_deref());
+        if let ("push", Some(reference), Some(branch)) = (event, &self.reference, tracked) {
             return (reference.strip_prefix("refs/heads/") == Some(branch)).then_some(hint);
         }
         if let ("issue_comment", Some(comment)) = (event, self.comment) {
@@ -126,7 +127,8 @@ mod tests {
     fn the_signature_from_githubs_documentation_is_accepted_and_no_other() {
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
         let hint = |signature, body| {
-            Delivery { event: "ping", signature, body }.hint(&"It's a Secret to Everybody".into())
+            Delivery { event: "ping", signature, body }
+                .hint(&"It's a Secret to Everybody".into(), &ServerConfig::default())
         };
         assert_eq!(hint(signature, b"Hello, World!"), Ok(None));
         assert_eq!(hint(signature, b"Hello, World?"), Err(Rejection::Signature));

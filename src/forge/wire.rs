@@ -64,6 +64,24 @@ struct Maker {
     login: Option<String>,
 }
 
+#[derive(Deserialize)]
+pub struct Review {
+    id: i64,
+    user: Option<User>,
+    state: String,
+    /// Gitea leaves the state as it was.
+    #[serde(default)]
+    dismissed: bool,
+    submitted_at: Option<Timestamp>,
+}
+
+impl Review {
+    pub fn approving(self) -> Option<forge::Review> {
+        let at = self.submitted_at.filter(|_| self.state == "APPROVED" && !self.dismissed)?;
+        Some(forge::Review { id: self.id, by: login_of(self.user.as_ref()), at })
+    }
+}
+
 impl Commit {
     pub fn makers(self) -> impl Iterator<Item = Login> {
         [self.author, self.committer].into_iter().filter_map(|maker| Some(Login::new(&maker?.login?)))

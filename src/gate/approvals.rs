@@ -78,11 +78,12 @@ pub fn may_approve(quorum: &Quorum, barred: &Barred, actor: &Actor) -> Result<()
 
 impl Judgement {
     pub fn rule<'a>(
-        self,
+        mut self,
         id: PlanId,
         approvals: impl IntoIterator<Item = &'a Approval>,
         barred: Barred,
     ) -> Ruling {
+        self.tidy();
         let actors: Vec<&Actor> =
             approvals.into_iter().filter(|approval| approval.id == id).map(|approval| &approval.by).collect();
         let (mut approved_by, mut missing) = (BTreeSet::new(), 0);

@@ -2,75 +2,49 @@
 
 mod approvals;
 mod pattern;
+mod subject;
 
-use std::collections::BTreeSet;
-
-use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::approvals::{Barred, Ruling, Verdict, may_approve};
+pub use self::subject::Subject;
+use self::subject::{fate, too_many};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Level, Quorum, Rule, Rules};
-use crate::model::summary::{Action, Summary};
+use crate::model::summary::{Action, Hazard};
 
-/// One stack's plan, with what the gate must know about how it came about.
-#[derive(Clone)]
-pub struct Subject<'a> {
-    pub stack: &'a str,
-    pub summary: &'a Summary,
-    pub rules: &'a Rules,
-    /// Of the files that the pull request changes.
-    pub unformatted: Vec<&'a String>,
-    pub moved: Option<&'a Prose>,
-    /// Whose merged but unapplied changes the plan also holds.
-    pub carried: Vec<Prose>,
-    pub interrupted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub level: Level,
-    pub rule: &'static str,
-    pub stack: Option<String>,
+    pub rule: &'static Rule,
+    /// Empty where it is no single stack's.
+    pub stack: String,
     pub address: Option<String>,
     pub message: Prose,
-    pub fix: &'static str,
 }
 
 /// What the rules say, before any approval is counted.
 #[derive(Clone, Debug, Default)]
 pub struct Judgement {
-    pub findings: BTreeSet<Finding>,
+    /// In a ruling, the gravest come first.
+    pub findings: Vec<Finding>,
     /// Each must be met.
     pub quorums: BTreeSet<Quorum>,
-}
-
-impl<'a> Subject<'a> {
-    pub fn new(stack: &'a str, summary: &'a Summary, rules: &'a Rules) -> Self {
-        Self {
-            stack,
-            summary,
-            rules,
-            unformatted: Vec::new(),
-            moved: None,
-            carried: Vec::new(),
-            interrupted: false,
-        }
-    }
 }
 
 impl Judgement {
     /// Judges plans that go together. `other_destroys` belong to the same change, in plans that are not here.
     pub fn add_plans(&mut self, subjects: &[Subject], other_destroys: usize) {
         subjects.iter().for_each(|subject| self.add_plan(subject));
-        let destroys = |subject: &Subject| subject.summary.counts().destroy;
         let sharing = || {
             subjects
                 .iter()
-                .filter(|subject| subject.rules.stack_max_destroy.is_none() && destroys(subject) > 0)
+                .filter(|each| each.summary.losses() > 0)
+                .filter_map(|each| Some((each, each.rules.max_destroy?)))
         };
-        let total = other_destroys + sharing().map(destroys).sum::<usize>();
-        for rules in sharing().map(|subject| subject.rules).filter(|rules| total > rules.max_destroy) {
-            self.raise(&rules::MAX_DESTROY, rules, None, None, too_many(total, rules.max_destroy));
+        let total = other_destroys + sharing().map(|(subject, _)| subject.summary.losses()).sum::<usize>();
+        for (subject, limit) in sharing().filter(|(_, limit)| total > *limit) {
+            self.raise(Hazard::new(&rules::MAX_DESTROY, None, too_many(total, limit)), subject.rules, "");
         }
     }
 
@@ -78,111 +52,56 @@ impl Judgement {
     pub fn add_repository(&mut self, rules: &Rules) {
         if rules.borrowed {
             let message = prose!(
-                "`plangate.yaml` is broken on the base branch, so the last rules that loaded are in force."
+                "`plangate.yaml` or a policy is broken on the base branch, so the last settings that loaded are in force."
             );
-            self.raise(&rules::BROKEN_SETTINGS, rules, None, None, message);
+            self.raise(Hazard::new(&rules::BROKEN_SETTINGS, None, message), rules, "");
         }
     }
 
     fn add_plan(&mut self, subject: &Subject) {
-        let Subject { summary, rules, .. } = *subject;
-        let mut raise = |rule: &'static Rule, address: Option<&str>, message: Prose| {
-            self.raise(rule, rules, Some(subject.stack), address, message);
-        };
-        for change in &summary.changes {
-            let address = change.address.as_str();
-            if change.action == Action::Unknown {
-                raise(
-                    &rules::UNKNOWN_ACTION,
-                    Some(address),
-                    prose!("{} has an action that plangate does not know.", address),
-                );
-            }
-            let fate = match change.action {
-                Action::Delete => prose!("destroyed"),
-                action if action.replaces() => prose!("replaced"),
-                action if action.forgets() => prose!("forgotten"),
-                _ => continue,
+        let Subject { stack, summary, rules, .. } = *subject;
+        let first = self.findings.len();
+        subject.hazards().into_iter().for_each(|hazard| self.raise(hazard, rules, stack));
+
+        // Any other destroy, replace or forget.
+        let mut worst: BTreeMap<String, Level> = BTreeMap::new();
+        for finding in self.findings[first..].iter().filter(|finding| finding.level > Level::Warn) {
+            let level = worst.entry(finding.address.clone().unwrap_or_default()).or_insert(finding.level);
+            *level = finding.level.max(*level);
+        }
+        for (change, fate) in summary.changes.iter().filter_map(|change| Some((change, fate(change)?))) {
+            let rule = match change.action {
+                Action::Delete => &rules::DESTROY,
+                action if action.replaces() => &rules::REPLACE,
+                _ => &rules::FORGET,
             };
-            for (rule, patterns) in
-                [(&rules::NEVER_DESTROY, &rules.never_destroy), (&rules::PROTECT, &rules.protect)]
-            {
-                // A `moved` block must not carry a resource out from under its protection.
-                let names = || [Some(address), change.moved_from.as_deref()].into_iter().flatten();
-                if let Some(pattern) =
-                    patterns.iter().find(|pattern| names().any(|name| pattern::covers(pattern, name)))
-                {
-                    raise(
-                        rule,
-                        Some(address),
-                        prose!("{} would be {}, and {} covers it.", address, fate, pattern),
-                    );
-                }
+            if worst.get(&change.address).is_none_or(|worst| *worst < rules.level(rule)) {
+                let message = prose!("{} would be {}.", change.address, fate);
+                self.raise(Hazard::new(rule, Some(&change.address), message), rules, stack);
             }
-        }
-        for output in summary.outputs.iter().filter(|output| output.action == Action::Unknown) {
-            raise(
-                &rules::UNKNOWN_ACTION,
-                None,
-                prose!("The output {} has an action that plangate does not know.", output.name),
-            );
-        }
-        for file in &subject.unformatted {
-            raise(&rules::FMT, None, prose!("{} is not formatted.", file));
-        }
-        if let Some(limit) = rules.stack_max_destroy.filter(|limit| summary.counts().destroy > *limit) {
-            raise(&rules::MAX_DESTROY, None, too_many(summary.counts().destroy, limit));
-        }
-        if let Some(how) = subject.moved {
-            raise(&rules::STATE_MOVED, None, prose!("Its state moves {}, and nothing is copied there.", how));
-        }
-        if subject.interrupted {
-            raise(
-                &rules::INTERRUPTED,
-                None,
-                prose!(
-                    "An apply was interrupted or could not save its state, so resources may exist that the state does not record."
-                ),
-            );
-        }
-        if !summary.is_empty() && !subject.carried.is_empty() {
-            let whose = Prose::list(&subject.carried);
-            raise(
-                &rules::CARRIED,
-                None,
-                prose!("The stack is behind: this plan also carries the unapplied changes of {}.", whose),
-            );
-        }
-        if !summary.is_empty() && rules.always_approve {
-            raise(&rules::ALWAYS_APPROVE, None, prose!("Every change to this stack needs approval."));
         }
     }
 
-    fn raise(
-        &mut self,
-        rule: &'static Rule,
-        rules: &Rules,
-        stack: Option<&str>,
-        address: Option<&str>,
-        message: Prose,
-    ) {
+    fn raise(&mut self, Hazard { rule, address, message }: Hazard, rules: &Rules, stack: &str) {
+        let rule = Rule::named(&rule).unwrap_or(&rules::UNKNOWN_ACTION);
         let level = rules.level(rule);
         if level == Level::Approve {
-            self.quorums.insert(rules.quorum.clone());
+            self.quorums.extend(rules.quorums.iter().cloned());
         }
         if level != Level::Off {
-            let (stack, address) = (stack.map(str::to_owned), address.map(str::to_owned));
-            self.findings.insert(Finding { level, rule: rule.name, stack, address, message, fix: rule.fix });
+            self.findings.push(Finding { level, rule, stack: stack.to_owned(), address, message });
         }
     }
-}
 
-fn too_many(destroys: usize, limit: usize) -> Prose {
-    prose!(
-        "{} would be destroyed or replaced, and `max_destroy` is {}.",
-        Prose::count(destroys, "resource"),
-        limit
-    )
+    /// Where several sets of rules found the same, the strictest counts.
+    fn tidy(&mut self) {
+        fn what(finding: &Finding) -> (&str, &String, &Option<String>, &Prose) {
+            (finding.rule.name, &finding.stack, &finding.address, &finding.message)
+        }
+        self.findings.sort_by(|a, b| what(a).cmp(&what(b)).then(b.level.cmp(&a.level)));
+        self.findings.dedup_by(|a, b| what(a) == what(b));
+        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
+    }
 }
 
 #[cfg(test)]

@@ -3,17 +3,13 @@ use jiff::Timestamp;
 use super::*;
 use crate::model::ids::{Login, PlanId};
 use crate::model::ledger::{Actor, Approval};
-use crate::model::summary::Change;
+use crate::model::summary::{Change, Summary};
 
 fn plan(changes: &[(&str, Action)]) -> Summary {
     let change = |(address, action): &(&str, Action)| Change {
         address: (*address).to_owned(),
         action: *action,
-        deposed: None,
-        moved_from: None,
-        imported: false,
-        cause: None,
-        attributes: Vec::new(),
+        ..Default::default()
     };
     Summary { changes: changes.iter().map(change).collect(), ..Default::default() }
 }
@@ -49,6 +45,9 @@ fn a_pattern_covers_instances_and_contents_and_is_otherwise_literal() {
         ("aws_instance.web[0]", "aws_instance.web0", false),
         ("*aws_db_*.main", "module.a.aws_db_instance.main[1]", true),
         ("a*a", "a", false),
+        ("db.main[\"production\"]", "db.main[\"(sensitive)\"]", true),
+        ("db.*[\"prod*", "db.main[\"(sensitive)\"]", true),
+        ("db.other*", "db.main[\"(sensitive)\"]", false),
     ] {
         assert_eq!(pattern::covers(pattern, address), covered, "{pattern} on {address}");
     }
@@ -74,8 +73,8 @@ fn a_move_does_not_escape_protection() {
 #[test]
 fn destroys_are_counted_across_stacks_unless_a_stack_has_its_own_limit() {
     let two = plan(&[("a.a", Action::Delete), ("a.b", Action::Replace)]);
-    let shared = Rules { max_destroy: 3, ..Default::default() };
-    let own = Rules { stack_max_destroy: Some(2), ..shared.clone() };
+    let shared = Rules { max_destroy: Some(3), ..Default::default() };
+    let own = Rules { stack_max_destroy: Some(2), max_destroy: None, ..shared.clone() };
     assert_eq!(verdict(&[(&two, &shared), (&two, &shared)], &[]), Verdict::NeedsApproval);
     assert_eq!(verdict(&[(&two, &shared), (&two, &own)], &[]), Verdict::Pass);
 }
@@ -84,7 +83,10 @@ fn destroys_are_counted_across_stacks_unless_a_stack_has_its_own_limit() {
 fn approvals_count_once_each_and_only_from_those_who_may() {
     let summary = plan(&[("a.a", Action::Create)]);
     let with = |quorum: Quorum, approvers: &[&str]| {
-        verdict(&[(&summary, &Rules { always_approve: true, quorum, ..Default::default() })], approvers)
+        verdict(
+            &[(&summary, &Rules { always_approve: true, quorums: vec![quorum], ..Default::default() })],
+            approvers,
+        )
     };
     let two = Quorum { approvals: 2, ..Default::default() };
     assert_eq!(with(two.clone(), &["reviewer", "reviewer", "author", "reader"]), Verdict::NeedsApproval);

@@ -30,7 +30,7 @@ impl Mirror {
         let target = into.join(path);
         let mode = match entry.kind {
             Kind::Submodule => return Ok(fs::create_dir(target)?),
-            Kind::Link => return Ok(symlink(OsStr::from_bytes(&self.blob(entry)?), target)?),
+            Kind::Link => return Ok(symlink(OsStr::from_bytes(&self.blob(&entry.id)?), target)?),
             Kind::Executable => 0o755,
             Kind::File => 0o644,
         };
@@ -39,6 +39,6 @@ impl Mirror {
             .create_new(true)
             .mode(mode)
             .open(target)?
-            .write_all(&self.blob(entry)?)?)
+            .write_all(&self.blob(&entry.id)?)?)
     }
 }

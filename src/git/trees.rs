@@ -71,15 +71,15 @@ impl Mirror {
     pub fn read_tree<T>(&self, tree: &Sha, read: impl FnOnce(&Tree) -> T) -> anyhow::Result<T> {
         let failure = RefCell::new(None);
         let blob = |entry: &Entry| {
-            self.blob(entry)
+            self.blob(&entry.id)
                 .unwrap_or_else(|error| failure.replace(Some(error)).map(|_| Vec::new()).unwrap_or_default())
         };
         let result = read(&Tree { entries: self.entries(tree)?, blob: &blob });
         failure.into_inner().map_or(Ok(result), Err)
     }
 
-    pub(super) fn blob(&self, entry: &Entry) -> anyhow::Result<Vec<u8>> {
-        Ok(self.0.find_blob(entry.id.parse()?)?.content().to_vec())
+    pub fn blob(&self, id: &str) -> anyhow::Result<Vec<u8>> {
+        Ok(self.0.find_blob(id.parse()?)?.content().to_vec())
     }
 
     /// A tree is whatever its author wrote, so each name is checked before it can become a path.

@@ -48,23 +48,20 @@ async fn check_and_apply(service: &Service, run: &Claimed, saved: &SavedPlan) ->
         return Ok(Outcome::Stale(reason));
     }
     if saved.empty {
-        return Ok(Outcome::Applied(Applied { seconds: began.elapsed().as_secs(), ..Default::default() }));
+        return Ok(Outcome::Applied(Applied::default()));
     }
 
     if !service.store.mark_started(run).await.map_err(failing(service, "recording the start"))? {
         return Ok(Outcome::Interrupted);
     }
-    let end = session.apply().await;
-    let applied = |counts| Applied { counts, seconds: began.elapsed().as_secs() };
-    Ok(match end {
-        ApplyEnd::Succeeded(counts) => Outcome::Applied(applied(counts)),
-        ApplyEnd::Failed(mut failure, counts) => match rescue(service, run, &session).await {
-            Some(steps) => {
-                failure.problems.insert(0, steps);
-                Outcome::ApplyFailed { failure, done: applied(counts), state_lost: true }
-            }
-            None => Outcome::ApplyFailed { failure, done: applied(counts), state_lost: false },
-        },
+    Ok(match session.apply(&saved.outputs).await {
+        ApplyEnd::Succeeded(done) => Outcome::Applied(done),
+        ApplyEnd::Failed(mut failure, done) => {
+            let steps = rescue(service, run, &session).await;
+            let state_lost = steps.is_some();
+            failure.problems.splice(..0, steps);
+            Outcome::ApplyFailed { failure, done, state_lost }
+        }
         ApplyEnd::Unknown => Outcome::Interrupted,
     })
 }

@@ -85,6 +85,6 @@ fn listed_teams(ledger: &Ledger, catalog: &Catalog) -> BTreeSet<String> {
         .landings
         .values()
         .flat_map(|landing| &landing.items)
-        .flat_map(|item| item.rules.quorum.approvers.clone());
-    catalog.settings.approvers().chain(earlier).filter(|name| name.contains('/')).collect()
+        .flat_map(|item| item.rules.approvers().cloned());
+    catalog.rulebook.approvers().chain(earlier).filter(|name| name.contains('/')).collect()
 }

@@ -131,7 +131,10 @@ struct Side {
 impl Side {
     fn at(reader: &mut Reader, commit: &Sha, last_good: &str) -> anyhow::Result<Self> {
         if !reader.mirror.has(commit) {
-            return Ok(Self { tree: None, catalog: Arc::new(Catalog::without_stacks(last_good)) });
+            return Ok(Self {
+                tree: None,
+                catalog: Arc::new(Catalog::without_stacks(last_good, &reader.context)),
+            });
         }
         Ok(Self { tree: Some(reader.mirror.tree_of(commit)?), catalog: reader.catalog(commit, last_good)? })
     }

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::history::{self, History};
 use super::repository::Repository;
-use super::{Service, commands};
+use super::{Service, commands, policies, reviews};
 use crate::forge;
 use crate::model::forge::{About, Origin, Pull, PullState};
 use crate::model::ids::{Login, PullNumber};
@@ -37,7 +37,7 @@ pub async fn look(
     let stored = store.ledger(name).await?;
     let bot = service.forge.bot().await?;
 
-    let branch = about.default_branch;
+    let branch = service.options.server_config.branch(name).map_or(about.default_branch, str::to_owned);
 
     let mut pulls: BTreeMap<PullNumber, Pull> =
         api.open_pulls().await?.into_iter().map(|pull| (pull.number, pull)).collect();
@@ -66,7 +66,7 @@ pub async fn look(
     let known = stored.is_some();
     let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
     let now = Timestamp::now();
-    let History { settled, catalog, moving, unclaimed, trials, due } = history::read(
+    let history = history::read(
         repository,
         api,
         &ledger,
@@ -76,7 +76,11 @@ pub async fn look(
     .await?;
     store.recall_pulls(name, &mut ledger, pulls.keys().copied().collect()).await?;
 
+    let policies = policies::judge(service, repository, &ledger, &history).await?;
+    let History { settled, catalog, moving, unclaimed, trials, due } = history;
     let seen = Observed {
+        policies,
+        reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls()).await?,
         now,
         server: server(service).await?,
         repo: name.clone(),

@@ -7,13 +7,17 @@ mod identity;
 mod look;
 mod looker;
 mod plan;
+mod policies;
 mod publish;
 mod repository;
+mod reviews;
 mod timer;
 mod worker;
 mod workspace;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -22,12 +26,14 @@ pub use self::looker::Lookers;
 pub use self::timer::run as timer;
 pub use self::worker::run as worker;
 use crate::config::allowlist::Allowlist;
+use crate::config::server::ServerConfig;
 use crate::engine::{Installed, Mirror};
 use crate::exec::environment::Environments;
 use crate::forge::Forge;
 use crate::model::binding::Binding;
 use crate::model::hash::HashKey;
 use crate::model::stack::EngineKind;
+use crate::policy;
 use crate::redact::Redactor;
 use crate::store::Store;
 
@@ -44,6 +50,9 @@ pub struct Options {
     pub plan_timeout: Duration,
     pub apply_timeout: Duration,
     pub self_approval: bool,
+    pub server_config: Arc<ServerConfig>,
+    /// By the path that the configuration writes.
+    pub server_policies: BTreeMap<String, Vec<policy::Source>>,
 }
 
 /// What every job shares.

@@ -11,15 +11,15 @@ use crate::exec::bundle::Snapshot;
 use crate::model::binding::engine_moved;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, Planned};
-use crate::plan;
-use crate::store::Claimed;
+use crate::plan::Plan;
+use crate::store::{Claimed, PlanFiles};
 
 pub async fn run(
     service: &Service,
     run: &Claimed,
     formatted: &[String],
     deadline: Instant,
-) -> Result<(Planned, Vec<u8>), Failure> {
+) -> Result<(Planned, PlanFiles), Failure> {
     let (binding, environments) = (&run.task.binding, &service.options.environments);
     let workspace = Workspace::open(service, run).await?;
     // The service may have been restarted since this was queued. The next look orders another plan.
@@ -45,10 +45,22 @@ pub async fn run(
     let (valid, state) = tokio::join!(session.validate(), session.state(&service.hash_key));
     valid?;
     let (state, unformatted) = (state?, unformatted?);
-    let (file, json) = session.plan().await?;
+    let made = session.plan().await?;
 
-    let (workdir, key) = (Arc::clone(&workspace.workdir), service.hash_key.clone());
-    let saved = blocking(move || Ok((plan::summarize(&json, &key)?, snapshot.pack(&workdir, &file)?)));
-    let (summary, bundle) = saved.await.map_err(failing(service, "show"))?;
-    Ok((Planned { summary, state, unformatted }, bundle))
+    let (workdir, key, redactor) =
+        (Arc::clone(&workspace.workdir), service.hash_key.clone(), workspace.redactor.clone());
+    let dir = run.task.stack.dir.clone();
+    let saved = blocking(move || {
+        let plan = Plan::parse(str::from_utf8(&made.json)?, &redactor)?;
+        anyhow::ensure!(
+            !plan.is_partial(),
+            "the plan is targeted or defers changes, so it would leave the stack behind"
+        );
+        let mut summary = plan.summarize(&key)?;
+        summary.warnings = made.output.warnings(&dir, &plan.redactor);
+        summary.trim();
+        Ok((summary, PlanFiles { bundle: snapshot.pack(&workdir, &made.file)?, json: made.json }))
+    });
+    let (summary, files) = saved.await.map_err(failing(service, "show"))?;
+    Ok((Planned { summary, state, unformatted }, files))
 }

@@ -7,20 +7,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jiff::Timestamp;
 
 use super::{Service, blocking};
+use crate::config::server::ServerRules;
 use crate::discover::impact::Impact;
-use crate::discover::{Catalog, FactCache};
+use crate::discover::{Catalog, Context, FactCache};
 use crate::git::{Merged, Mirror};
 use crate::model::forge::Pull;
 use crate::model::ids::{Login, PullNumber, RepoName, Sha};
 use crate::model::prose::prose;
-use crate::model::stack::EngineKind;
-use crate::reconcile::Trial;
+use crate::reconcile::{PolicyFindings, Trial};
 
 #[derive(Clone)]
 pub struct Repository {
     pub name: RepoName,
     path: PathBuf,
-    engine: EngineKind,
+    context: Context,
     memory: Arc<Mutex<Memory>>,
 }
 
@@ -31,6 +31,7 @@ pub struct Memory {
     catalogs: Vec<((Sha, String), Arc<Catalog>)>,
     /// With the tip and the head that they were made from.
     trials: BTreeMap<PullNumber, ((Sha, Sha), Arc<Trial>)>,
+    pub policies: PolicyFindings,
     pub writers: Option<(Timestamp, Option<BTreeSet<Login>>)>,
     /// The slots and versions of the comments whose refusal a status has reported.
     pub unshowable: BTreeSet<(String, i64)>,
@@ -41,7 +42,7 @@ const CATALOGS_KEPT: usize = 3;
 /// A mirror that is open, for work that blocks.
 pub struct Reader<'a> {
     pub mirror: Mirror,
-    engine: EngineKind,
+    pub context: Context,
     memory: &'a mut Memory,
 }
 
@@ -51,10 +52,11 @@ pub fn mirror_path(service: &Service, repo: &RepoName) -> PathBuf {
 
 impl Repository {
     pub fn new(service: &Service, name: RepoName) -> Self {
+        let server = ServerRules { config: Arc::clone(&service.options.server_config), repo: name.clone() };
         Self {
             path: mirror_path(service, &name),
             name,
-            engine: service.options.engine,
+            context: Context { engine: service.options.engine, server },
             memory: Arc::default(),
         }
     }
@@ -70,7 +72,7 @@ impl Repository {
         let this = self.clone();
         blocking(move || {
             this.remember(|memory| {
-                read(&mut Reader { mirror: Mirror::open(&this.path)?, engine: this.engine, memory })
+                read(&mut Reader { mirror: Mirror::open(&this.path)?, context: this.context.clone(), memory })
             })
         })
         .await
@@ -94,7 +96,8 @@ impl Reader<'_> {
     }
 
     fn discover(&mut self, tree: &Sha, last_good: &str) -> anyhow::Result<Catalog> {
-        self.mirror.read_tree(tree, |tree| Catalog::of(tree, last_good, self.engine, &mut self.memory.facts))
+        self.mirror
+            .read_tree(tree, |tree| Catalog::of(tree, last_good, &self.context, &mut self.memory.facts))
     }
 
     /// Merges each pull request into `tip`, in memory. One that cannot be read fails alone.

@@ -12,7 +12,7 @@ use super::{Service, apply, plan};
 use crate::model::ids::RepoName;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, Outcome, Step};
-use crate::store::Claimed;
+use crate::store::{Claimed, PlanFiles};
 
 const RETRY: Duration = Duration::from_secs(1);
 const TRIES_TO_STORE_A_PLAN: usize = 3;
@@ -51,7 +51,7 @@ async fn carry_out(service: Arc<Service>, run: Arc<Claimed>, stop: CancellationT
     tracing::info!(%repo, run = %id, stack, "{step} begins");
     // In a task of its own, so that a panic becomes an outcome.
     let work = tokio::spawn(work(Arc::clone(&service), Arc::clone(&run), stop));
-    let (mut outcome, mut bundle) = match work.await {
+    let (mut outcome, mut files) = match work.await {
         Ok(Some(ended)) => ended,
         // It stays marked as running, and the next start puts it back into the queue.
         Ok(None) => return None,
@@ -59,9 +59,9 @@ async fn carry_out(service: Arc<Service>, run: Arc<Claimed>, stop: CancellationT
         Err(_) => (Outcome::Failed(Failure::new(step, prose!("plangate failed; its log says where."))), None),
     };
     for tries in 1.. {
-        let Err(error) = service.store.finish(&run, &outcome, bundle.as_deref()).await else { break };
+        let Err(error) = service.store.finish(&run, &outcome, files.as_ref()).await else { break };
         tracing::error!(%repo, run = %id, "could not store the outcome: {error:#}");
-        if tries >= TRIES_TO_STORE_A_PLAN && bundle.take().is_some() {
+        if tries >= TRIES_TO_STORE_A_PLAN && files.take().is_some() {
             outcome =
                 Outcome::Failed(Failure::new(step, prose!("it could not be stored: {}", error.to_string())));
         }
@@ -77,7 +77,7 @@ async fn work(
     service: Arc<Service>,
     run: Arc<Claimed>,
     stop: CancellationToken,
-) -> Option<(Outcome, Option<Vec<u8>>)> {
+) -> Option<(Outcome, Option<PlanFiles>)> {
     let formatted = match &run.task.step {
         Step::Apply(saved) => return Some((apply::run(&service, &run, saved).await, None)),
         Step::Plan { formatted } => formatted,
@@ -91,7 +91,7 @@ async fn work(
         () = retired(&service, &run) => failed(prose!("a newer plan took its place.")),
         // The engine's commands stop at the deadline by themselves and say which one it was.
         planned = timeout_at(deadline + RETRY, plan::run(&service, &run, formatted, deadline)) => match planned {
-            Ok(Ok((planned, bundle))) => Some((Outcome::Planned(planned), Some(bundle))),
+            Ok(Ok((planned, files))) => Some((Outcome::Planned(planned), Some(files))),
             Ok(Err(failure)) => Some((Outcome::Failed(failure), None)),
             Err(_) => failed(prose!("it ran past its time limit and was stopped.")),
         },

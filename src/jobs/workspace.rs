@@ -22,7 +22,7 @@ pub struct Workspace<'a> {
     pub engine: Engine,
     /// Shared with blocking work, so that the lock is held until that has ended too.
     pub workdir: Arc<Workdir>,
-    redactor: Redactor,
+    pub redactor: Redactor,
 }
 
 /// Turns an error of plangate's own work into the failure of a run's `step`.

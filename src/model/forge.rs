@@ -81,3 +81,11 @@ pub struct Hint {
     /// a quick edit shows in no other way.
     pub not_a_command: Option<CommentId>,
 }
+
+/// A review that approves, and was not dismissed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Review {
+    pub id: i64,
+    pub by: Login,
+    pub at: Timestamp,
+}

@@ -10,6 +10,7 @@ use super::ids::Digest;
 #[derive(Clone)]
 pub struct HashKey(pub [u8; 32]);
 
+#[derive(Clone)]
 pub struct Hasher(Hmac<Sha256>);
 
 impl Hasher {

@@ -13,7 +13,7 @@ use super::message::Status;
 use super::prose::Prose;
 use super::rules::Rules;
 use super::run::{Applied, Run};
-use super::stack::Stack;
+use super::stack::{CodeChange, Stack};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
@@ -56,6 +56,12 @@ pub struct PullRecord {
     /// What a merge would apply. Publishing a comment sets it.
     pub shown: Option<Shown>,
     pub approvals: Vec<Approval>,
+    /// The plans of the latest `/plangate approve`.
+    pub approved: Option<Baseline>,
+    /// The forge's id of the latest approving review, and the plans that were shown when it was made.
+    pub reviewed: Option<(i64, Baseline)>,
+    /// The plans have changes that this review did not see, so a new one is watched for.
+    pub outgrew_review: bool,
     /// This pull request's own verdict. Its head gets the worst among all with that head.
     pub status: Option<Status>,
     pub commented: bool,
@@ -73,6 +79,14 @@ pub enum Phase {
         since: Timestamp,
     },
     Landed,
+}
+
+/// Plans that someone has read, kept so that later ones can be compared with them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub by: Login,
+    pub id: Option<PlanId>,
+    pub plans: BTreeMap<StateKey, RunId>,
 }
 
 /// A finished verdict as the pull request's comment showed it.
@@ -134,6 +148,7 @@ pub struct Item {
     pub rules: Rules,
     /// How the landing moved the stack to another state.
     pub moved: Option<Prose>,
+    pub code: CodeChange,
     /// By its latest plan. `max_destroy` counts a landing's stacks together, also in recovery.
     pub destroys: usize,
     /// The gate did not pass this change.

@@ -3,7 +3,9 @@
 //! Types that derive `Deserialize` are stored as JSON, so they are part of the stored format: a
 //! new field needs a default, and a field or variant is never renamed.
 
+pub mod address;
 pub mod binding;
+pub mod diff;
 pub mod forge;
 pub mod hash;
 pub mod ids;

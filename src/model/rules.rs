@@ -1,8 +1,10 @@
-//! The gate's settings for one stack.
+//! The gate's rules, and its settings for one stack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+
+pub const DEFAULT_MAX_DESTROY: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,18 +15,23 @@ pub enum Level {
     Deny,
 }
 
+/// The repository's settings and the server's, together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
     pub protect: Vec<String>,
     pub never_destroy: Vec<String>,
-    /// Destroys that a pull request may have in all the stacks that set no limit of their own.
-    pub max_destroy: usize,
+    /// For the destroys of all the stacks of a pull request that have such a limit.
+    pub max_destroy: Option<usize>,
     pub stack_max_destroy: Option<usize>,
     pub always_approve: bool,
     /// The levels that differ from a rule's default.
     pub levels: BTreeMap<String, Level>,
-    pub quorum: Quorum,
+    /// Each must be met.
+    pub quorums: Vec<Quorum>,
+    pub policies: Policies,
+    /// The patterns under which the server's configuration has rules for this stack in particular.
+    pub server_patterns: BTreeSet<String>,
     /// The settings file did not load, and these are the last rules that did.
     pub borrowed: bool,
 }
@@ -39,16 +46,40 @@ pub struct Quorum {
     pub approvers: Vec<String>,
 }
 
+/// Names the Rego that judges a stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policies {
+    pub repository: BTreeSet<PolicyFile>,
+    /// As the server's configuration writes their paths.
+    pub server: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PolicyFile {
+    pub path: String,
+    /// Its Git object. None where the settings name a path that holds no policy.
+    pub blob: Option<String>,
+}
+
+impl Policies {
+    pub fn is_empty(&self) -> bool {
+        self.repository.is_empty() && self.server.is_empty()
+    }
+}
+
 impl Default for Rules {
     fn default() -> Self {
         Self {
             protect: Vec::new(),
             never_destroy: Vec::new(),
-            max_destroy: 5,
+            max_destroy: Some(DEFAULT_MAX_DESTROY),
             stack_max_destroy: None,
             always_approve: false,
             levels: BTreeMap::new(),
-            quorum: Quorum::default(),
+            quorums: vec![Quorum::default()],
+            policies: Policies::default(),
+            server_patterns: BTreeSet::new(),
             borrowed: false,
         }
     }
@@ -60,42 +91,143 @@ impl Default for Quorum {
     }
 }
 
+impl Rules {
+    pub fn level(&self, rule: &Rule) -> Level {
+        self.levels.get(rule.name).copied().unwrap_or(rule.default)
+    }
+
+    pub fn approvers(&self) -> impl Iterator<Item = &String> {
+        self.quorums.iter().flat_map(|quorum| &quorum.approvers)
+    }
+}
+
 /// One thing that the gate looks for.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     pub name: &'static str,
     pub default: Level,
     /// Whether `rules` may set its level. The promises rest on the others.
     pub adjustable: bool,
+    pub reason: &'static str,
     pub fix: &'static str,
 }
 
+impl Rule {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.iter().find(|rule| rule.name == name)
+    }
+}
+
 macro_rules! rules {
-    ($($constant:ident = $name:literal, $level:ident, adjustable: $adjustable:literal, $fix:literal;)+) => {
-        $(pub const $constant: Rule =
-            Rule { name: $name, default: Level::$level, adjustable: $adjustable, fix: $fix };)+
-        pub const ALL: &[Rule] = &[$($constant),+];
+    ($(adjustable: $adjustable:literal { $($constant:ident $name:literal $level:ident $reason:literal $fix:literal)+ })+) => {
+        $($(pub const $constant: Rule =
+            Rule { name: $name, default: Level::$level, adjustable: $adjustable, reason: $reason, fix: $fix };)+)+
+        pub const ALL: &[Rule] = &[$($($constant),+),+];
     };
 }
 
 rules! {
-    FMT = "fmt", Deny, adjustable: true, "Run `tofu fmt` or `terraform fmt` and push.";
-    PROTECT = "protect", Approve, adjustable: true, "Keep the resource, or have the plan approved.";
-    NEVER_DESTROY = "never-destroy", Deny, adjustable: true,
-        "Keep the resource, or first merge a pull request that takes it out of `never_destroy`.";
-    MAX_DESTROY = "max-destroy", Approve, adjustable: true, "Split the change, or have the plan approved.";
-    ALWAYS_APPROVE = "always-approve", Approve, adjustable: false, "Have the plan approved.";
-    STATE_MOVED = "state-moved", Approve, adjustable: false,
-        "Move the state to its new place first, or everything is built a second time.";
-    CARRIED = "carried", Approve, adjustable: false, "Read those changes too, then have the plan approved.";
-    INTERRUPTED = "interrupted", Approve, adjustable: false,
-        "Look for resources that the state does not record, then have the plan approved.";
-    BROKEN_SETTINGS = "broken-settings", Approve, adjustable: false, "Repair `plangate.yaml` and have that approved.";
-    UNKNOWN_ACTION = "unknown-action", Deny, adjustable: false, "Upgrade plangate, or plan with an older engine.";
-}
-
-impl Rules {
-    pub fn level(&self, rule: &Rule) -> Level {
-        self.levels.get(rule.name).copied().unwrap_or(rule.default)
+    adjustable: true {
+        DATA_LOSS "data-loss" Approve
+            "What it holds is lost with it."
+            "Keep the resource, or make sure of a backup first."
+        DNS_ZONE "dns-zone" Approve
+            "Its names stop resolving, and a new zone gets other name servers."
+            "Keep the zone, or move the delegation first."
+        NETWORK "network" Approve
+            "All that is attached to it loses its connections."
+            "Build the new network beside the old one, and move over."
+        CLUSTER "cluster" Approve
+            "All that runs in it stops."
+            "Build the new one beside the old one, and move the workloads."
+        PUBLIC_INGRESS "public-ingress" Approve
+            "Anyone on the internet can connect."
+            "Allow only the ranges that need it."
+        IAM_WILDCARD "iam-wildcard" Approve
+            "It allows everything, or allows everyone."
+            "Name the actions and the principals."
+        PUBLIC_STORAGE "public-storage" Approve
+            "Anyone may be able to reach the data."
+            "Keep it private, and grant access by name."
+        DELETION_PROTECTION "deletion-protection" Approve
+            "A later mistake could delete it."
+            "Leave the protection on until it is meant to go."
+        BACKUPS "backups" Approve
+            "There will be less to restore from."
+            "Leave them on."
+        PREVENT_DESTROY "prevent-destroy" Approve
+            "The engine will no longer refuse to destroy it."
+            "Keep `prevent_destroy = true` until it is meant to go."
+        MANY_DEPENDENTS "many-dependents" Approve
+            "They may break while it is gone."
+            "Create its successor first, and move them over."
+        EMPTY_STACK "empty-stack" Approve
+            "A wrong variable or workspace looks just like this."
+            "Check that all of it is meant to go."
+        CHANGED_AFTER_REVIEW "changed-after-review" Approve
+            "Nobody has read these changes."
+            "Review the pull request again, or approve the plan."
+        PROTECT "protect" Approve
+            "`protect` covers it."
+            "Keep the resource, or have the plan approved."
+        MAX_DESTROY "max-destroy" Approve
+            "So many at once are hard to check."
+            "Split the change, or have the plan approved."
+        NEVER_DESTROY "never-destroy" Deny
+            "`never_destroy` covers it."
+            "Keep the resource, or first merge a pull request that takes it off the list."
+        FMT "fmt" Deny
+            "Unformatted code makes later diffs noisy."
+            "Run `tofu fmt` or `terraform fmt` and push."
+        DESTROY "destroy" Warn
+            "It is deleted for good."
+            "If it was only renamed, add a `moved` block."
+        REPLACE "replace" Warn
+            "It is deleted and made anew."
+            "Take back what forces it, unless that is intended."
+        FORGET "forget" Warn
+            "It lives on, and nothing manages it."
+            "Import it elsewhere, or destroy it."
+        PROVISIONER "provisioner" Warn
+            "It runs commands with the apply's credentials, and no plan shows what they do."
+            "Read the commands."
+        EXTERNAL_DATA "external-data" Warn
+            "It runs a program during every plan."
+            "Read the program."
+        CHECK_FAILED "check-failed" Warn
+            "The engine applies the plan all the same."
+            "See whether this change is the cause."
+        PARTIAL_PLAN "partial-plan" Warn
+            "More changes remain after it is applied."
+            "Plan again without targets."
+        POLICY_WARNING "policy-warning" Warn
+            "A policy warns of it."
+            "See whether the warning applies."
+    }
+    adjustable: false {
+        ALWAYS_APPROVE "always-approve" Approve
+            "`always_approve` is set."
+            "Have the plan approved."
+        STATE_MOVED "state-moved" Approve
+            "Everything would be built a second time."
+            "Move the state to its new place first."
+        CARRIED "carried" Approve
+            "They are applied with this pull request."
+            "Read those changes too, then have the plan approved."
+        INTERRUPTED "interrupted" Approve
+            "They could be built a second time."
+            "Look for them, then have the plan approved."
+        BROKEN_SETTINGS "broken-settings" Approve
+            "The rules that were meant are unknown."
+            "Repair the settings, and have that approved."
+        POLICY "policy" Deny
+            "A policy denies it, or could not judge it."
+            "Change the code, or first merge a change to the policy alone."
+        SERVER_RULES "server-rules" Deny
+            "A repository cannot loosen the server's rules."
+            "Ask plangate's operator to give the new place the same rules."
+        UNKNOWN_ACTION "unknown-action" Deny
+            "It could be destructive."
+            "Upgrade plangate, or plan with an older engine."
     }
 }

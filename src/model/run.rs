@@ -50,6 +50,8 @@ pub struct SavedPlan {
     pub fingerprint: Digest,
     /// An empty plan is checked for freshness, but the engine does not apply it.
     pub empty: bool,
+    /// The names of the outputs that it changes.
+    pub outputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +113,9 @@ pub struct Planned {
 pub struct Applied {
     /// What the engine reported as done.
     pub counts: Counts,
-    pub seconds: u64,
+    pub milliseconds: u64,
+    /// The first resources that it dealt with, and the outputs that changed.
+    pub details: Vec<Prose>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

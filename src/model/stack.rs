@@ -1,5 +1,7 @@
 //! A stack: a root module with its workspace, variable files and backend settings.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::ids::{Digest, StateKey};
@@ -74,4 +76,18 @@ pub struct Stack {
     pub upstream: Vec<String>,
     /// Why it cannot be planned, where that is known without running anything.
     pub refusal: Option<Prose>,
+}
+
+/// What a change does to a stack's code that its plan does not show. Addresses have no keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeChange {
+    /// Those that lose `prevent_destroy`, and those that gain it.
+    pub unguarded: BTreeSet<String>,
+    pub guarded: BTreeSet<String>,
+    /// External data sources, and resources with provisioners.
+    pub new_programs: BTreeSet<String>,
+    pub old_programs: BTreeSet<String>,
+    /// The stack moves to a directory that the server's rules for it do not cover.
+    pub leaves_server_rules: bool,
 }

@@ -1,15 +1,20 @@
-//! What a plan would do, with no attribute values: safe to store in clear and to publish.
+//! What a plan would do, redacted: safe to store in clear and to publish.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::diff::Edit;
 use super::ids::Digest;
-use super::prose::Prose;
+use super::prose::{Prose, prose};
+use super::rules::Rule;
 
 /// In the order of the review, riskiest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// One that this release does not know.
+    #[default]
     Unknown,
     Delete,
     /// Destroy, then create.
@@ -46,7 +51,9 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// To a resource, or to an output, whose address is `output.NAME`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Change {
     pub address: String,
     pub action: Action,
@@ -54,16 +61,55 @@ pub struct Change {
     pub deposed: Option<String>,
     pub moved_from: Option<String>,
     pub imported: bool,
-    /// Why it is destroyed, replaced or forgotten.
+    /// Why it is destroyed, replaced, forgotten or read late.
     pub cause: Option<Prose>,
-    /// The names of the attributes that an update or a replace changes.
-    pub attributes: Vec<String>,
+    /// A replace that is how its type takes a new revision.
+    pub routine: bool,
+    pub edits: Vec<Edit>,
+    /// How many more there are than were kept.
+    pub edits_left_out: usize,
+    /// Keyed, and equal for equal changes.
+    pub digest: u64,
 }
 
+/// Something in a plan that a rule looks for. The gate decides how much it matters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OutputChange {
-    pub name: String,
-    pub action: Action,
+pub struct Hazard {
+    pub rule: String,
+    pub address: Option<String>,
+    pub message: Prose,
+}
+
+/// What depends on a resource that is destroyed or replaced. Addresses have no keys here.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Radius {
+    pub resource: String,
+    /// The nearest ones, each with the resource through which it depends.
+    pub dependents: Vec<(String, String)>,
+    pub total: usize,
+    /// The count stopped at `total`.
+    pub or_more: bool,
+}
+
+/// The `moved` blocks that would keep what the plan destroys.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Advice {
+    pub why: Prose,
+    pub moves: Vec<(String, String)>,
+}
+
+impl Radius {
+    /// "12 resources", or "at least 200 resources".
+    pub fn size(&self) -> Prose {
+        let count = Prose::count(self.total, "resource");
+        if self.or_more { prose!("at least {}", count) } else { count }
+    }
+}
+
+impl Hazard {
+    pub fn new(rule: &Rule, address: Option<&str>, message: Prose) -> Self {
+        Self { rule: rule.name.to_owned(), address: address.map(str::to_owned), message }
+    }
 }
 
 /// As the engine counts: a replace is also one add and one destroy.
@@ -96,18 +142,56 @@ impl Counts {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Summary {
+    /// Riskiest first.
     pub changes: Vec<Change>,
-    pub outputs: Vec<OutputChange>,
+    pub outputs: Vec<Change>,
+    /// What changed outside the engine. It is no part of the fingerprint.
+    pub drift: Vec<Change>,
+    pub hazards: Vec<Hazard>,
+    pub radii: Vec<Radius>,
+    pub advice: Vec<Advice>,
+    pub warnings: Vec<Prose>,
+    /// A format version that this release does not know, so that the rest may be incomplete.
+    pub unknown_format: Option<String>,
     pub fingerprint: Digest,
 }
 
 impl Summary {
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.outputs.is_empty()
+        self.changes.is_empty() && self.outputs.is_empty() && self.unknown_format.is_none()
     }
 
     pub fn counts(&self) -> Counts {
         Counts::of(&self.changes)
+    }
+
+    /// The destroys that `max_destroy` counts.
+    pub fn losses(&self) -> usize {
+        self.changes.iter().filter(|change| change.action.destroys() && !change.routine).count()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(&self.outputs)
+    }
+
+    /// The changes that `other` does not have in this very form.
+    pub fn beyond(&self, other: Option<&Self>) -> Vec<&Change> {
+        let known: BTreeSet<u64> =
+            other.iter().flat_map(|other| other.all()).map(|change| change.digest).collect();
+        self.all().filter(|change| !known.contains(&change.digest)).collect()
+    }
+
+    /// Drops the edits that no comment would have room for.
+    pub fn trim(&mut self) {
+        const IN_ALL: usize = 2000;
+        const EACH: usize = 100;
+        let mut room = IN_ALL;
+        for change in self.changes.iter_mut().chain(&mut self.outputs).chain(&mut self.drift) {
+            let kept = change.edits.len().min(EACH).min(room);
+            change.edits_left_out += change.edits.split_off(kept).len();
+            room -= kept;
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Why a resource is destroyed, replaced or forgotten.
+//! Why a resource is destroyed, replaced, forgotten or read late.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +9,13 @@ use crate::model::summary::Action;
 pub fn of(resource: &RawResource, action: Action) -> Option<Prose> {
     if action.forgets() {
         return Some(prose!("it leaves the state, and lives on unmanaged"));
+    }
+    if action == Action::Read {
+        return Some(match resource.action_reason.as_deref() {
+            Some("read_because_config_unknown") => prose!("its arguments are not known yet"),
+            Some("read_because_check_nested") => prose!("it belongs to a check"),
+            _ => prose!("what it depends on changes first"),
+        });
     }
     if !action.destroys() {
         return None;

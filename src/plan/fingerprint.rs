@@ -5,39 +5,44 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::json::{RawChange, RawResource, Sides};
+use super::json::{RawChange, Sides};
 use crate::model::hash::{HashKey, Hasher};
 use crate::model::ids::Digest;
 
-pub struct Fingerprint(Hasher);
+pub struct Fingerprint {
+    whole: Hasher,
+    /// What each change's hash starts from.
+    fresh: Hasher,
+}
+
+struct Part(Hasher);
 
 impl Fingerprint {
     pub fn new(key: &HashKey) -> Self {
-        Self(Hasher::keyed(key, "fingerprint"))
+        Self { whole: Hasher::keyed(key, "fingerprint"), fresh: Hasher::keyed(key, "change") }
     }
 
-    pub fn add_resource(&mut self, resource: &RawResource, sides: &Sides) {
-        self.0.add("resource").add(&resource.address);
-        self.0
-            .add(resource.deposed.as_deref().unwrap_or_default())
-            .add(resource.moved_from().unwrap_or_default());
-        self.add_change(&resource.change, sides);
-    }
-
-    pub fn add_output(&mut self, name: &str, change: &RawChange, sides: &Sides) {
-        self.0.add("output").add(name);
-        self.add_change(change, sides);
+    /// `names` say which object it is. Returns a short hash of this change alone.
+    pub fn add(&mut self, names: &[&str], change: &RawChange, sides: &Sides) -> u64 {
+        let mut part = Part(self.fresh.clone());
+        part.0.add_list(names);
+        part.add_change(change, sides);
+        let digest = part.0.finish();
+        self.whole.add(&digest.0);
+        u64::from_str_radix(&digest.0[..16], 16).unwrap_or_default()
     }
 
     pub fn finish(&self) -> Digest {
-        self.0.finish()
+        self.whole.finish()
     }
+}
 
+impl Part {
     fn add_change(&mut self, change: &RawChange, sides: &Sides) {
         let forcing: BTreeSet<String> =
             change.replace_paths.iter().map(|path| Value::from(path.clone()).to_string()).collect();
         self.0.add_list(&change.actions).add_list(&Vec::from_iter(forcing));
-        self.0.add(change.importing.as_ref().map(Value::to_string).unwrap_or_default());
+        self.0.add(change.importing.map(|importing| importing.get()).unwrap_or_default());
         self.0.add(sides.unknown.to_string());
         self.add_difference(Some(&sides.before), Some(&sides.after));
         self.add_difference(Some(&sides.before_sensitive), Some(&sides.after_sensitive));

@@ -1,29 +1,46 @@
-//! The parts of `show -json` that we read. Values stay unparsed until their change is looked at.
+//! The parts of `show -json` that we read. Values stay unparsed until they are looked at.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::model::address;
+use crate::model::summary::Action;
+
+/// A plan, or with `values` a state.
 #[derive(Deserialize)]
 pub struct RawPlan<'a> {
     pub format_version: String,
-    /// Required, since any other JSON with a `format_version` would read as an empty plan.
-    #[serde(rename = "planned_values")]
-    _planned_values: serde::de::IgnoredAny,
+    pub planned_values: Option<IgnoredAny>,
     #[serde(default)]
     pub errored: bool,
     pub complete: Option<bool>,
     #[serde(default, borrow)]
-    pub resource_changes: Vec<RawResource<'a>>,
+    pub resource_changes: Option<Vec<RawResource<'a>>>,
+    #[serde(default, borrow)]
+    pub resource_drift: Vec<RawResource<'a>>,
     #[serde(default, borrow)]
     pub output_changes: BTreeMap<String, RawChange<'a>>,
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    #[serde(default, borrow)]
+    pub variables: BTreeMap<String, Valued<'a>>,
+    #[serde(default, borrow)]
+    pub configuration: Configuration<'a>,
+    #[serde(default, borrow)]
+    pub prior_state: State<'a>,
+    #[serde(default, borrow)]
+    pub values: StateValues<'a>,
 }
 
 #[derive(Deserialize)]
 pub struct RawResource<'a> {
-    pub address: String,
+    #[serde(borrow)]
+    pub address: Cow<'a, str>,
     pub previous_address: Option<String>,
     pub deposed: Option<String>,
     pub action_reason: Option<String>,
@@ -46,7 +63,8 @@ pub struct RawChange<'a> {
     after_sensitive: Option<&'a RawValue>,
     #[serde(default)]
     pub replace_paths: Vec<Vec<Value>>,
-    pub importing: Option<Value>,
+    #[serde(borrow)]
+    pub importing: Option<&'a RawValue>,
 }
 
 pub struct Sides {
@@ -57,6 +75,158 @@ pub struct Sides {
     pub after_sensitive: Value,
 }
 
+#[derive(Deserialize)]
+pub struct Check {
+    pub address: CheckAddress,
+    pub status: String,
+    #[serde(default)]
+    pub instances: Vec<Check>,
+    #[serde(default)]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Deserialize)]
+pub struct CheckAddress {
+    pub to_display: String,
+}
+
+#[derive(Deserialize)]
+pub struct Problem {
+    pub message: String,
+}
+
+/// A variable, its declaration, or an output in a state.
+#[derive(Deserialize)]
+pub struct Valued<'a> {
+    #[serde(borrow, alias = "default")]
+    pub value: Option<&'a RawValue>,
+    #[serde(default)]
+    pub sensitive: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Configuration<'a> {
+    #[serde(borrow)]
+    pub root_module: Module<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Module<'a> {
+    #[serde(borrow)]
+    pub resources: Vec<Block<'a>>,
+    #[serde(borrow)]
+    pub module_calls: BTreeMap<String, Block<'a>>,
+    #[serde(borrow)]
+    pub outputs: BTreeMap<String, Block<'a>>,
+    #[serde(borrow)]
+    pub variables: BTreeMap<String, Valued<'a>>,
+}
+
+/// A resource, a module call or an output in the configuration.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block<'a> {
+    #[serde(borrow)]
+    pub address: Cow<'a, str>,
+    #[serde(borrow, alias = "expression")]
+    pub expressions: Option<&'a RawValue>,
+    #[serde(borrow, alias = "for_each_expression")]
+    pub count_expression: Option<&'a RawValue>,
+    pub depends_on: Vec<String>,
+    pub provisioners: Vec<IgnoredAny>,
+    #[serde(borrow)]
+    pub module: Option<Box<Module<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct State<'a> {
+    #[serde(borrow)]
+    pub values: StateValues<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StateValues<'a> {
+    #[serde(borrow)]
+    pub outputs: BTreeMap<String, Valued<'a>>,
+    #[serde(borrow)]
+    root_module: StateModule<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StateModule<'a> {
+    #[serde(borrow)]
+    resources: Vec<StateResource<'a>>,
+    #[serde(borrow)]
+    child_modules: Vec<StateModule<'a>>,
+}
+
+#[derive(Deserialize)]
+pub struct StateResource<'a> {
+    #[serde(borrow)]
+    pub address: Cow<'a, str>,
+    #[serde(borrow)]
+    pub values: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub sensitive_values: Option<&'a RawValue>,
+    /// Near and far, also through locals, which the configuration leaves out.
+    #[serde(default)]
+    pub depends_on: Vec<String>,
+}
+
+pub fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
+    raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get()))
+}
+
+/// Whether a tree of marks marks anything.
+pub fn any_mark(marks: &Value) -> bool {
+    match marks {
+        Value::Array(marks) => marks.iter().any(any_mark),
+        Value::Object(marks) => marks.values().any(any_mark),
+        mark => *mark == true,
+    }
+}
+
+/// The same, without parsing. It errs towards yes.
+pub fn may_mark(marks: Option<&RawValue>) -> bool {
+    marks.is_some_and(|marks| marks.get().contains("true"))
+}
+
+impl<'a> RawPlan<'a> {
+    /// With those that change nothing.
+    pub fn resources(&self) -> &[RawResource<'a>] {
+        self.resource_changes.as_deref().unwrap_or_default()
+    }
+
+    /// Each module of the configuration, with the prefix of its addresses.
+    pub fn modules(&self) -> Vec<(String, &Module<'a>)> {
+        let mut modules = vec![(String::new(), &self.configuration.root_module)];
+        let mut next = 0;
+        while let Some((prefix, module)) = modules.get(next).cloned() {
+            let called =
+                module.module_calls.iter().filter_map(|(name, call)| Some((name, call.module.as_deref()?)));
+            modules.extend(called.map(|(name, module)| (format!("{prefix}module.{name}."), module)));
+            next += 1;
+        }
+        modules
+    }
+}
+
+impl<'a> StateValues<'a> {
+    pub fn resources(&self) -> Vec<&StateResource<'a>> {
+        let (mut resources, mut waiting) = (Vec::new(), vec![&self.root_module]);
+        while let Some(module) = waiting.pop() {
+            resources.extend(&module.resources);
+            waiting.extend(&module.child_modules);
+        }
+        resources
+    }
+}
+
 impl RawResource<'_> {
     pub fn moved_from(&self) -> Option<&str> {
         self.previous_address.as_deref().filter(|previous| *previous != self.address)
@@ -64,14 +234,39 @@ impl RawResource<'_> {
 
     /// Moves and imports are `no-op` too.
     pub fn does_something(&self) -> bool {
-        self.change.actions != ["no-op"] || self.moved_from().is_some() || self.change.importing.is_some()
+        self.action() != Action::NoOp || self.moved_from().is_some() || self.change.importing.is_some()
+    }
+
+    pub fn action(&self) -> Action {
+        self.change.action()
+    }
+
+    pub fn kind(&self) -> String {
+        address::kind(&self.address)
     }
 }
 
 impl RawChange<'_> {
+    pub fn action(&self) -> Action {
+        match self.actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["no-op"] => Action::NoOp,
+            ["read"] => Action::Read,
+            ["create"] => Action::Create,
+            ["update"] => Action::Update,
+            ["delete"] => Action::Delete,
+            ["delete", "create"] => Action::Replace,
+            ["create", "delete"] => Action::ReplaceCreateFirst,
+            ["forget"] => Action::Forget,
+            ["forget", "create"] | ["create", "forget"] => Action::ForgetAndCreate,
+            _ => Action::Unknown,
+        }
+    }
+
+    pub fn may_be_marked(&self) -> bool {
+        may_mark(self.before_sensitive) || may_mark(self.after_sensitive)
+    }
+
     pub fn sides(&self) -> serde_json::Result<Sides> {
-        let parse =
-            |raw: Option<&RawValue>| raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get()));
         Ok(Sides {
             before: parse(self.before)?,
             after: parse(self.after)?,

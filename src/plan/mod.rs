@@ -1,99 +1,148 @@
-//! Reads `show -json`. A raw plan holds secrets, so it has no `Debug` and never leaves this module.
+//! Reads `show -json` into a redacted summary. A raw plan holds secrets, so it has no `Debug` and
+//! never leaves this module.
 
 mod cause;
+mod diff;
 mod fingerprint;
+mod hazards;
+mod input;
 mod json;
+mod moves;
+mod radius;
+mod secrets;
+mod text;
 
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+use std::collections::BTreeMap;
 
 use self::fingerprint::Fingerprint;
-use self::json::{RawChange, RawPlan, RawResource, Sides};
+use self::hazards::Hazards;
+pub use self::input::{Unreadable, text};
+use self::json::{RawPlan, RawResource, Sides};
+use crate::model::address::split_index;
+use crate::model::diff::{Difference, Edit};
 use crate::model::hash::HashKey;
-use crate::model::summary::{Action, Change, OutputChange, Summary};
+use crate::model::summary::{Action, Change, Summary};
+use crate::redact::Redactor;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
-    /// Only the place is kept, as the parser's message can quote a value.
-    #[error("the plan's JSON cannot be read at line {0}, column {1}")]
-    Json(usize, usize),
-    #[error("the plan has format version {0}, and only version 1 is known")]
-    Version(String),
-    #[error("the plan is marked as errored or incomplete")]
-    Errored,
+/// A finished plan, with a redactor that knows its secrets.
+pub struct Plan<'a> {
+    raw: RawPlan<'a>,
+    pub redactor: Redactor,
 }
 
-impl From<serde_json::Error> for Unreadable {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Json(error.line(), error.column())
+impl<'a> Plan<'a> {
+    pub fn parse(json: &'a str, base: &Redactor) -> Result<Self, Unreadable> {
+        let raw = input::finished_plan(json)?;
+        Ok(Self { redactor: secrets::redactor(&raw, base)?, raw })
+    }
+
+    /// Whether it leaves changes for later, as a targeted plan does.
+    pub fn is_partial(&self) -> bool {
+        self.raw.complete == Some(false)
+    }
+
+    pub fn summarize(&self, key: &HashKey) -> Result<Summary, Unreadable> {
+        let (plan, mut summary) = (&self.raw, Summary::default());
+        let (mut fingerprint, mut hazards) = (Fingerprint::new(key), Hazards::new(&self.redactor));
+        let mut resources: Vec<&RawResource> =
+            plan.resources().iter().filter(|each| each.does_something()).collect();
+        resources.sort_by_cached_key(|resource| {
+            (
+                resource.action(),
+                split_index(&resource.address).unwrap_or((&resource.address, 0)),
+                &resource.deposed,
+            )
+        });
+        summary.changes.reserve_exact(resources.len());
+        for resource in resources {
+            let sides = resource.change.sides()?;
+            let names = [
+                &*resource.address,
+                resource.deposed.as_deref().unwrap_or_default(),
+                resource.moved_from().unwrap_or_default(),
+            ];
+            let mut change = self.change(resource, &sides);
+            change.digest = fingerprint.add(&names, &resource.change, &sides);
+            change.cause = cause::of(resource, change.action);
+            change.routine = hazards.add_change(&resource.kind(), &change, &sides);
+            summary.changes.push(change);
+        }
+        for (name, output) in plan.output_changes.iter().filter(|(_, output)| output.action() != Action::NoOp)
+        {
+            let (sides, action) = (output.sides()?, output.action());
+            let edits = diff::edits(name, action, &sides, &[], &self.redactor);
+            let digest = fingerprint.add(&[name], output, &sides);
+            summary.outputs.push(Change {
+                address: format!("output.{name}"),
+                action,
+                edits,
+                digest,
+                ..Default::default()
+            });
+        }
+        for resource in plan.resource_drift.iter().filter(|resource| resource.action() != Action::NoOp) {
+            let mut drift = self.change(resource, &resource.change.sides()?);
+            let deleted = drift.action == Action::Delete;
+            drift.edits.retain(|edit| !deleted && !is_refresh_noise(edit));
+            summary.drift.extend((deleted || !drift.edits.is_empty()).then_some(drift));
+        }
+        summary.fingerprint = fingerprint.finish();
+        summary.advice = moves::advice(plan.resources(), &self.redactor)?;
+        (summary.hazards, summary.radii) = hazards.finish(plan, &summary.changes)?;
+        let version = &plan.format_version;
+        summary.unknown_format = (version.split('.').next() != Some("1")).then(|| version.clone());
+        Ok(summary)
+    }
+
+    fn change(&self, resource: &RawResource, sides: &Sides) -> Change {
+        let action = resource.action();
+        Change {
+            address: self.redactor.mask_address(&resource.address),
+            action,
+            deposed: resource.deposed.clone(),
+            moved_from: resource.moved_from().map(|from| self.redactor.mask_address(from)),
+            imported: resource.change.importing.is_some(),
+            edits: diff::edits("", action, sides, &resource.change.replace_paths, &self.redactor),
+            ..Default::default()
+        }
     }
 }
 
-pub fn summarize(json: &[u8], key: &HashKey) -> Result<Summary, Unreadable> {
-    let plan: RawPlan = serde_json::from_slice(json)?;
-    if plan.format_version.split('.').next() != Some("1") {
-        return Err(Unreadable::Version(plan.format_version));
-    }
-    if plan.errored || plan.complete == Some(false) {
-        return Err(Unreadable::Errored);
-    }
-    let mut fingerprint = Fingerprint::new(key);
-    let mut summary = Summary::default();
-    let mut resources: Vec<&RawResource> =
-        plan.resource_changes.iter().filter(|resource| resource.does_something()).collect();
-    resources.sort_by_key(|resource| (&resource.address, &resource.deposed));
-    for resource in resources {
-        let sides = resource.change.sides()?;
-        fingerprint.add_resource(resource, &sides);
-        summary.changes.push(change(resource, &sides));
-    }
-    for (name, output) in plan.output_changes.iter().filter(|(_, output)| action(output) != Action::NoOp) {
-        fingerprint.add_output(name, output, &output.sides()?);
-        summary.outputs.push(OutputChange { name: name.clone(), action: action(output) });
-    }
-    summary.fingerprint = fingerprint.finish();
-    Ok(summary)
-}
-
-fn action(change: &RawChange) -> Action {
-    match change.actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["no-op"] => Action::NoOp,
-        ["read"] => Action::Read,
-        ["create"] => Action::Create,
-        ["update"] => Action::Update,
-        ["delete"] => Action::Delete,
-        ["delete", "create"] => Action::Replace,
-        ["create", "delete"] => Action::ReplaceCreateFirst,
-        ["forget"] => Action::Forget,
-        ["forget", "create"] | ["create", "forget"] => Action::ForgetAndCreate,
-        _ => Action::Unknown,
+/// A provider reads back `{}` for what was never set, and the like.
+fn is_refresh_noise(edit: &Edit) -> bool {
+    match &edit.difference {
+        Difference::Value { before, after } => {
+            before.iter().chain(after).all(|side| matches!(side.text(), "null" | "{}" | "[]" | "\"\""))
+        }
+        Difference::Form { .. } => {
+            edit.difference != Difference::Form { remark: diff::HIDDEN_CHANGE.to_owned() }
+        }
+        Difference::Text { .. } => false,
     }
 }
 
-fn change(resource: &RawResource, sides: &Sides) -> Change {
-    let action = action(&resource.change);
-    let mut attributes = Vec::new();
-    if action == Action::Update || action.replaces() {
-        let names: BTreeSet<&String> = [&sides.before, &sides.after]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flat_map(|side| side.keys())
-            .collect();
-        attributes.extend(
-            names.into_iter().filter(|name| sides.before.get(name) != sides.after.get(name)).cloned(),
-        );
+/// Adds the secrets of any plan, even an errored one, or of a state.
+pub fn learn_secrets(json: &[u8], base: &Redactor) -> Result<Redactor, Unreadable> {
+    secrets::redactor(&serde_json::from_slice(json)?, base)
+}
+
+/// A state's outputs, each as if it were new. `redactor` must know that state's secrets.
+pub fn outputs(state: &[u8], redactor: &Redactor) -> Result<BTreeMap<String, Vec<Edit>>, Unreadable> {
+    let mut outputs = BTreeMap::new();
+    for (name, output) in serde_json::from_slice::<RawPlan>(state)?.values.outputs {
+        let (before, unknown, before_sensitive) = Default::default();
+        let sides = Sides {
+            before,
+            after: json::parse(output.value)?,
+            unknown,
+            before_sensitive,
+            after_sensitive: output.sensitive.into(),
+        };
+        let edits = diff::edits(&name, Action::Create, &sides, &[], redactor);
+        outputs.insert(name, edits);
     }
-    Change {
-        address: resource.address.clone(),
-        action,
-        deposed: resource.deposed.clone(),
-        moved_from: resource.moved_from().map(str::to_owned),
-        imported: resource.change.importing.is_some(),
-        cause: cause::of(resource, action),
-        attributes,
-    }
+    Ok(outputs)
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

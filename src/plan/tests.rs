@@ -1,63 +1,272 @@
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
-const KEY: HashKey = HashKey([7; 32]);
-
-fn fixture(name: &str) -> Option<Vec<u8>> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/plans").join(name)).ok()
+pub fn summarize(plan: &Value) -> Summary {
+    Plan::parse(&plan.to_string(), &Redactor::default()).unwrap().summarize(&HashKey([7; 32])).unwrap()
 }
 
-fn one_change(change: Value) -> Summary {
-    let plan = json!({"format_version": "1.2", "planned_values": {}, "resource_changes": [{"address": "a.b", "change": change}]});
-    summarize(plan.to_string().as_bytes(), &KEY).unwrap()
+/// A change whose action follows from which of its sides are there.
+pub fn resource(address: &str, before: Value, after: Value) -> Value {
+    let action = match (before.is_null(), after.is_null()) {
+        (true, _) => "create",
+        (_, true) => "delete",
+        _ if before == after => "no-op",
+        _ => "update",
+    };
+    json!({"address": address, "change": {"actions": [action], "before": before, "after": after}})
 }
 
-#[test]
-fn every_real_plan_is_counted_as_its_engine_counts_it() {
-    let expected: BTreeMap<String, BTreeMap<String, usize>> =
-        serde_json::from_slice(&fixture("expected.json").unwrap()).unwrap();
-    let mut checked = 0;
-    for (case, expected) in
-        expected.iter().filter(|(case, _)| !case.starts_with("errored") && *case != "targeted")
-    {
-        for json in
-            ["tofu", "terraform"].iter().filter_map(|engine| fixture(&format!("{case}.{engine}.json")))
-        {
-            let summary = summarize(&json, &KEY).unwrap();
-            let counts = serde_json::to_value(summary.counts()).unwrap();
-            assert!(expected.iter().all(|(kind, count)| counts[kind] == *count), "{case}: {counts}");
-            assert!(!format!("{summary:?}").contains("CANARY"), "{case}");
-            assert!(summary.changes.iter().all(|change| !change.action.destroys() || change.cause.is_some()));
-            checked += 1;
-        }
-    }
-    assert!(checked > 70);
+pub fn plan_of(resources: impl IntoIterator<Item = Value>) -> Value {
+    json!({"format_version": "1.2", "resource_changes": Vec::from_iter(resources)})
 }
 
-#[test]
-fn what_is_not_a_finished_plan_is_never_an_empty_one() {
-    assert!(matches!(
-        summarize(&fixture("errored_prevent_destroy.tofu.json").unwrap(), &KEY),
-        Err(Unreadable::Errored)
-    ));
-    assert!(matches!(
-        summarize(br#"{"format_version": "2.0", "planned_values": {}}"#, &KEY),
-        Err(Unreadable::Version(_))
-    ));
-    assert!(summarize(br#"{"format_version": "1.0", "values": {}}"#, &KEY).is_err());
-    assert_eq!(one_change(json!({"actions": ["melt"]})).changes[0].action, Action::Unknown);
+/// Each edit of an update as `path: before -> after`.
+fn edits(before: Value, after: Value) -> Vec<String> {
+    let side =
+        |side: &Option<crate::model::diff::Shown>| side.as_ref().map_or("", |shown| shown.text()).to_owned();
+    let edit = |edit: &Edit| match &edit.difference {
+        Difference::Value { before, after } => format!("{}: {} -> {}", edit.path, side(before), side(after)),
+        other => format!("{}: {other:?}", edit.path),
+    };
+    summarize(&plan_of([resource("a.b", before, after)])).changes[0].edits.iter().map(edit).collect()
 }
 
 #[test]
 fn a_fingerprint_follows_what_changes_and_nothing_else() {
     let update = |etag: &str, size: &str| {
         let size: Value = serde_json::from_str(size).unwrap();
-        one_change(json!({"actions": ["update"], "before": {"etag": etag, "size": 1}, "after": {"etag": etag, "size": size}})).fingerprint
+        summarize(&plan_of([resource(
+            "a.b",
+            json!({"etag": etag, "size": 1}),
+            json!({"etag": etag, "size": size}),
+        )]))
+        .fingerprint
     };
     assert_eq!(update("a", "2"), update("b", "2"));
     assert_ne!(update("a", "12345678901234567890123"), update("a", "12345678901234567890124"));
+}
+
+#[test]
+fn a_diff_is_exact_and_holds_only_what_changes() {
+    let number = |text| json!({"n": serde_json::from_str::<Value>(text).unwrap(), "same": 1});
+    assert_eq!(
+        edits(number("12345678901234567890123"), number("0.1000000000000000000001")),
+        ["n: 12345678901234567890123 -> 0.1000000000000000000001"]
+    );
+    assert_eq!(
+        edits(json!({"l": ["a", "-b", "c"]}), json!({"l": ["new", "a", "-b", "c"]})),
+        [r#"l[0]:  -> "new""#]
+    );
+    assert_eq!(
+        edits(json!({"m": {"a b": null}}), json!({"m": {"c": false}})),
+        [r#"m["a b"]: null -> "#, "m.c:  -> false"]
+    );
+    assert_eq!(edits(json!({"x": "1"}), json!({"x": 1})), [r#"x: "1" -> 1"#]);
+    assert_eq!(edits(json!({"x": "1"}), json!({"x": {"a": 1}})), [r#"x: "1" -> "#, "x.a:  -> 1"]);
+    let long = |end| json!({"x": "a".repeat(5000) + end});
+    assert!(edits(long("old"), long("new"))[0].ends_with(r#"aanew""#));
+}
+
+#[test]
+fn a_name_or_a_neighbour_gives_an_unmarked_secret_away() {
+    let env = |value| json!({"containers": json!([{"environment": [{"name": "DB_PASSWORD", "value": value}]}]).to_string()});
+    assert_eq!(
+        edits(env("one"), env("two")),
+        ["jsondecode(containers)[0].environment[0].value: (sensitive value) -> (sensitive value)"]
+    );
+    let rotated = edits(
+        json!({"url": "db://old-value", "token": null}),
+        json!({"url": "db://new-value", "token": "new-value"}),
+    );
+    assert_eq!(rotated, ["token: null -> (sensitive value)", "url: (sensitive value) -> (sensitive value)"]);
+}
+
+fn rules(address: &str, before: Value, after: Value) -> Vec<String> {
+    let other = resource("other.resource", json!({}), json!({}));
+    summarize(&plan_of([resource(address, before, after), other]))
+        .hazards
+        .into_iter()
+        .map(|hazard| hazard.rule)
+        .collect()
+}
+
+#[test]
+fn each_kind_of_rule_is_raised_by_what_a_change_introduces() {
+    let group = |source: &str, from: u16, to: u16| json!({"ingress": [{"protocol": "tcp", "from_port": from, "to_port": to, "ipv6_cidr_blocks": [source]}]});
+    let policy = |statement: Value| json!({"policy": json!({"Statement": statement}).to_string()});
+    let firewall = |block: &str| json!({"direction": "INGRESS", "source_ranges": ["0.0.0.0/0"], block: [{"protocol": "tcp", "ports": ["22"]}]});
+    let azure = |direction| json!({"direction": direction, "access": "Allow", "protocol": "*", "source_address_prefix": "Internet"});
+    let anyone = |condition: Value| {
+        policy(
+            json!({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "s3:GetObject", "Condition": condition}),
+        )
+    };
+    let (none, tagged) = (Value::Null, |mut side: Value| {
+        side["tags"] = json!({"team": "data"});
+        side
+    });
+    let admin = policy(json!([{"Effect": "Allow", "Action": ["*"], "Resource": "*"}]));
+    for (kind, before, after, expected) in [
+        ("aws_db_instance", json!({"id": 1}), none.clone(), &["data-loss"][..]),
+        ("google_dns_managed_zone", json!({"id": 1}), none.clone(), &["dns-zone"]),
+        ("azurerm_virtual_network", json!({"id": 1}), none.clone(), &["network"]),
+        ("aws_eks_cluster", json!({"id": 1}), none.clone(), &["cluster"]),
+        ("kubernetes_persistent_volume_claim_v1", json!({"id": 1}), none.clone(), &["data-loss"]),
+        ("aws_security_group", none.clone(), group("::/0", 22, 22), &["public-ingress"]),
+        ("aws_security_group", group("::/0", 443, 443), group("::/0", 22, 443), &["public-ingress"]),
+        ("aws_security_group", group("::/0", 22, 443), group("::/0", 443, 443), &[]),
+        ("aws_security_group", group("::/0", 22, 22), tagged(group("::/0", 22, 22)), &[]),
+        ("aws_security_group", none.clone(), group("fc00::/7", 22, 22), &[]),
+        (
+            "aws_security_group_rule",
+            none.clone(),
+            json!({"type": "egress", "cidr_blocks": ["0.0.0.0/0"]}),
+            &[],
+        ),
+        (
+            "aws_security_group_rule",
+            none.clone(),
+            json!({"type": "ingress", "cidr_blocks": ["0.0.0.0/1"]}),
+            &["public-ingress"],
+        ),
+        ("google_compute_firewall", none.clone(), firewall("allow"), &["public-ingress"]),
+        ("google_compute_firewall", none.clone(), firewall("deny"), &[]),
+        ("azurerm_network_security_rule", none.clone(), azure("Inbound"), &["public-ingress"]),
+        ("azurerm_network_security_rule", none.clone(), azure("Outbound"), &[]),
+        ("aws_iam_policy", none.clone(), admin.clone(), &["iam-wildcard"]),
+        ("aws_iam_policy", admin.clone(), tagged(admin.clone()), &[]),
+        (
+            "aws_iam_policy",
+            none.clone(),
+            policy(json!({"Effect": "Deny", "Action": "*", "Resource": "*"})),
+            &[],
+        ),
+        (
+            "aws_iam_policy",
+            none.clone(),
+            policy(json!({"Effect": "Allow", "Action": "ec2:Describe*", "Resource": "*"})),
+            &[],
+        ),
+        (
+            "aws_iam_policy",
+            none.clone(),
+            policy(json!({"Effect": "Allow", "Action": "iam:*", "Resource": "*"})),
+            &["iam-wildcard"],
+        ),
+        (
+            "aws_kms_key",
+            none.clone(),
+            policy(json!({"Effect": "Allow", "Principal": {"AWS": "1"}, "Action": "kms:*", "Resource": "*"})),
+            &[],
+        ),
+        (
+            "aws_s3_bucket_policy",
+            none.clone(),
+            anyone(json!({"Bool": {"aws:SecureTransport": "true"}})),
+            &["iam-wildcard", "public-storage"],
+        ),
+        (
+            "aws_s3_bucket_policy",
+            none.clone(),
+            anyone(json!({"StringEquals": {"aws:PrincipalOrgID": "o-1"}})),
+            &[],
+        ),
+        ("aws_s3_bucket_acl", json!({"acl": "private"}), json!({"acl": "public-read"}), &["public-storage"]),
+        (
+            "google_storage_bucket_iam_member",
+            none.clone(),
+            json!({"member": "allUsers"}),
+            &["public-storage"],
+        ),
+        (
+            "aws_s3_bucket_public_access_block",
+            json!({"block_public_acls": true}),
+            none.clone(),
+            &["public-storage"],
+        ),
+        (
+            "aws_db_instance",
+            json!({"deletion_protection": true}),
+            json!({"deletion_protection": false}),
+            &["deletion-protection"],
+        ),
+        (
+            "aws_db_instance",
+            none.clone(),
+            json!({"deletion_protection": false, "backup_retention_period": 0}),
+            &[],
+        ),
+        (
+            "aws_db_instance",
+            json!({"backup_retention_period": 7}),
+            json!({"backup_retention_period": 0}),
+            &["backups"],
+        ),
+        (
+            "aws_db_instance",
+            json!({"backup_retention_period": 7}),
+            json!({"backup_retention_period": 5}),
+            &[],
+        ),
+        (
+            "aws_dynamodb_table",
+            json!({"point_in_time_recovery": [{"enabled": true}]}),
+            json!({"point_in_time_recovery": []}),
+            &["backups"],
+        ),
+    ] {
+        assert_eq!(
+            rules(&format!("module.m.{kind}.x"), before.clone(), after.clone()),
+            expected,
+            "{kind}: {before} to {after}"
+        );
+    }
+}
+
+#[test]
+fn dependents_are_followed_through_modules_and_routine_replaces_are_let_through() {
+    let raised = |kind: &str| {
+        let mut replaced = resource(&format!("{kind}.base"), json!({"v": 1}), json!({"v": 2}));
+        replaced["change"]["actions"] = json!(["delete", "create"]);
+        let users =
+            (0..10).map(|index| resource(&format!("module.m.app.user[{index}]"), json!({}), json!({})));
+        let mut plan = plan_of(users.chain([
+            replaced,
+            resource("app.last", json!({}), json!({})),
+            resource("app.apart", json!({}), json!({})),
+        ]));
+        let refers = |names: &[&str]| json!({"x": {"references": names}});
+        plan["configuration"] = json!({"root_module": {
+            "resources": [
+                {"address": "app.last", "expressions": refers(&["module.m.out", "module.m"])},
+                {"address": "app.apart", "expressions": refers(&["module.m.other", "module.m"])},
+            ],
+            "module_calls": {"m": {"expressions": refers(&[&format!("{kind}.base.id")]), "module": {
+                "resources": [{"address": "app.user", "expressions": refers(&["var.x"])}],
+                "outputs": {"out": {"expression": {"references": ["app.user[0].id"]}}},
+            }}},
+        }});
+        let summary = summarize(&plan);
+        let names: Vec<_> = summary.radii[0].dependents.iter().map(|(name, _)| name.as_str()).collect();
+        assert_eq!((names, summary.radii[0].total), (vec!["module.m.app.user", "app.last"], 11));
+        (summary.hazards.len(), summary.losses())
+    };
+    assert_eq!(raised("aws_instance"), (1, 1));
+    assert_eq!(raised("aws_ecs_task_definition"), (0, 0));
+}
+
+#[test]
+fn only_an_object_with_the_same_values_is_taken_for_a_rename() {
+    let (old, new) = (
+        |name| resource("a.old", json!({"id": "1", "name": name}), Value::Null),
+        |address| resource(address, Value::Null, json!({"name": "x"})),
+    );
+    let moves = |changes: [Value; 2]| {
+        summarize(&plan_of(changes)).advice.into_iter().flat_map(|advice| advice.moves).count()
+    };
+    assert_eq!(
+        [moves([old("x"), new("a.new")]), moves([old("y"), new("a.new")]), moves([old("x"), new("b.new")])],
+        [1, 0, 0]
+    );
 }

@@ -85,6 +85,12 @@ impl Reconciler<'_> {
             state: planned.state.clone(),
             fingerprint: summary.fingerprint.clone(),
             empty: summary.is_empty(),
+            outputs: summary
+                .outputs
+                .iter()
+                .filter_map(|output| output.address.strip_prefix("output."))
+                .map(str::to_owned)
+                .collect(),
         };
         Ok(self.start(Task {
             stack,
@@ -115,7 +121,8 @@ impl Reconciler<'_> {
             Outcome::Failed(failure) => {
                 setback(prose!("The apply was not started, as {} failed.", failure.step), failure)
             }
-            Outcome::ApplyFailed { failure, done, state_lost } => {
+            Outcome::ApplyFailed { mut failure, done, state_lost } => {
+                failure.problems.extend(done.details);
                 record.interrupted |= state_lost;
                 setback(
                     prose!("The apply failed. Done before that: {}.", render::done(&done.counts)),

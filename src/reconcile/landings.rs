@@ -24,12 +24,21 @@ pub fn stale(reasons: &[Prose]) -> Progress {
 }
 
 fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
-    Item { stack: stack.clone(), rules: rules.clone(), moved: None, destroys: 0, stopped: false, progress }
+    Item {
+        stack: stack.clone(),
+        rules: rules.clone(),
+        moved: None,
+        code: Default::default(),
+        destroys: 0,
+        stopped: false,
+        progress,
+    }
 }
 
 fn affected_item(affected: &Affected, progress: Progress) -> Item {
     Item {
         moved: affected.moved.as_ref().map(|moved| moved.how.clone()),
+        code: affected.code.clone(),
         ..item(&affected.stack, &affected.rules, progress)
     }
 }
@@ -118,7 +127,7 @@ impl Reconciler<'_> {
             let Some(id) = shown.and_then(|shown| self.shown_run(shown, &affected.stack)) else { continue };
             let run = &self.ledger.runs[&id];
             if let Some(planned) = run.planned() {
-                plans.push((affected, planned));
+                plans.push((affected, id, planned));
                 found.insert(
                     &affected.stack.key,
                     (id, run.task.binding.moved(&self.binding(&affected.stack, Some(pull.number)))),
@@ -140,7 +149,7 @@ impl Reconciler<'_> {
             }
             None => Err(never_passed(prose!("not every plan was finished and shown before the merge"), None)),
             Some(id) => {
-                let (judgement, stopped) = self.judge(impact, &plans, fresh);
+                let (judgement, stopped) = self.judge(pull.number, impact, &plans, fresh);
                 let approvals = record
                     .iter()
                     .flat_map(|record| &record.approvals)
@@ -148,7 +157,7 @@ impl Reconciler<'_> {
                 let ruling =
                     judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped));
                 let blocking =
-                    ruling.judgement.findings.iter().rev().filter(|finding| finding.level >= Level::Approve);
+                    ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
                 let details = blocking.take(10).map(|finding| finding.message.clone());
                 match ruling.verdict() {
                     Verdict::Pass => Ok(ruling.id),
@@ -170,7 +179,7 @@ impl Reconciler<'_> {
                 (None, None, Ok(_)) => behind(prose!("It has no saved plan.")),
             };
             let planned = found.get(&affected.stack.key).and_then(|(id, _)| self.ledger.runs[id].planned());
-            let destroys = planned.map_or(0, |planned| planned.summary.counts().destroy);
+            let destroys = planned.map_or(0, |planned| planned.summary.losses());
             Item { destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) }
         };
         impact.affected.iter().map(judged).collect()

@@ -5,6 +5,7 @@
 //! does nothing new and the order of webhooks does not matter.
 
 mod applies;
+mod baselines;
 pub mod command;
 pub mod history;
 mod landings;
@@ -17,7 +18,7 @@ mod review;
 
 use std::collections::BTreeSet;
 
-pub use self::observed::{Observed, Request, Server, Settled, Trial};
+pub use self::observed::{Observed, PolicyFindings, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
 use crate::gate::Barred;
 use crate::model::binding::Binding;
@@ -36,6 +37,7 @@ struct Reconciler<'a> {
 pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     let mut reconciler = Reconciler { ledger, seen, messages: Vec::new() };
     reconciler.track_pulls();
+    reconciler.track_reviews();
     // An approval made just before a merge counts, though both are heard in one look.
     let (early, late): (Vec<_>, Vec<_>) =
         seen.requests.iter().partition(|request| reconciler.precedes_landing(request));
@@ -90,6 +92,8 @@ impl Reconciler<'_> {
         let Ledger { pulls, landings, stacks, runs, .. } = &mut *self.ledger;
         let mut used: BTreeSet<RunId> = BTreeSet::new();
         for pull in pulls.values() {
+            let baselines = pull.approved.iter().chain(pull.reviewed.iter().map(|(_, baseline)| baseline));
+            used.extend(baselines.flat_map(|baseline| baseline.plans.values()));
             used.extend(pull.plans.values().chain(pull.shown.iter().flat_map(|shown| shown.plans.values())));
         }
         for item in landings.values().flat_map(|landing| &landing.items) {

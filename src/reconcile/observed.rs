@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use super::command::Command;
 use crate::discover::Catalog;
 use crate::discover::impact::Impact;
-use crate::model::forge::Pull;
-use crate::model::ids::{CommentId, Digest, Login, PullNumber, RepoName, Sha, StateKey};
+use crate::model::forge::{Pull, Review};
+use crate::model::ids::{CommentId, Digest, Login, PullNumber, RepoName, RunId, Sha, StateKey};
 use crate::model::ledger::Actor;
 use crate::model::prose::Prose;
+use crate::model::rules::Policies;
 use crate::model::stack::EngineKind;
+use crate::model::summary::Hazard;
 
 pub struct Observed {
     pub now: Timestamp,
@@ -36,10 +38,16 @@ pub struct Observed {
     pub moving: BTreeSet<StateKey>,
     pub unclaimed: Option<(Sha, Timestamp)>,
     pub requests: Vec<Request>,
+    /// The latest approving review by a writer, of those pull requests whose reviews were read.
+    pub reviews: BTreeMap<PullNumber, Option<Review>>,
+    pub policies: PolicyFindings,
     pub comments_read: Timestamp,
     /// The people with write access, where the forge gave the whole list.
     pub writers: Option<BTreeSet<Login>>,
 }
+
+/// What sets of policies say about finished plans.
+pub type PolicyFindings = BTreeMap<RunId, BTreeMap<Policies, Arc<[Hazard]>>>;
 
 #[derive(Clone)]
 pub struct Server {
@@ -89,6 +97,10 @@ pub struct Request {
 }
 
 impl Observed {
+    pub fn policy_findings(&self, run: RunId, policies: &Policies) -> Option<&[Hazard]> {
+        self.policies.get(&run)?.get(policies).map(|found| &**found)
+    }
+
     pub fn tracked_and_open(&self) -> impl Iterator<Item = (&Pull, &Trial)> {
         self.trials.iter().filter_map(|(number, trial)| Some((self.pulls.get(number)?, &**trial)))
     }

@@ -9,6 +9,7 @@ use crate::model::ids::{PullNumber, Sha};
 use crate::model::ledger::{Ledger, Phase, PullRecord, Shown};
 use crate::model::message::{Check, Message, Note, State, Status};
 use crate::model::prose::{Prose, prose};
+use crate::model::rules;
 use crate::model::run::{Outcome, Source, Step, Task};
 use crate::render::{self, Page, Review, Situation};
 
@@ -111,7 +112,7 @@ impl Reconciler<'_> {
         let plannable = trial.impact().filter(|impact| impact.mistake.is_none() && self.is_trusted(pull));
         self.order_plans(pull, plannable);
 
-        let (page, id) = {
+        let (page, ruling) = {
             let ruling = trial.impact().and_then(|impact| self.ruling(pull, impact));
             let situation = match trial {
                 Trial::Unreadable(why) => Situation::Unreadable(why),
@@ -131,18 +132,19 @@ impl Reconciler<'_> {
                         removed: impact.removed.iter().map(|stack| stack.name.as_str()).collect(),
                         unread: &impact.unread,
                         lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
+                        since: ruling.as_ref().and_then(|ruling| self.since(pull.number, &ruling.id)),
                         ruling: ruling.as_ref(),
                     }),
                 },
             };
             let reviewed = matches!(situation, Situation::Reviewed(_));
-            (
-                render::summary(&situation, &pull.head, &self.seen.branch),
-                ruling.filter(|_| reviewed).map(|ruling| ruling.id),
-            )
+            (render::summary(&situation, &pull.head, &self.seen.branch), ruling.filter(|_| reviewed))
         };
 
         let record = self.ledger.pulls.entry(pull.number).or_default();
+        let mut findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings);
+        record.outgrew_review = findings.any(|finding| *finding.rule == rules::CHANGED_AFTER_REVIEW);
+        let id = ruling.map(|ruling| ruling.id);
         let settled = page.state != State::Pending && !matches!(trial, Trial::Unreadable(_));
         if let Some(id) = id.as_ref().filter(|_| settled) {
             record.approvals.retain(|approval| approval.id == *id);

@@ -70,7 +70,7 @@ impl Reconciler<'_> {
         else {
             return;
         };
-        let (empty, destroys) = (planned.summary.is_empty(), planned.summary.counts().destroy);
+        let (empty, destroys) = (planned.summary.is_empty(), planned.summary.losses());
         if empty && !self.ledger.stacks[key].interrupted {
             let progress = Progress::Applied {
                 how: prose!("in that a fresh plan found nothing to change"),
@@ -101,12 +101,13 @@ impl Reconciler<'_> {
         let carried = self.ledger.carried(key);
         let mut judgement = Judgement::default();
         for (landing, item) in &carried {
-            let shares_limit =
-                |other: &&Item| other.stack.key != *key && other.rules.stack_max_destroy.is_none();
+            let shares_limit = |other: &&Item| other.stack.key != *key && other.rules.max_destroy.is_some();
             let other_destroys = landing.items.iter().filter(shares_limit).map(|other| other.destroys).sum();
             for rules in [&found.rules, &item.rules] {
                 let subject = Subject {
                     moved: item.moved.as_ref(),
+                    code: Some(&item.code),
+                    policies: self.seen.policy_findings(record.recovery?, &rules.policies),
                     interrupted: record.interrupted,
                     ..Subject::new(&found.stack.name, summary, rules)
                 };

@@ -8,7 +8,7 @@ use crate::config::suggestion;
 use crate::gate::Ruling;
 use crate::model::forge::{Origin, Pull};
 use crate::model::ids::{PlanId, StateKey};
-use crate::model::ledger::{Approval, Item, Phase};
+use crate::model::ledger::{Approval, Baseline, Item, Phase};
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
 use crate::render;
@@ -89,6 +89,13 @@ impl Reconciler<'_> {
         // While it is being planned again there is no ruling. The gate weighs each approval whenever it counts them.
         ruling.iter().try_for_each(|ruling| ruling.accepts(&request.by)).map_err(|why| prose!("{}.", why))?;
         add_approval(&mut record.approvals, request, id);
+        let plans = record
+            .shown
+            .as_ref()
+            .filter(|shown| shown.id.as_ref() == Some(id))
+            .map_or(&record.plans, |shown| &shown.plans);
+        record.approved =
+            Some(Baseline { by: request.by.login.clone(), id: Some(id.clone()), plans: plans.clone() });
         Ok(match ruling {
             Some(_) => prose!("Your approval of plan {} is recorded. It lapses if the plan changes.", id),
             None => prose!(

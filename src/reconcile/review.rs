@@ -7,7 +7,7 @@ use crate::discover::impact::{Affected, Impact};
 use crate::gate::{self, Judgement, Ruling, Subject};
 use crate::model::forge::Pull;
 use crate::model::hash::Hasher;
-use crate::model::ids::{Login, PlanId, StateKey};
+use crate::model::ids::{Login, PlanId, PullNumber, RunId, StateKey};
 use crate::model::ledger::{Actor, Landing};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Outcome, Planned, Run};
@@ -15,7 +15,7 @@ use crate::model::stack::Stack;
 use crate::render::{Row, Standing};
 
 /// One affected stack and its plan.
-pub type Plans<'a> = Vec<(&'a Affected, &'a Planned)>;
+pub type Plans<'a> = Vec<(&'a Affected, RunId, &'a Planned)>;
 
 impl Reconciler<'_> {
     /// Whether a plan made now would be overtaken by what the tracked branch already holds.
@@ -44,21 +44,26 @@ impl Reconciler<'_> {
 
     /// None until every affected stack has a fresh saved plan.
     pub(super) fn ruling(&self, pull: &Pull, impact: &Impact) -> Option<Ruling> {
-        let plans = impact
-            .affected
-            .iter()
-            .map(|affected| Some((affected, self.current_run(pull, &affected.stack)?.planned()?)));
+        let record = self.ledger.pulls.get(&pull.number)?;
+        let plans = impact.affected.iter().map(|affected| {
+            Some((
+                affected,
+                *record.plans.get(&affected.stack.key)?,
+                self.current_run(pull, &affected.stack)?.planned()?,
+            ))
+        });
         let plans: Plans = plans.collect::<Option<_>>()?;
         let id = self.plan_id(pull, impact, &plans);
-        let (judgement, stopped) = self.judge(impact, &plans, |_| true);
-        let approvals = &self.ledger.pulls.get(&pull.number)?.approvals;
-        Some(judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped)))
+        let (judgement, stopped) = self.judge(pull.number, impact, &plans, |_| true);
+        Some(judgement.rule(id, &record.approvals, self.barred([pull.author.clone()].into(), stopped)))
     }
 
     fn plan_id(&self, pull: &Pull, impact: &Impact, plans: &Plans) -> PlanId {
         let parts: BTreeSet<_> = plans
             .iter()
-            .map(|(affected, plan)| [&affected.stack.key.0, &plan.summary.fingerprint.0, &affected.edits.0])
+            .map(|(affected, _, plan)| {
+                [&affected.stack.key.0, &plan.summary.fingerprint.0, &affected.edits.0]
+            })
             .collect();
         let mut hasher = Hasher::new("plan id");
         hasher.add(&self.seen.repo.0).add(pull.number.to_string());
@@ -75,16 +80,21 @@ impl Reconciler<'_> {
     /// gate had stopped. A plan that is not `fresh` will not be applied, so it carries nothing.
     pub(super) fn judge(
         &self,
+        pull: PullNumber,
         impact: &Impact,
         plans: &Plans,
         fresh: impl Fn(&Affected) -> bool,
     ) -> (Judgement, BTreeSet<Login>) {
         let mut stopped = BTreeSet::new();
         let mut subjects = Vec::new();
-        for (affected, plan) in plans {
+        let mut unreviewed = self.unreviewed(pull, plans);
+        for (affected, run, plan) in plans {
             let mut subject = Subject::new(&affected.stack.name, &plan.summary, &affected.rules);
             subject.unformatted =
                 plan.unformatted.iter().filter(|file| affected.changed.contains(file)).collect();
+            subject.code = Some(&affected.code);
+            subject.policies = self.seen.policy_findings(*run, &affected.rules.policies);
+            subject.unreviewed = unreviewed.remove(subject.stack);
             subject.moved = affected.moved.as_ref().map(|moved| &moved.how);
             let keys = affected.moved.iter().map(|moved| &moved.from).chain([&affected.stack.key]);
             for key in keys.filter(|_| fresh(affected)) {

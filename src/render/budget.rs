@@ -19,6 +19,12 @@ pub struct Fitted<T> {
     pub left_out: usize,
 }
 
+impl<T> Default for Fitted<T> {
+    fn default() -> Self {
+        Self { shown: Vec::new(), left_out: 0 }
+    }
+}
+
 impl Budget {
     pub fn of_comment() -> Self {
         Self { left: ROOM }

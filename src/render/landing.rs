@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::budget::{Budget, Fitted};
 use super::plans::{self, Row};
 use super::summary::{ask_for_approval, nobody_can_approve};
-use super::{Lead, Page, fill, mention};
+use super::{Lead, Page, fill, mention, words};
 use crate::gate::{Ruling, Verdict};
 use crate::model::ids::{Login, PlanId};
 use crate::model::ledger::{Item, Landing, Progress};
@@ -98,7 +98,7 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
         let shares = (behind.len() - index).min(8);
         let plans = match way {
             Way::Recovery(recovery) if !recovery.row.is_pending() => budget.lend(shares, |share| {
-                plans::render(std::slice::from_ref(&recovery.row), recovery.ruling.as_ref(), share)
+                plans::render(std::slice::from_ref(&recovery.row), recovery.ruling.as_ref(), None, share)
             }),
             _ => String::new(),
         };
@@ -137,17 +137,42 @@ fn line(item: &Item) -> Line {
         Progress::Waiting { .. } => prose!("{} waits for its turn.", name),
         Progress::Applying { id, .. } => prose!("{} is being applied from plan {}.", name, id),
         Progress::Applied { how, result: None } => prose!("{} is applied, {}.", name, how),
+        Progress::Applied { how, result: Some(result) } if result.milliseconds == 0 => {
+            prose!("{} is applied, {}, which was empty.", name, how)
+        }
         Progress::Applied { how, result: Some(result) } => {
-            prose!("{} is applied, {}: {}, in {} s.", name, how, done(&result.counts), result.seconds)
+            let text = prose!(
+                "{} is applied, {}: {}, in {}.",
+                name,
+                how,
+                done(&result.counts),
+                duration(result.milliseconds)
+            );
+            return Line { text, details: details(&result.details) };
         }
         Progress::Behind(setback) => {
             return Line {
                 text: prose!("{} is **behind**. {}", name, setback.reason),
-                details: setback.details.iter().take(10).cloned().collect(),
+                details: details(&setback.details),
             };
         }
     };
     Line { text, details: Vec::new() }
+}
+
+/// Few enough that one stack cannot crowd out the line of the next.
+fn details(all: &[Prose]) -> Vec<Prose> {
+    let Fitted { mut shown, left_out } = Budget::of_comment().fit(12, all, Prose::clone);
+    shown.extend((left_out > 0).then(|| prose!("{} more, left out for size", left_out)));
+    shown
+}
+
+fn duration(milliseconds: u64) -> Prose {
+    match milliseconds / 1000 {
+        seconds @ ..10 => prose!("{}.{} s", seconds, milliseconds % 1000 / 100),
+        seconds @ 10..120 => prose!("{} s", seconds),
+        seconds => prose!("{} min {} s", seconds / 60, seconds % 60),
+    }
 }
 
 /// "2 added, 1 destroyed", as the engine counts.
@@ -211,7 +236,7 @@ fn way_lead(item: &Item, way: &Way) -> Lead {
         "Recovery plan {} for {}: {}",
         ruling.id,
         name,
-        plans::intent(std::slice::from_ref(&recovery.row))
+        words::intent(recovery.row.summary().as_slice())
     );
     lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
     lead

@@ -3,18 +3,28 @@
 //! Templates are given only [`Prose`], in which foreign text is already inert.
 
 mod budget;
+mod diff;
+mod findings;
+mod folds;
+mod graph;
+mod json;
 mod landing;
 mod plans;
 mod summary;
+mod terminal;
+mod words;
 
 use std::sync::LazyLock;
 
 use serde::Serialize;
 use tera::{Context, Tera};
 
+pub use self::findings::Since;
+pub use self::json::json;
 pub use self::landing::{Recovery, Way, alert, done, landing, unplaced};
 pub use self::plans::{Row, Standing};
-pub use self::summary::{Review, Situation, abandoned, summary};
+pub use self::summary::{Review, Situation, abandoned, lone_review, summary};
+pub use self::terminal::terminal;
 use crate::model::ids::{Login, is_plain_name};
 use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
@@ -68,3 +78,6 @@ pub fn answer(to: &Login, answer: Result<Prose, Prose>) -> String {
     }
     .to_string()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! The body of a review: failures, destroys, findings, the table of stacks, and the changes.
+//! The body of a review, in the order in which it matters: failures, destroys, findings, the table, the folds.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,8 +6,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::budget::{Budget, Fitted};
-use super::fill;
-use crate::gate::{Finding, Ruling};
+use super::findings::{self, Section, Since, badge};
+use super::folds::{self, Fold};
+use super::words::{self, Causes};
+use super::{diff, fill};
+use crate::gate::Ruling;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Level;
 use crate::model::run::Failure;
@@ -57,108 +60,99 @@ impl<'a> Row<'a> {
 struct View {
     problems: Fitted<Prose>,
     destroys: Fitted<Prose>,
-    findings: Fitted<Prose>,
-    table: Fitted<[String; 5]>,
+    advice: Fitted<Advice>,
+    findings: Fitted<Section>,
+    since: Option<Section>,
+    table: Fitted<[String; 6]>,
     unchanged: Option<Prose>,
-    folds: Vec<Fold>,
-    folds_left_out: usize,
+    folds: Fitted<Fold>,
 }
 
 #[derive(Serialize)]
-struct Fold {
-    stacks: Prose,
-    changes: Fitted<Prose>,
+struct Advice {
+    why: Prose,
+    blocks: Fitted<String>,
 }
 
 /// Stacks with identical changes.
-struct Group<'a> {
-    names: Vec<&'a str>,
-    summary: &'a Summary,
-    counts: Counts,
+pub struct Group<'a> {
+    pub names: Vec<&'a str>,
+    pub summary: &'a Summary,
+    pub counts: Counts,
 }
 
-pub fn totals(rows: &[Row]) -> Counts {
-    Counts::of(rows.iter().filter_map(Row::summary).flat_map(|summary| &summary.changes))
+pub fn summaries<'a>(rows: &[Row<'a>]) -> Vec<&'a Summary> {
+    rows.iter().filter_map(Row::summary).collect()
 }
 
-/// "1 to destroy, 2 to add": a replace is named once, as that is how a reviewer thinks of it.
-pub fn intent(rows: &[Row]) -> Prose {
-    let Counts { add, change, destroy, replace, import, moved, forget } = totals(rows);
-    let outputs: usize = rows.iter().filter_map(Row::summary).map(|summary| summary.outputs.len()).sum();
-    let kinds = [
-        (destroy - replace, "destroy"),
-        (replace, "replace"),
-        (forget, "forget"),
-        (add - replace, "add"),
-        (change, "change"),
-        (import, "import"),
-        (moved, "move"),
-    ];
-    let parts: Vec<String> = kinds
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, verb)| format!("{count} to {verb}"))
-        .collect();
-    match outputs {
-        _ if !parts.is_empty() => Prose::trusted(parts.join(", ")),
-        _ if rows.iter().filter_map(Row::summary).all(Summary::is_empty) => prose!("no changes"),
-        0 => prose!("only data sources are read"),
-        _ => prose!("{} to change", Prose::count(outputs, "output")),
-    }
-}
-
-pub fn render(rows: &[Row], ruling: Option<&Ruling>, budget: &mut Budget) -> String {
+pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budget: &mut Budget) -> String {
     let groups = groups(rows);
-    let mut destroys: Vec<(&Group, &Change)> = groups
-        .iter()
-        .flat_map(|group| group.summary.changes.iter().map(move |change| (group, change)))
-        .collect();
-    destroys.retain(|(_, change)| change.action.destroys() || change.action.forgets());
-    let mut findings: Vec<&Finding> =
-        ruling.iter().flat_map(|ruling| ruling.judgement.findings.iter()).collect();
-    findings.sort_by_key(|finding| Reverse(finding.level));
-    // Where not all fit, those that the gate objects to must be among the ones that do.
-    let mut levels: BTreeMap<&str, Level> = BTreeMap::new();
-    findings.iter().rev().for_each(|finding| {
-        levels.extend(finding.address.as_deref().map(|address| (address, finding.level)))
-    });
-    destroys.sort_by_key(|(_, change)| (Reverse(levels.get(change.address.as_str())), change.action));
-
     let problems = budget.fit(40, rows.iter().flat_map(Row::problems), |problem| problem);
-    let destroys = budget.fit(75, destroys, |(group, change)| {
-        let cause = change.cause.clone().unwrap_or_default();
-        prose!("**{}** {} in {}: {}", verb(change), address(change), Prose::list(&group.names), cause)
+    let destroys = destroys(&groups, ruling, budget);
+    let findings = findings::sections(ruling, budget);
+    let since = since.map(|since| findings::since(since, rows, budget));
+    let advice =
+        groups.iter().flat_map(|group| group.summary.advice.iter().map(move |advice| (group, advice)));
+    let advice = budget.fit(30, advice, |(group, advice)| Advice {
+        why: prose!("💡 **This can be avoided**{}. {}", words::place(&group.names), advice.why),
+        blocks: Budget::of_comment().fit(8, &advice.moves, diff::moved_block),
     });
-    let findings = budget.fit(70, findings, finding);
+
     let unplanned = rows.iter().filter(|row| row.summary().is_none()).map(unplanned_cells);
     let table = budget.fit(70, unplanned.chain(groups.iter().map(group_cells)), |cells| cells);
     let unchanged: Vec<&str> =
         rows.iter().filter(|row| row.summary().is_some_and(Summary::is_empty)).map(|row| row.name).collect();
     let unchanged = match unchanged[..] {
-        [] => None,
+        [] | [""] => None,
         [name] => Some(prose!("{} has no changes.", name)),
         _ => Some(prose!("{} stacks have no changes.", unchanged.len())),
     };
+    let folds = folds::all(rows, &groups, budget);
+    fill("plans.md", &View { problems, destroys, advice, findings, since, table, unchanged, folds })
+}
 
-    let mut folds = Vec::new();
-    for (index, group) in groups.iter().enumerate() {
-        let stacks = Prose::list(&group.names);
-        if !budget.spend(stacks.as_str().len() + 80) {
-            break;
-        }
-        let outputs = group
-            .summary
-            .outputs
-            .iter()
-            .map(|output| prose!("{} the output {}", action_verb(output.action), output.name));
-        let lines = group.summary.changes.iter().map(change_line).chain(outputs);
-        folds.push(Fold {
-            stacks,
-            changes: budget.lend((groups.len() - index).min(4), |share| share.fit(100, lines, |line| line)),
-        });
-    }
-    let folds_left_out = groups.len() - folds.len();
-    fill("plans.md", &View { problems, destroys, findings, table, unchanged, folds, folds_left_out })
+/// Each change that takes an object away, with the gravest finding on it. Where not all fit,
+/// those that the gate objects to must be among the ones that do.
+pub fn gravest_first<'a>(
+    summaries: impl Iterator<Item = &'a Summary>,
+    ruling: Option<&Ruling>,
+) -> Vec<(usize, &'a Change, Level)> {
+    let findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings).rev();
+    let levels: BTreeMap<&str, Level> =
+        findings.filter_map(|finding| Some((finding.address.as_deref()?, finding.level))).collect();
+    let changes = summaries
+        .enumerate()
+        .flat_map(|(index, summary)| summary.changes.iter().map(move |change| (index, change)));
+    let going = changes.filter(|(_, change)| change.action.destroys() || change.action.forgets());
+    let mut going: Vec<_> = going
+        .map(|(index, change)| {
+            (index, change, levels.get(change.address.as_str()).copied().unwrap_or(Level::Off))
+        })
+        .collect();
+    going.sort_by_cached_key(|(_, change, level)| {
+        (Reverse(*level), change.action, words::is_consequence(change))
+    });
+    going
+}
+
+fn destroys(groups: &[Group], ruling: Option<&Ruling>, budget: &mut Budget) -> Fitted<Prose> {
+    let mut causes: Vec<Causes> = groups.iter().map(|group| Causes::of(group.summary)).collect();
+    budget.fit(
+        75,
+        gravest_first(groups.iter().map(|group| group.summary), ruling),
+        |(index, change, level)| {
+            let icon = Prose::trusted(ruling.map_or("⚠️", |ruling| badge(level, ruling).0));
+            let (verb, place) = (Prose::trusted(words::verb(change)), words::place(&groups[index].names));
+            prose!(
+                "{} **{}** {}{}: {}",
+                icon,
+                verb,
+                words::address(change),
+                place,
+                causes[index].tell(change)
+            )
+        },
+    )
 }
 
 /// Riskiest first.
@@ -186,78 +180,41 @@ pub fn cell(text: &Prose) -> String {
     text.as_str().replace("\\|", "\\ |").replace('|', "\\|")
 }
 
-fn group_cells(Group { names, counts, .. }: &Group) -> [String; 5] {
+fn group_cells(Group { names, summary, counts }: &Group) -> [String; 6] {
     let number = |count: usize| if count == 0 { String::new() } else { count.to_string() };
-    let names = if names.len() > 1 { prose!("each of {}", Prose::list(names)) } else { Prose::list(names) };
+    let names = match names[..] {
+        [""] => prose!("this plan"),
+        [name] => prose!("{}", name),
+        _ => prose!("each of {}", Prose::list(names)),
+    };
+    let reads = summary.changes.iter().filter(|change| change.action == Action::Read).count();
+    let other = [
+        (counts.forget, "forget"),
+        (counts.import, "import"),
+        (counts.moved, "move"),
+        (reads, "read"),
+        (summary.outputs.len(), "output"),
+    ];
+    let other: Vec<String> = other
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| Prose::count(*count, noun).to_string())
+        .collect();
     [
         cell(&names),
         number(counts.destroy - counts.replace),
         number(counts.replace),
         number(counts.add - counts.replace),
         number(counts.change),
+        other.join(", "),
     ]
 }
 
-fn unplanned_cells(row: &Row) -> [String; 5] {
+fn unplanned_cells(row: &Row) -> [String; 6] {
     let note = match row.standing {
-        Standing::Waiting => prose!("waits for an earlier merge to be applied"),
-        Standing::Planning => prose!("planning"),
-        _ => prose!("no plan"),
+        Standing::Waiting => "waits for an earlier merge to be applied",
+        Standing::Planning => "planning",
+        _ => "no plan",
     };
-    [cell(&prose!("{} ({})", row.name, note)), String::new(), String::new(), String::new(), String::new()]
-}
-
-fn finding(finding: &Finding) -> Prose {
-    let level = match finding.level {
-        Level::Deny => prose!("Denied"),
-        Level::Approve => prose!("Needs approval"),
-        Level::Warn | Level::Off => prose!("Warning"),
-    };
-    let place = finding.stack.as_ref().map(|stack| prose!(" in {}", stack)).unwrap_or_default();
-    prose!("**{}** ({}){}: {} {}", level, finding.rule, place, finding.message, Prose::trusted(finding.fix))
-}
-
-fn address(change: &Change) -> Prose {
-    match &change.deposed {
-        Some(key) => prose!("{} (deposed object {})", change.address, key),
-        None => prose!("{}", change.address),
-    }
-}
-
-fn action_verb(action: Action) -> Prose {
-    Prose::trusted(match action {
-        Action::Unknown => "Unknown action on",
-        Action::Delete => "Destroy",
-        Action::Replace => "Replace",
-        Action::ReplaceCreateFirst => "Replace (create first)",
-        Action::Forget => "Forget",
-        Action::ForgetAndCreate => "Forget and create anew",
-        Action::Update => "Update",
-        Action::Create => "Create",
-        Action::Read => "Read during the apply",
-        Action::NoOp => "Keep",
-    })
-}
-
-fn verb(change: &Change) -> Prose {
-    match change.action {
-        Action::NoOp if change.imported => prose!("Import"),
-        Action::NoOp => prose!("Move"),
-        action => action_verb(action),
-    }
-}
-
-fn change_line(change: &Change) -> Prose {
-    let imported = if change.imported && change.action != Action::NoOp {
-        prose!(", imported")
-    } else {
-        Prose::default()
-    };
-    let moved = change.moved_from.as_ref().map(|from| prose!(", moved from {}", from)).unwrap_or_default();
-    let attributes = if change.attributes.is_empty() {
-        Prose::default()
-    } else {
-        prose!(": {}", Prose::list(&change.attributes))
-    };
-    prose!("{} {}{}{}{}", verb(change), address(change), imported, moved, attributes)
+    [&cell(&prose!("{}", row.name)), "", "", "", "", note].map(str::to_owned)
 }

@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::budget::{Budget, Fitted};
-use super::plans::{self, Row};
-use super::{Lead, Page, fill};
+use super::findings::Since;
+use super::plans::{self, Row, Standing};
+use super::{Lead, Page, fill, words};
 use crate::gate::{Ruling, Verdict};
 use crate::model::ids::Sha;
 use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
+use crate::model::rules::Level;
+use crate::model::summary::Summary;
 
 pub enum Situation<'a> {
     Unreadable(&'a Prose),
@@ -30,6 +33,7 @@ pub struct Review<'a> {
     /// None until every stack has a plan.
     pub ruling: Option<&'a Ruling>,
     pub lacks_approvers: bool,
+    pub since: Option<Since<'a>>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +58,7 @@ pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
             .collect();
         footer.extend(engines.into_iter().map(|engine| prose!("{}", engine)));
         footer.extend(review.ruling.map(|ruling| prose!("plan id {}", ruling.id)));
-        plans = plans::render(&review.rows, review.ruling, &mut budget);
+        plans = plans::render(&review.rows, review.ruling, review.since.as_ref(), &mut budget);
         unread = review.unread;
         worth_a_comment = state != State::Success || !review.rows.is_empty() || !unread.is_empty();
     }
@@ -70,12 +74,7 @@ pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
 /// For a pull request that stopped being open while it was being planned.
 pub fn abandoned(why: &Prose) -> Page {
     let lead = Lead { title: prose!("⚪ Not planned"), next: why.clone(), ..Default::default() };
-    let view = View {
-        lead,
-        plans: String::new(),
-        unread: Fitted { shown: Vec::new(), left_out: 0 },
-        footer: Vec::new(),
-    };
+    let view = View { lead, plans: String::new(), unread: Fitted::default(), footer: Vec::new() };
     let description = "Not planned: the pull request was merged, closed or retargeted first".to_owned();
     Page { text: fill("summary.md", &view), state: State::Failure, description, worth_a_comment: true }
 }
@@ -117,7 +116,7 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
             )
         }
         Situation::Mistake(mistake) => blocked(
-            prose!("plangate.yaml has a mistake"),
+            prose!("plangate.yaml or a policy has a mistake"),
             prose!("Nothing is planned until it is fixed:"),
             vec![(*mistake).clone()],
         ),
@@ -172,41 +171,63 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
     }
 }
 
+/// The comment for a plan that no pull request goes with.
+pub fn lone_review(stack: &str, summary: &Summary, ruling: &Ruling) -> String {
+    let rows = [Row { name: stack, engine: None, standing: Standing::Planned(summary) }];
+    let (word, next) = match ruling.verdict() {
+        Verdict::Pass => ("Passes", prose!("No rule blocks this plan.")),
+        Verdict::NeedsApproval => {
+            ("Needs approval", prose!("Someone other than its author should read what follows."))
+        }
+        Verdict::Denied => ("Denied", prose!("Fix what is marked as denied below.")),
+    };
+    let title = prose!("{} {}: {}", icon(ruling), Prose::trusted(word), words::intent(&[summary]));
+    let plans = plans::render(&rows, Some(ruling), None, &mut Budget::of_comment());
+    fill(
+        "summary.md",
+        &View {
+            lead: Lead { title, next, ..Default::default() },
+            plans,
+            unread: Fitted::default(),
+            footer: Vec::new(),
+        },
+    )
+}
+
+fn icon(ruling: &Ruling) -> Prose {
+    let warned = ruling.judgement.findings.first().is_some_and(|finding| finding.level == Level::Warn);
+    Prose::trusted(match ruling.verdict() {
+        Verdict::Pass if warned => "⚠️",
+        Verdict::Pass => "✅",
+        Verdict::NeedsApproval => "🛑",
+        Verdict::Denied => "⛔",
+    })
+}
+
 fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
-    let intent =
-        if review.rows.is_empty() { prose!("no stack is affected") } else { plans::intent(&review.rows) };
-    let counts = plans::totals(&review.rows);
+    let (intent, merging) = match review.rows[..] {
+        [] => (prose!("no stack is affected"), prose!("Merging applies nothing.")),
+        _ => (words::intent(&plans::summaries(&review.rows)), prose!("Merging applies exactly this plan.")),
+    };
     let mut lead = Lead::default();
-    let (state, icon, word) = match ruling.verdict() {
+    let (state, word) = match ruling.verdict() {
         Verdict::Pass => {
-            let approved = if ruling.approved_by.is_empty() {
-                Prose::default()
-            } else {
-                prose!("Approved by {}. ", Prose::list(&ruling.approved_by))
-            };
-            let merging = if review.rows.is_empty() {
-                prose!("Merging applies nothing.")
-            } else {
-                prose!("Merging applies exactly this plan.")
-            };
-            lead.next = prose!("{}{}", approved, merging);
-            (
-                State::Success,
-                if counts.destroy > 0 && ruling.approved_by.is_empty() { "⚠️" } else { "✅" },
-                "Ready to merge",
-            )
+            let approved = (!ruling.approved_by.is_empty())
+                .then(|| prose!("Approved by {}. ", Prose::list(&ruling.approved_by)));
+            lead.next = prose!("{}{}", approved.unwrap_or_default(), merging);
+            (State::Success, "Ready to merge")
         }
         Verdict::NeedsApproval => {
             lead = ask_for_approval(ruling);
             lead.items.extend(review.lacks_approvers.then(nobody_can_approve));
-            (State::Failure, "🛑", "Needs approval")
+            (State::Failure, "Needs approval")
         }
         Verdict::Denied => {
             lead.next = prose!("No approval lifts a denial. Fix what is marked as denied below, and push.");
-            (State::Failure, "⛔", "Denied")
+            (State::Failure, "Denied")
         }
     };
-    lead.title = prose!("{} {}: {}", Prose::trusted(icon), Prose::trusted(word), intent);
+    lead.title = prose!("{} {}: {}", icon(ruling), Prose::trusted(word), intent);
     (state, format!("{word}: {intent}"), lead)
 }
 

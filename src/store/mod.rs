@@ -21,7 +21,7 @@ use sqlx::{AnyPool, Row};
 pub use self::hints::Hints;
 pub use self::ledger::Decision;
 pub use self::outbox::Due;
-pub use self::runs::Claimed;
+pub use self::runs::{Claimed, PlanFiles};
 pub use self::seal::{SealKey, random};
 pub use self::state::{Grant, Lock};
 use crate::model::hash::HashKey;

@@ -17,6 +17,16 @@ pub struct Claimed {
     pub token: String,
 }
 
+/// What a plan run leaves besides its summary. Both hold secrets.
+pub struct PlanFiles {
+    pub bundle: Vec<u8>,
+    pub json: Vec<u8>,
+}
+
+fn json_place(seal: &Digest) -> String {
+    format!("plan JSON {seal}")
+}
+
 impl Claimed {
     pub fn repo(&self) -> &RepoName {
         &self.task.binding.repo
@@ -89,14 +99,14 @@ impl Store {
         &self,
         run: &Claimed,
         outcome: &Outcome,
-        bundle: Option<&[u8]>,
+        files: Option<&PlanFiles>,
     ) -> anyhow::Result<()> {
         let (repo, id) = (run.repo(), run.id);
-        let sealed = match (outcome, bundle) {
-            (Outcome::Planned(planned), Some(bundle)) => Some(
-                self.key
-                    .seal(bundle, &run.task.binding.seal(id, &planned.state, &planned.summary.fingerprint).0),
-            ),
+        let sealed = match (outcome, files) {
+            (Outcome::Planned(planned), Some(files)) => {
+                let seal = run.task.binding.seal(id, &planned.state, &planned.summary.fingerprint);
+                Some((self.key.seal(&files.bundle, &seal.0), self.key.seal(&files.json, &json_place(&seal))))
+            }
             _ => None,
         };
         let mut tx = self.pool.begin().await?;
@@ -105,9 +115,11 @@ impl Store {
         let retired: Option<i64> = query.fetch_all(&mut *tx).await?.pop();
         if retired == Some(1) {
             retire(&mut tx, repo, id).await?;
-        } else if let (Some(0), Some(sealed)) = (retired, sealed) {
-            let query = sqlx::query("INSERT INTO saved_plans (repo, run, sealed) VALUES ($1, $2, $3)");
-            query.bind(&repo.0).bind(id.0).bind(sealed).execute(&mut *tx).await?;
+        } else if let (Some(0), Some((bundle, json))) = (retired, sealed) {
+            let query = sqlx::query(
+                "INSERT INTO saved_plans (repo, run, sealed, sealed_json) VALUES ($1, $2, $3, $4)",
+            );
+            query.bind(&repo.0).bind(id.0).bind(bundle).bind(json).execute(&mut *tx).await?;
         }
         hints::add(&mut tx, repo, None).await?;
         Ok(tx.commit().await?)
@@ -139,12 +151,35 @@ impl Store {
         run: RunId,
         seal: &Digest,
     ) -> anyhow::Result<Option<Vec<u8>>> {
-        let query = sqlx::query("SELECT sealed FROM saved_plans WHERE repo = $1 AND run = $2")
-            .bind(&repo.0)
-            .bind(run.0);
-        let sealed: Option<Vec<u8>> =
-            query.fetch_optional(&self.pool).await?.and_then(|row| row.try_get(0).ok());
-        Ok(sealed.and_then(|sealed| self.key.open(&sealed, &seal.0)))
+        self.open_plan("SELECT sealed FROM saved_plans WHERE repo = $1 AND run = $2", repo, run, &seal.0)
+            .await
+    }
+
+    pub async fn open_plan_json(
+        &self,
+        repo: &RepoName,
+        run: RunId,
+        seal: &Digest,
+    ) -> anyhow::Result<Option<Vec<u8>>> {
+        self.open_plan(
+            "SELECT sealed_json FROM saved_plans WHERE repo = $1 AND run = $2",
+            repo,
+            run,
+            &json_place(seal),
+        )
+        .await
+    }
+
+    async fn open_plan(
+        &self,
+        sql: &'static str,
+        repo: &RepoName,
+        run: RunId,
+        place: &str,
+    ) -> anyhow::Result<Option<Vec<u8>>> {
+        let row = sqlx::query(sql).bind(&repo.0).bind(run.0).fetch_optional(&self.pool).await?;
+        let sealed: Option<Vec<u8>> = row.and_then(|row| row.try_get(0).ok());
+        Ok(sealed.and_then(|sealed| self.key.open(&sealed, place)))
     }
 
     pub async fn rescue_state(&self, run: &Claimed, state: &[u8]) -> anyhow::Result<()> {

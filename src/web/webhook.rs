@@ -15,7 +15,9 @@ pub async fn hear(State(web): State<Arc<Web>>, request: Request) -> Result<Answe
     let event = header(&request, ["x-gitea-event", "x-github-event"]);
     let signature = header(&request, ["x-hub-signature-256", "x-gitea-signature"]);
     let body = body(request, LARGEST_BODY_MIB).await?;
-    match (Delivery { event: &event, signature: &signature, body: &body }).hint(&web.webhook_secret) {
+    match (Delivery { event: &event, signature: &signature, body: &body })
+        .hint(&web.webhook_secret, &web.service.options.server_config)
+    {
         Err(rejection @ Rejection::Signature) => Err(answer(StatusCode::UNAUTHORIZED, rejection)),
         Err(rejection @ Rejection::Body) => Err(answer(StatusCode::BAD_REQUEST, rejection)),
         Ok(None) => Ok(answer(StatusCode::OK, "ignored")),

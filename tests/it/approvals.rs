@@ -110,7 +110,7 @@ short_conversation!(a_pull_request_cannot_loosen_the_rules_that_judge_it, |w| {
 github_conversation!(max_destroy_counts_the_whole_pull_request_and_approvals_count_people, |w| {
     let (a, b) = (w.stack("a"), w.stack("b"));
     let stacks: Files = [&a, &b].iter().map(|stack| stack.backend() + stack.instances("web", 3)).collect();
-    w.start_applied(stacks + settings("gate:\n  approvals: 2\n"));
+    w.start_applied(stacks + settings("gate:\n  approvals: 2\n  rules: { empty-stack: warn }\n"));
     let pr = w.open(a.remove("web"));
     pr.plan_passes();
 

@@ -19,7 +19,7 @@ short_conversation!(state_lasts_from_one_merge_to_the_next_and_is_sealed_at_rest
     w.service.restart();
     let second = w.open(app.remove("db"));
     second.plan_passes();
-    second.summary().says("1 to destroy").says("`playground`").omits("to add");
+    second.summary().unfolded().says("1 to destroy").says("`playground`").omits("to add");
     second.merge().apply_succeeds();
     assert_eq!(app.creations("job"), 1);
 
@@ -61,7 +61,7 @@ github_conversation!(state_is_served_until_a_running_apply_has_ended, |w| {
 
     w.service.start();
     let next = w.open(app.remove("db"));
-    assert!(next.plan_passes().description.contains("1 to destroy"));
+    assert!(next.plan_fails().description.contains("1 to destroy"));
 });
 
 gitea_conversation!(state_stays_with_a_repository_that_is_renamed_or_made_again, |w| {

@@ -65,6 +65,7 @@ github_conversation!(a_rate_limit_is_waited_out_and_an_expired_token_renewed, |w
     w.github().fail(Fault::new("POST", "/statuses/", 429).with_header("retry-after", "2"));
     let pr = w.open(app.counted("db"));
     pr.plan_passes();
+    w.settle();
     let tries = w.github().requests("POST", "/statuses/");
     assert_eq!(tries[0].status, Some(429));
     assert!(tries[1].at - tries[0].at >= Duration::from_secs(2));

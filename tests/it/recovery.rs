@@ -7,7 +7,8 @@ use crate::support::{Pull, Stack, World, file, settings};
 fn forced_destroy<'w>(w: &'w World, gate: &str) -> (Stack, Pull<'w>) {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource("db", "data") + settings(&format!("gate: {{ {gate} }}\n")));
-    let pr = w.open(app.remove("db") + settings("gate: { self_approval: true }\n"));
+    let pr =
+        w.open(app.remove("db") + settings("gate: { self_approval: true, rules: { empty-stack: off } }\n"));
     pr.plan_fails();
     pr.merge().apply_fails();
     (app, pr)

@@ -90,7 +90,7 @@ conversation!(a_merge_plans_again_those_that_share_its_stack_and_no_others, |w| 
     gate.release();
     commit.apply_succeeds();
     second.plan_passes();
-    second.summary().says("1 to add").omits("to destroy");
+    second.summary().unfolded().says("1 to add").omits("to destroy");
 
     second.merge().apply_succeeds();
     assert_eq!(app.resources(), ["terraform_data.a", "terraform_data.b"]);

@@ -51,8 +51,9 @@ CREATE INDEX queued_runs ON runs (queued_at) WHERE state = 'queued';
 CREATE INDEX live_runs ON runs (repo) WHERE retired = 0;
 CREATE INDEX run_tokens ON runs (token_hash) WHERE token_hash IS NOT NULL;
 
+-- `sealed` is what an apply opens. `sealed_json` is `show -json`, for policies to judge.
 CREATE TABLE saved_plans (
-    repo TEXT NOT NULL, run BIGINT NOT NULL, sealed BLOB NOT NULL,
+  repo TEXT NOT NULL, run BIGINT NOT NULL, sealed BLOB NOT NULL, sealed_json BLOB NOT NULL,
     PRIMARY KEY (repo, run)
 );
 

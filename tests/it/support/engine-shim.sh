@@ -23,4 +23,9 @@ done
 [ -d "$home/gates" ] || exit 1
 # Whatever the service forgets, Terraform must not ask its makers for a newer version.
 export CHECKPOINT_DISABLE=1
-exec '{engine}' "$@"
+engine='{engine}'
+if [ -e "$home/wrap.$1" ]; then
+  export engine
+  exec /bin/sh "$home/wrap.$1" "$@"
+fi
+exec "$engine" "$@"

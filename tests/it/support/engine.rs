@@ -112,6 +112,11 @@ impl Engines {
         self.calls_of("apply", ".").len()
     }
 
+    /// From now on this shell code runs in place of a subcommand, with the real engine in `$engine`.
+    pub fn wrap(&self, subcommand: &str, script: &str) {
+        self.put(&self.home.join(format!("wrap.{subcommand}")), script);
+    }
+
     /// Holds every call of a subcommand, just before the engine starts.
     pub fn hold(&self, subcommand: &str) -> Gate {
         self.hold_in(subcommand, ".")

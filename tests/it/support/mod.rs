@@ -6,6 +6,7 @@
 #[macro_use]
 mod conversation;
 
+pub mod cli;
 mod comment;
 mod commit;
 mod daemon;
@@ -17,6 +18,7 @@ mod git;
 mod gitea;
 pub mod github;
 pub mod http;
+pub mod moto;
 mod postgres;
 mod process;
 mod providers;
@@ -36,5 +38,5 @@ pub use files::{Files, delete, executable, file, settings, symlink};
 pub use forge::{MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
 pub use pull::Pull;
 pub use stack::Stack;
-pub use wait::wait_for_the_next_second;
+pub use wait::{be_patient, wait_for_the_next_second};
 pub use world::{Host, World};

@@ -1,8 +1,18 @@
 //! Waiting on a condition, with a deadline that only a broken run reaches.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(150);
+
+thread_local! {
+static SLOWNESS: Cell<u32> = const { Cell::new(1) };
+}
+
+/// For a test whose provider takes seconds just to start.
+pub fn be_patient() {
+    SLOWNESS.set(6);
+}
 
 /// A minute, or `TEST_PATIENCE` (such as `10s`) for someone who expects a failure.
 fn patience() -> Duration {
@@ -20,7 +30,7 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 /// Polls until `probe` succeeds. Its error says what it saw instead.
 #[track_caller]
 pub fn until_ok<T>(what: &str, mut probe: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + patience();
+    let deadline = Instant::now() + patience() * SLOWNESS.get();
     let mut pause = Duration::from_millis(10);
     loop {
         match probe() {

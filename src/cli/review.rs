@@ -1,0 +1,136 @@
+//! `plangate review`: the review and the gate for one plan, without a server.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+
+use super::{Usage, files};
+use crate::config::{Settings, Stated, paths};
+use crate::gate::{Barred, Judgement, Ruling, Subject, Verdict};
+use crate::model::hash::HashKey;
+use crate::model::prose::Prose;
+use crate::model::rules::{PolicyFile, Rules};
+use crate::model::stack::DEFAULT_WORKSPACE;
+use crate::model::summary::{Hazard, Summary};
+use crate::plan::{self, Plan};
+use crate::redact::{Redactor, is_telling};
+use crate::{policy, render};
+
+const LARGEST_PLAN: u64 = 512 << 20;
+const BLOCKED: u8 = 3;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The output of `show -json`. Without it, or with -, standard input is read
+    #[arg(value_name = "PLAN.json")]
+    plan: Option<PathBuf>,
+    /// A plangate.yaml whose gate judges the plan [default: the built-in rules alone]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The name or directory of the plan's stack, so that its own gate counts too
+    #[arg(long, value_name = "STACK")]
+    stack: Option<String>,
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Markdown,
+    Json,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let settings = args
+        .config
+        .as_deref()
+        .map(|path| files::settings(path, Settings::parse))
+        .transpose()?
+        .unwrap_or_default();
+    let stack = args.stack.as_deref().unwrap_or_default();
+    let rules = rules(&settings, stack);
+    let file = args.plan.as_deref().filter(|path| *path != Path::new("-"));
+    let name = file.map_or("standard input".into(), Path::to_string_lossy);
+    let bytes = read(file).with_context(|| format!("reading {name}"))?;
+    let (summary, policies) = summarize(bytes, &rules, args.config.as_deref())
+        .with_context(|| format!("{name} cannot be reviewed"))?;
+
+    let mut judgement = Judgement::default();
+    judgement.add_plans(&[Subject { policies: Some(&policies), ..Subject::new(stack, &summary, &rules) }], 0);
+    let ruling = judgement.rule(Default::default(), [], Barred::default());
+    match print(args.format, stack, &summary, &ruling) {
+        // A reader that has seen enough must not turn a block into something else.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ if ruling.verdict() == Verdict::Pass => Ok(ExitCode::SUCCESS),
+        _ => Ok(ExitCode::from(BLOCKED)),
+    }
+}
+
+fn rules(settings: &Settings, stack: &str) -> Rules {
+    let mut entries = settings.stacks.iter().map(|entry| &entry.value);
+    let named = entries.find(|entry| entry.name.as_ref().is_some_and(|name| name.value == stack));
+    let (dir, workspace) = match named {
+        Some(entry) => (entry.dir.text(), entry.workspace()),
+        None => stack.split_once(':').unwrap_or((stack, DEFAULT_WORKSPACE)),
+    };
+    let entries = paths::resolve(".", dir)
+        .filter(|_| !stack.is_empty())
+        .map(|dir| settings.entries_for(&dir, workspace));
+    let by_path = |path: &str| vec![PolicyFile { path: path.trim_start_matches('/').to_owned(), blob: None }];
+    settings.stated(&entries.unwrap_or_default()).under(Stated::default(), by_path)
+}
+
+fn read(file: Option<&Path>) -> anyhow::Result<Vec<u8>> {
+    let (source, size): (Box<dyn Read>, u64) = match file {
+        Some(path) => (Box::new(File::open(path)?), path.metadata()?.len()),
+        None if io::stdin().is_terminal() => {
+            bail!(Usage("name a plan's JSON, or pipe `show -json FILE` into plangate".into()))
+        }
+        None => (Box::new(io::stdin()), 0),
+    };
+    let too_large = "it is larger than the limit of 512 MiB";
+    ensure!(size <= LARGEST_PLAN, too_large);
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    source.take(LARGEST_PLAN + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_PLAN, too_large);
+    Ok(bytes)
+}
+
+fn summarize(bytes: Vec<u8>, rules: &Rules, config: Option<&Path>) -> anyhow::Result<(Summary, Vec<Hazard>)> {
+    // A CI job has its secrets in its environment, and a plan can have copied them.
+    let secrets =
+        super::variables().into_iter().filter(|(name, _)| is_telling(name) && !name.ends_with("PWD"));
+    let json = plan::text(&bytes)?;
+    let plan = Plan::parse(&json, &Redactor::default().and(secrets.map(|(_, value)| value))?)?;
+    let policies = config.filter(|_| !rules.policies.is_empty()).map(|config| {
+        let sources = rules.policies.repository.iter().map(|file| files::policies(config, &file.path));
+        policy::judge(
+            sources.collect::<Result<Vec<_>, Prose>>().map(|sets| sets.concat()),
+            &json,
+            &plan.redactor,
+        )
+    });
+    // No fingerprint is printed, so its key need not be secret.
+    Ok((plan.summarize(&HashKey([0; 32]))?, policies.unwrap_or_default()))
+}
+
+fn print(format: Format, stack: &str, summary: &Summary, ruling: &Ruling) -> io::Result<()> {
+    let plain = || BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Text => {
+            let choice = anstream::AutoStream::choice(&io::stdout());
+            let mut out = anstream::AutoStream::new(Box::new(plain()) as Box<dyn Write>, choice);
+            render::terminal(&mut out, summary, ruling).and_then(|()| out.flush())
+        }
+        Format::Markdown => writeln!(io::stdout(), "{}", render::lone_review(stack, summary, ruling)),
+        Format::Json => {
+            let mut out = plain();
+            serde_json::to_writer_pretty(&mut out, &render::json(summary, ruling))?;
+            writeln!(out).and_then(|()| out.flush())
+        }
+    }
+}

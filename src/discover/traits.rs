@@ -1,0 +1,80 @@
+//! What the gate must know about a stack's code, because no plan shows it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::modules::Modules;
+use super::tree::Tree;
+use crate::config::paths;
+use crate::model::stack::{CodeChange, EngineKind};
+
+/// Modules that call one another several times can multiply their addresses without end.
+const MOST_ADDRESSES: usize = 10_000;
+
+/// Addresses without keys, through local modules.
+#[derive(Debug, Default)]
+pub struct Traits {
+    /// Those with `prevent_destroy`.
+    guarded: BTreeSet<String>,
+    /// External data sources, and resources with how many provisioners they have.
+    programs: BTreeMap<String, usize>,
+}
+
+/// By directory.
+pub type Known = BTreeMap<(String, EngineKind), Arc<Traits>>;
+
+impl Traits {
+    pub fn of(tree: &Tree, modules: &Modules, dir: &str, engine: EngineKind, known: &mut Known) -> Arc<Self> {
+        let key = (dir.to_owned(), engine);
+        if let Some(traits) = known.get(&key) {
+            return Arc::clone(traits);
+        }
+        // It stands in while this is worked out, which ends a cycle.
+        known.insert(key.clone(), Arc::default());
+        let module = modules.dirs.get(dir);
+        let loaded = module
+            .iter()
+            .flat_map(|module| module.files.iter().filter(|(path, _)| module.is_loaded(path, engine)));
+        let (mut traits, mut lifted) = (Self::default(), BTreeSet::new());
+        for (_, facts) in loaded {
+            for (address, prevented) in &facts.guards {
+                if *prevented { &mut traits.guarded } else { &mut lifted }.insert(address.clone());
+            }
+            facts
+                .programs
+                .iter()
+                .for_each(|address| *traits.programs.entry(address.clone()).or_default() += 1);
+            for call in &facts.calls {
+                let Some(callee) = paths::join(dir, &call.source).and_then(|path| tree.resolve(&path).path)
+                else {
+                    continue;
+                };
+                let inner = Self::of(tree, modules, &callee, engine, known);
+                let address = |address: &String| format!("module.{}.{address}", call.name);
+                let room = MOST_ADDRESSES.saturating_sub(traits.guarded.len() + traits.programs.len());
+                traits.guarded.extend(inner.guarded.iter().take(room).map(address));
+                traits
+                    .programs
+                    .extend(inner.programs.iter().take(room).map(|(name, count)| (address(name), *count)));
+            }
+        }
+        // An override file can switch it off.
+        traits.guarded.retain(|address| !lifted.contains(address));
+        let traits = Arc::new(traits);
+        known.insert(key, Arc::clone(&traits));
+        traits
+    }
+
+    pub fn change_to(&self, after: &Self) -> CodeChange {
+        let is_new = |(address, count): &(&String, &usize)| {
+            self.programs.get(*address).is_none_or(|before| before < *count)
+        };
+        CodeChange {
+            unguarded: &self.guarded - &after.guarded,
+            guarded: &after.guarded - &self.guarded,
+            new_programs: after.programs.iter().filter(is_new).map(|(address, _)| address.clone()).collect(),
+            old_programs: self.programs.keys().cloned().collect(),
+            leaves_server_rules: false,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The only `apply` there is. It names the saved plan's file.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Session;
+use super::output::Output;
+use crate::exec::process::Stop;
+use crate::model::diff::{Difference, Edit};
+use crate::model::prose::{Prose, prose};
+use crate::model::run::{Applied, Failure};
+use crate::plan;
+use crate::redact::Redactor;
+
+/// How long an interrupted apply has to save its state.
+const GRACE: Duration = Duration::from_secs(120);
+const MOST_OUTPUTS: usize = 20;
+
+pub enum ApplyEnd {
+    Succeeded(Applied),
+    Failed(Failure, Applied),
+    /// It was killed, so it may not have saved what it did.
+    Unknown,
+}
+
+impl Session<'_> {
+    /// `outputs` are the names of those that the plan changes.
+    pub async fn apply(&self, outputs: &[String]) -> ApplyEnd {
+        let (plan, began) = (self.workdir.plan_file(), Instant::now());
+        let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
+        let finished = match self.spawn(&args, &self.env, Stop::Interrupt(GRACE)).await {
+            Ok(finished) if finished.status.code().is_some() => finished,
+            _ => return ApplyEnd::Unknown,
+        };
+        let milliseconds = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+        let output = Output::of_stream(&finished.stdout);
+
+        // Learning the secrets starts the providers again, so it is done only where values are to be told.
+        let tells_values = output.has_errors() || output.has_keys() || !outputs.is_empty();
+        let aftermath =
+            if tells_values && self.errored_state().await.is_none() { self.aftermath().await } else { None };
+        let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
+        let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
+        match self.check_in(&voice, "apply", &finished, &output) {
+            Ok(()) => {
+                done.details.extend(output_lines(outputs, aftermath.as_ref()));
+                ApplyEnd::Succeeded(done)
+            }
+            Err(failure) => ApplyEnd::Failed(failure, done),
+        }
+    }
+
+    /// The new state, and a redactor that knows its secrets and the plan's.
+    async fn aftermath(&self) -> Option<(Vec<u8>, Redactor)> {
+        let (redactor, state) =
+            tokio::join!(self.secrets_of_plan(), self.read(&["show", "-json", "-no-color"]));
+        let state = state.ok()?;
+        let redactor = plan::learn_secrets(&state, &redactor?).ok()?;
+        Some((state, redactor))
+    }
+
+    /// What an apply leaves when the backend would not take its state.
+    pub async fn errored_state(&self) -> Option<Vec<u8>> {
+        let path = self.dir.join("errored.tfstate");
+        tokio::fs::symlink_metadata(&path).await.ok().filter(std::fs::Metadata::is_file)?;
+        tokio::fs::read(path).await.ok()
+    }
+}
+
+fn output_lines(names: &[String], aftermath: Option<&(Vec<u8>, Redactor)>) -> Vec<Prose> {
+    let values = aftermath.and_then(|(state, redactor)| plan::outputs(state, redactor).ok());
+    let assignment = |edit: &Edit| match &edit.difference {
+        Difference::Value { after: Some(value), .. } => format!("{} = {}", edit.path, value.text()),
+        _ => format!("{} = \"…\"", edit.path),
+    };
+    let line = |name: &String| match values.as_ref().map(|values| values.get(name)) {
+        Some(Some(edits)) if !edits.is_empty() => {
+            prose!("Output {}.", Prose::list(edits.iter().map(assignment)))
+        }
+        Some(None) => prose!("The output {} is gone.", name),
+        _ => prose!("The output {} changed.", name),
+    };
+    let more = names.len().checked_sub(MOST_OUTPUTS).filter(|more| *more > 0);
+    names
+        .iter()
+        .take(MOST_OUTPUTS)
+        .map(line)
+        .chain(more.map(|more| prose!("{} changed.", Prose::count(more, "more output"))))
+        .collect()
+}

@@ -1,0 +1,120 @@
+//! Firewall rules that let the whole internet in.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::table::{at, words};
+
+const ALL_PORTS: (u32, u32) = (0, 65535);
+
+/// Where one kind of rule keeps its parts.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ingress {
+    sources: Vec<String>,
+    /// The blocks that hold the protocol and the ports, where the rule itself does not.
+    allow: String,
+    protocol: Option<String>,
+    /// Two numbers, or else `ranges` such as `80-443`.
+    ports: Option<[String; 2]>,
+    ranges: Vec<String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Opening {
+    source: String,
+    /// None for all.
+    protocol: Option<String>,
+    ports: (u32, u32),
+}
+
+impl Ingress {
+    /// What `after` opens to the world and `before` did not, in words.
+    pub fn opened(&self, before: &[&Value], after: &[&Value]) -> Vec<String> {
+        let old = self.openings(before);
+        let is_new = |new: &Opening| !old.contains(new) && !old.iter().any(|old| old.covers(new));
+        self.openings(after).into_iter().filter(is_new).map(|opening| opening.words()).collect()
+    }
+
+    fn openings(&self, rules: &[&Value]) -> BTreeSet<Opening> {
+        let mut openings = BTreeSet::new();
+        for rule in rules {
+            let sources: BTreeSet<String> = self
+                .sources
+                .iter()
+                .flat_map(|path| words(rule, path))
+                .filter(|source| is_world(source))
+                .collect();
+            for allow in at(rule, &self.allow) {
+                let protocol = self.protocol.as_ref().and_then(|path| words(allow, path).pop());
+                let protocol = protocol
+                    .map(|name| name.to_lowercase())
+                    .filter(|name| !matches!(name.as_str(), "-1" | "*" | "all"));
+                for ports in self.port_ranges(allow, protocol.as_deref()) {
+                    openings.extend(sources.iter().map(|source| Opening {
+                        source: source.clone(),
+                        protocol: protocol.clone(),
+                        ports,
+                    }));
+                }
+            }
+        }
+        openings
+    }
+
+    fn port_ranges(&self, allow: &Value, protocol: Option<&str>) -> Vec<(u32, u32)> {
+        let range =
+            |from: &str, to: &str| from.trim().parse().ok().zip(to.trim().parse().ok()).unwrap_or(ALL_PORTS);
+        let ranges: Vec<_> = match &self.ports {
+            Some(_) if protocol.is_none() => Vec::new(),
+            Some(paths) => {
+                let [from, to] = paths.each_ref().map(|path| words(allow, path).concat());
+                vec![range(&from, &to)]
+            }
+            None => {
+                let written =
+                    self.ranges.iter().flat_map(|path| words(allow, path)).filter(|text| !text.is_empty());
+                written
+                    .map(|text| {
+                        text.split_once('-').map_or(range(&text, &text), |(from, to)| range(from, to))
+                    })
+                    .collect()
+            }
+        };
+        if ranges.is_empty() { vec![ALL_PORTS] } else { ranges }
+    }
+}
+
+impl Opening {
+    fn covers(&self, other: &Self) -> bool {
+        self.source == other.source
+            && (self.protocol.is_none() || self.protocol == other.protocol)
+            && self.ports.0 <= other.ports.0
+            && other.ports.1 <= self.ports.1
+    }
+
+    fn words(&self) -> String {
+        let ports = match self.ports {
+            ALL_PORTS => "all ports".to_owned(),
+            (from, to) if from == to => format!("port {from}"),
+            (from, to) => format!("ports {from}-{to}"),
+        };
+        let protocol = self.protocol.as_ref().map(|name| format!("{name} ")).unwrap_or_default();
+        format!("{protocol}{ports} to {}", self.source)
+    }
+}
+
+/// Also a range so wide that a few of them make up the world.
+fn is_world(source: &str) -> bool {
+    let range = source
+        .split_once('/')
+        .and_then(|(address, bits)| Some((address.parse().ok()?, bits.parse::<u8>().ok()?)));
+    match range {
+        Some((IpAddr::V4(_), bits)) => bits < 8,
+        Some((IpAddr::V6(_), bits)) => bits < 7,
+        None => ["*", "internet", "any"].iter().any(|word| word.eq_ignore_ascii_case(source)),
+    }
+}

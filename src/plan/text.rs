@@ -1,0 +1,60 @@
+//! Strings in a diff. All that comes here is masked already.
+
+use std::ops::Range;
+
+use similar::{ChangeTag, TextDiff};
+
+use crate::model::diff::{Shown, TextLine};
+use crate::model::prose::one_line;
+use crate::redact::{MASK, Redactor};
+
+/// Characters of one value or line.
+pub const LONGEST: usize = 400;
+/// Unchanged lines around a change.
+const CONTEXT_LINES: usize = 2;
+const CONTEXT_CHARACTERS: usize = 40;
+
+pub type Finder = fn(&Redactor, &str) -> Vec<Range<usize>>;
+
+pub fn literal(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(4 * LONGEST + 4)];
+    format!("\"{}\"", one_line(&start.replace('\\', "\\\\").replace('"', "\\\""), LONGEST))
+}
+
+/// The other side starts with the same `shared` characters, which must not crowd out what differs.
+pub fn quoted(text: &str, shared: usize) -> Shown {
+    match text {
+        MASK => Shown::Sensitive,
+        _ => Shown::Literal(literal(&from(text, shared))),
+    }
+}
+
+fn from(text: &str, shared: usize) -> String {
+    if shared < LONGEST / 2 {
+        return text.to_owned();
+    }
+    "…".chars().chain(text.chars().skip(shared - CONTEXT_CHARACTERS)).collect()
+}
+
+pub fn lines(before: &str, after: &str) -> Vec<TextLine> {
+    let diff = TextDiff::from_lines(before, after);
+    let (mut lines, mut next) = (Vec::new(), 0);
+    for operation in diff.grouped_ops(CONTEXT_LINES).iter().flatten() {
+        let range = operation.old_range();
+        lines.extend((range.start > next).then(|| TextLine::Skipped(range.start - next)));
+        next = next.max(range.end);
+        for change in diff.iter_changes(operation) {
+            // A change of line ends alone must show.
+            let text = change.value().strip_suffix('\n').unwrap_or(change.value());
+            let text = one_line(&text.replace('\t', "    "), LONGEST);
+            lines.push(match change.tag() {
+                ChangeTag::Delete => TextLine::Removed(text),
+                ChangeTag::Insert => TextLine::Added(text),
+                ChangeTag::Equal => TextLine::Kept(text),
+            });
+        }
+    }
+    let rest = before.lines().count().saturating_sub(next);
+    lines.extend((rest > 0).then_some(TextLine::Skipped(rest)));
+    lines
+}

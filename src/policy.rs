@@ -1,0 +1,159 @@
+//! Rego policies, written as for `conftest test --all-namespaces`. One that cannot be loaded or
+//! evaluated denies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use regorus::Engine;
+use regorus::unstable::{Rule, RuleHead};
+use regorus::utils::limits::ExecutionTimerConfig;
+use serde_json::Value;
+
+use crate::config::paths;
+use crate::model::prose::{Prose, prose};
+use crate::model::rules;
+use crate::model::summary::Hazard;
+use crate::redact::Redactor;
+
+/// For one rule on one plan.
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Source {
+    pub path: String,
+    pub text: String,
+}
+
+/// Files that are loaded together, and so can import one another.
+pub struct Policy {
+    engine: Engine,
+    /// The names of each package's rules.
+    heads: BTreeMap<String, BTreeSet<String>>,
+}
+
+pub fn is_policy_file(path: &str) -> bool {
+    path.ends_with(".rego") && !path.ends_with("_test.rego")
+}
+
+pub fn no_files(path: &str) -> Prose {
+    prose!("The policy path {} holds no `.rego` file.", path)
+}
+
+/// The gate's rule for a Rego rule of this name, and the name by which an exception knows it.
+fn meaning(head: &str) -> Option<(&'static rules::Rule, &str)> {
+    let (word, name) = head.split_once('_').unwrap_or((head, ""));
+    match word {
+        "deny" | "violation" => Some((&rules::POLICY, name)),
+        "warn" => Some((&rules::POLICY_WARNING, name)),
+        _ => None,
+    }
+}
+
+impl Policy {
+    pub fn load(sources: &[Source]) -> Result<Self, Prose> {
+        let mut engine = Engine::new();
+        // As in OPA, a built-in function that is given the wrong type is undefined.
+        engine.set_strict_builtin_errors(false);
+        engine.set_gather_prints(true);
+        engine.set_execution_timer_config(ExecutionTimerConfig {
+            limit: TIME_LIMIT,
+            check_interval: NonZeroU32::MIN.saturating_add(999),
+        });
+        let mut heads: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for Source { path, text } in sources {
+            let mut add = |before_rego_1| {
+                engine.set_rego_v0(before_rego_1);
+                engine.add_policy(path.clone(), text.clone())
+            };
+            let package = add(false).or_else(|error| add(true).map_err(|_| error));
+            let package =
+                package.map_err(|error| prose!("The policy {} does not load: {}", path, gist(&error)))?;
+            let module = engine.get_modules().last().into_iter().flat_map(|module| &module.policy);
+            heads.entry(package).or_default().extend(module.filter_map(|rule| head_name(rule)));
+        }
+        engine.set_rego_v0(false);
+        if !heads.values().flatten().any(|head| meaning(head).is_some()) {
+            let places: BTreeSet<&str> = sources.iter().map(|source| paths::parent(&source.path)).collect();
+            return Err(prose!(
+                "The policies in {} have no `deny`, `violation` or `warn` rule.",
+                Prose::list(places)
+            ));
+        }
+        engine
+            .eval_query("true".to_owned(), false)
+            .map_err(|error| prose!("A policy does not load: {}", gist(&error)))?;
+        Ok(Self { engine, heads })
+    }
+
+    fn findings(mut self, plan: &str, redactor: &Redactor) -> anyhow::Result<Vec<Hazard>> {
+        self.engine.set_input_json(plan)?;
+        let mut found = Vec::new();
+        for (package, heads) in &self.heads {
+            let mut results = |head: &str| -> anyhow::Result<Vec<Value>> {
+                Ok(match self.engine.eval_rule(format!("{package}.{head}"))? {
+                    regorus::Value::Undefined => Vec::new(),
+                    value => each_result(serde_json::from_str(&value.to_json_str()?)?),
+                })
+            };
+            let excepted = if heads.contains("exception") { results("exception")? } else { Vec::new() };
+            let excepted: Vec<&Value> = excepted.iter().filter_map(Value::as_array).flatten().collect();
+            for (head, (rule, name)) in heads.iter().filter_map(|head| Some((head, meaning(head)?))) {
+                for result in
+                    results(head)?.iter().filter(|_| !excepted.iter().any(|excepted| *excepted == name))
+                {
+                    let message = result
+                        .as_str()
+                        .or(result["msg"].as_str())
+                        .map_or_else(|| format!("{package}.{head}"), str::to_owned);
+                    let address = result["address"].as_str().map(|address| redactor.mask(address));
+                    found.push(Hazard::new(rule, address.as_deref(), prose!("{}", redactor.mask(&message))));
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// `redactor` must know the plan's secrets, as a policy can put any value into its message.
+pub fn judge(sources: Result<Vec<Source>, Prose>, plan: &str, redactor: &Redactor) -> Vec<Hazard> {
+    let evaluate = |policy: Policy| {
+        let failed = |error| prose!("A policy could not be evaluated: {}", redactor.mask(&gist(&error)));
+        policy.findings(plan, redactor).map_err(failed)
+    };
+    let found = sources.and_then(|sources| Policy::load(&sources)).and_then(evaluate);
+    found.unwrap_or_else(|why| vec![Hazard::new(&rules::POLICY, None, why)])
+}
+
+/// A rule that is not a set is a slip, and whatever it holds counts, so that it cannot pass unnoticed.
+fn each_result(value: Value) -> Vec<Value> {
+    match value {
+        Value::Array(results) => results,
+        Value::Bool(false) | Value::Null => Vec::new(),
+        Value::Object(results) if !results.contains_key("msg") => {
+            results.into_iter().map(|(key, _)| key.into()).collect()
+        }
+        result => vec![result],
+    }
+}
+
+fn head_name(rule: &Rule) -> Option<String> {
+    let Rule::Spec { head: RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. }, .. } = rule else {
+        return None;
+    };
+    let names = regorus::unstable::Parser::get_path_ref_components(refr).ok();
+    let written = names
+        .and_then(|names| Some(names.first()?.text().to_owned()))
+        .unwrap_or_else(|| refr.span().text().to_owned());
+    written.split(['.', '[']).next().map(str::to_owned)
+}
+
+/// The place and the cause, without the lines of source between them.
+fn gist(error: &anyhow::Error) -> String {
+    let text = format!("{error:#}");
+    let last = |prefix| text.lines().rev().find_map(|line| Some(line.split_once(prefix)?.1.trim()));
+    match (last("--> "), last("error: ")) {
+        (Some(place), Some(cause)) => format!("{place}: {cause}"),
+        _ => text.split_whitespace().collect::<Vec<_>>().join(" "),
+    }
+}

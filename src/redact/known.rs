@@ -1,0 +1,109 @@
+//! Finds known values in text, in the forms in which configurations copy them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+/// Shorter values would mask too much to leave a review readable.
+const SHORTEST: usize = 4;
+/// Values below this length count only as whole words.
+const SHORTEST_IN_A_WORD: usize = 6;
+const SHORTEST_ENCODED: usize = 8;
+/// A line of a longer secret is one by itself, since a copy may be indented.
+const SHORTEST_LINE: usize = 12;
+/// No more of a secret is searched for, which bounds the automaton.
+const LONGEST: usize = 128;
+
+/// How far a match is masked.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Extent {
+    Itself,
+    Word,
+    /// It is the start of a longer secret.
+    RestOfLine,
+    RestOfText,
+    Base64,
+}
+
+pub struct Known {
+    finder: AhoCorasick,
+    extents: Vec<Extent>,
+}
+
+impl Known {
+    /// None if there is nothing to find.
+    pub fn new<T: AsRef<str>>(secrets: impl IntoIterator<Item = T>) -> anyhow::Result<Option<Self>> {
+        let mut forms = BTreeSet::new();
+        secrets.into_iter().for_each(|secret| add_forms(&mut forms, secret.as_ref()));
+        if forms.is_empty() {
+            return Ok(None);
+        }
+        let finder =
+            AhoCorasick::builder().ascii_case_insensitive(true).build(forms.iter().map(|(form, _)| form))?;
+        Ok(Some(Self { finder, extents: forms.into_iter().map(|(_, extent)| extent).collect() }))
+    }
+
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        for found in self.finder.find_overlapping_iter(text) {
+            let (start, end) = (found.start(), found.end());
+            if spans.last().is_some_and(|last| last.start <= start && end < last.end) {
+                continue;
+            }
+            let (before, after) = (&text[..start], &text[end..]);
+            let until = |rest: &str| text.len() - rest.len();
+            spans.push(match self.extents[found.pattern()] {
+                Extent::Word
+                    if before.ends_with(char::is_alphanumeric)
+                        || after.starts_with(char::is_alphanumeric) =>
+                {
+                    continue;
+                }
+                Extent::Itself | Extent::Word => start..end,
+                Extent::RestOfLine => start..until(after.trim_start_matches(|c| c != '\n')),
+                Extent::RestOfText => start..text.len(),
+                Extent::Base64 => {
+                    before.trim_end_matches(is_base64).len()..until(after.trim_start_matches(is_base64))
+                }
+            });
+        }
+        spans
+    }
+}
+
+fn add_forms(forms: &mut BTreeSet<(String, Extent)>, secret: &str) {
+    let secret = secret.trim();
+    if secret.len() < SHORTEST || matches!(secret, "true" | "false" | "null") {
+        return;
+    }
+    let head = |text: &str| text[..text.floor_char_boundary(LONGEST)].to_owned();
+    let mut add = |form: String, whole: &str| {
+        let extent = match whole.len() {
+            ..SHORTEST_IN_A_WORD => Extent::Word,
+            SHORTEST_IN_A_WORD..=LONGEST => Extent::Itself,
+            _ if whole.contains('\n') => Extent::RestOfText,
+            _ => Extent::RestOfLine,
+        };
+        forms.insert((form, extent));
+    };
+    for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE) {
+        add(head(line), line);
+    }
+    let start = head(secret);
+    let quoted = serde_json::Value::from(start.as_str()).to_string();
+    let quoted = &quoted[1..quoted.len() - 1];
+    // The engines' `jsonencode` also escapes what HTML would read.
+    let html_safe = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+    let in_url: String = form_urlencoded::byte_serialize(start.as_bytes()).collect();
+    for form in [quoted.to_owned(), html_safe, in_url.replace('+', "%20"), in_url, start.clone()] {
+        add(form, secret);
+    }
+    // Inside a larger encoded text it starts at one of three places in a group.
+    for skipped in (0..3).filter(|_| start.len() >= SHORTEST_ENCODED) {
+        let bytes = &start.as_bytes()[skipped..];
+        forms.insert((BASE64_STANDARD_NO_PAD.encode(&bytes[..bytes.len() / 3 * 3]), Extent::Base64));
+    }
+}

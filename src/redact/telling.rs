@@ -1,0 +1,68 @@
+//! What gives a secret away when nothing marks it: its name, or its shape.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// How the name of a secret ends, without its separators. `token_ttl` and `secret_arn` do not.
+const ENDINGS: &str = "password|passwd|pwd|passphrase|secret|token|credentials?|authorization\
+    |(?:api|access|secret|private|license|master|account|primary|secondary|shared|signing|client|auth)[_.-]?key(?:[_.-]?(?:pem|openssh|base))?\
+    |connection[_.-]?string|secret[_.-]?(?:string|data|value|binary)|password[_.-]?hash|[_.-]pass";
+
+/// How the names of variables end that say where to work, and not who works.
+const PUBLIC_ENDINGS: [&str; 12] = [
+    "REGION",
+    "ZONE",
+    "LOCATION",
+    "PROFILE",
+    "PROJECT",
+    "ENVIRONMENT",
+    "_DISABLED",
+    "_ENABLED",
+    "TF_LOG",
+    "LANG",
+    "HOME",
+    "PATH",
+];
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i-u)(?:{ENDINGS})[0-9]*$")));
+
+/// In each, the group that takes part in the match is the secret.
+static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
+    let name = format!("(?i-u:{ENDINGS})");
+    let value = r#"(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|([^\s"'\\&;$\{\[][^\s"'\\&;]*))"#;
+    let shapes = [
+        format!(r#"{name}(?:[ \t]*=|["'][ \t]*[:=])[ \t]*{value}"#),
+        format!(r#"(?m:^)[ \t-]*[0-9A-Za-z_.-]*{name}:[ \t]+(?:Bearer |Basic )?{value}"#),
+        r"://[^/\s:@]*:([^/\s@]+)@".to_owned(),
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.*?)(?:-----END|$)".to_owned(),
+        r"(gh[pousr]_[0-9A-Za-z_.-]{30,}|github_pat_[0-9A-Za-z_]{30,}|glpat-[0-9A-Za-z_-]{20,}|xox[abprs]-[0-9A-Za-z-]{20,})".to_owned(),
+        r"Bearer ([0-9A-Za-z_.~+/=-]{16,})".to_owned(),
+        r"hooks\.slack\.com/services/([0-9A-Za-z/]+)".to_owned(),
+    ];
+    pattern(&shapes.map(|shape| format!("(?:{shape})")).join("|"))
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the built-in patterns are valid")
+}
+
+/// Whether an attribute or key of this name holds a secret.
+pub fn is_telling(name: &str) -> bool {
+    NAME.is_match(name)
+}
+
+/// Every other variable that is handed to runs counts as a secret.
+pub fn is_public_variable(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    PUBLIC_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+pub fn find(text: &str) -> Vec<Range<usize>> {
+    let groups = SHAPES.captures_iter(text).filter_map(|groups| groups.iter().skip(1).flatten().next());
+    groups
+        .filter(|group| !matches!(group.as_str(), "" | "true" | "false" | "null"))
+        .map(|group| group.range())
+        .collect()
+}

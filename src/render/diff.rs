@@ -1,0 +1,90 @@
+//! Attribute diffs and `moved` blocks as lines of text.
+//!
+//! Only the first column of a diff line has a meaning, and it is always ours. No line can close a fence.
+
+use super::words::verb;
+use crate::model::diff::{Difference, Edit, Shown, TextLine};
+use crate::model::prose::one_line;
+use crate::model::summary::{Action, Change};
+
+/// Characters of an address or a path.
+const LONGEST_NAME: usize = 400;
+
+fn name(text: &str) -> String {
+    one_line(text, LONGEST_NAME)
+}
+
+pub fn change(change: &Change) -> Vec<String> {
+    let deposed = change.deposed.iter().map(|key| format!(" (deposed object {})", name(key)));
+    let moved = change.moved_from.iter().map(|from| {
+        format!(", {} {}", if change.action == Action::NoOp { "from" } else { "moved from" }, name(from))
+    });
+    let imported = (change.imported && change.action.replaces()).then(|| ", imported".to_owned());
+    let late =
+        change.cause.iter().filter(|_| change.action == Action::Read).map(|cause| format!(": {cause}"));
+    with_header(
+        format!(
+            "{} {}{}",
+            verb(change),
+            name(&change.address),
+            deposed.chain(moved).chain(imported).chain(late).collect::<String>()
+        ),
+        change,
+    )
+}
+
+pub fn drift(change: &Change) -> Vec<String> {
+    let what = if change.action == Action::Delete { "was deleted" } else { "has changed" };
+    with_header(format!("{} {what}", name(&change.address)), change)
+}
+
+fn with_header(header: String, change: &Change) -> Vec<String> {
+    let mut lines = vec![format!("@@ {header} @@")];
+    // A new object has many attributes that only the apply tells, and they say little.
+    let is_computed = |edit: &&Edit| {
+        change.action != Action::Update
+            && !edit.path.contains(['.', '['])
+            && !edit.forces_replacement
+            && matches!(edit.difference, Difference::Value { after: Some(Shown::Unknown), .. })
+    };
+    let (computed, edits): (Vec<&Edit>, Vec<&Edit>) = change.edits.iter().partition(is_computed);
+    edits.into_iter().for_each(|edit| add_edit(edit, &mut lines));
+    for names in computed.chunks(5) {
+        let names: Vec<String> = names.iter().map(|edit| name(&edit.path)).collect();
+        lines.push(format!("+   {} = {}", names.join(", "), Shown::Unknown.text()));
+    }
+    lines.extend(
+        (change.edits_left_out > 0)
+            .then(|| format!("#   {} more attributes, left out for size", change.edits_left_out)),
+    );
+    lines
+}
+
+fn add_edit(edit: &Edit, lines: &mut Vec<String>) {
+    let (path, forces) =
+        (name(&edit.path), if edit.forces_replacement { "  # forces replacement" } else { "" });
+    match &edit.difference {
+        Difference::Value { before: Some(before), after: Some(after) } if before == after => {
+            lines.push(format!("!   {path} = {}{forces}", after.text()));
+        }
+        Difference::Value { before, after } => {
+            let old = if after.is_none() { forces } else { "" };
+            lines.extend(before.iter().map(|value| format!("-   {path} = {}{old}", value.text())));
+            lines.extend(after.iter().map(|value| format!("+   {path} = {}{forces}", value.text())));
+        }
+        Difference::Form { remark } => lines.push(format!("!   {path} {remark}{forces}")),
+        Difference::Text { lines: text } => {
+            lines.push(format!("    {path}:{forces}"));
+            lines.extend(text.iter().map(|line| match line {
+                TextLine::Removed(text) => format!("-     │ {text}"),
+                TextLine::Added(text) => format!("+     │ {text}"),
+                TextLine::Kept(text) => format!("      │ {text}"),
+                TextLine::Skipped(count) => format!("      ┆ ({count} unchanged)"),
+            }));
+        }
+    }
+}
+
+pub fn moved_block((from, to): &(String, String)) -> String {
+    format!("moved {{\n  from = {}\n  to   = {}\n}}", name(from), name(to))
+}

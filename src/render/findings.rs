@@ -1,0 +1,106 @@
+//! Findings, grouped by rule, and what differs from the plan that was approved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::budget::{Budget, Fitted};
+use super::plans::Row;
+use super::words::{self, place};
+use crate::gate::{Finding, Ruling, Verdict};
+use crate::model::ids::{Login, PlanId};
+use crate::model::prose::{Prose, prose};
+use crate::model::rules::{self, Level};
+use crate::model::summary::{Change, Summary};
+
+/// An earlier plan that someone approved.
+pub struct Since<'a> {
+    pub id: &'a PlanId,
+    pub by: &'a Login,
+    /// By stack.
+    pub summaries: BTreeMap<&'a str, &'a Summary>,
+}
+
+#[derive(Serialize)]
+pub struct Section {
+    head: Prose,
+    lines: Fitted<Prose>,
+}
+
+/// An icon and a word.
+pub fn badge(level: Level, ruling: &Ruling) -> (&'static str, &'static str) {
+    match level {
+        Level::Deny => ("⛔", "Denied"),
+        Level::Approve if ruling.verdict() == Verdict::Pass => ("☑️", "Approved"),
+        Level::Approve => ("🛑", "Needs approval"),
+        Level::Warn | Level::Off => ("⚠️", "Warning"),
+    }
+}
+
+/// Without the warnings that the list of destroys has given already.
+pub fn by_rule(ruling: &Ruling) -> impl Iterator<Item = &[Finding]> {
+    let groups = ruling.judgement.findings.chunk_by(|a, b| (a.level, a.rule.name) == (b.level, b.rule.name));
+    groups.filter(|group| {
+        group[0].level > Level::Warn || ![&rules::DESTROY, &rules::REPLACE].contains(&group[0].rule)
+    })
+}
+
+pub fn sections(ruling: Option<&Ruling>, budget: &mut Budget) -> Fitted<Section> {
+    let groups: Vec<(&Ruling, &[Finding])> =
+        ruling.iter().flat_map(|ruling| by_rule(ruling).map(|group| (*ruling, group))).collect();
+    let mut sections = Fitted::default();
+    for (index, (ruling, group)) in groups.iter().enumerate() {
+        let (rule, (icon, word)) = (group[0].rule, badge(group[0].level, ruling));
+        let title = prose!("{} **{}** ({})", Prose::trusted(icon), Prose::trusted(word), rule.name);
+        let advice = prose!("{} {}", Prose::trusted(rule.reason), Prose::trusted(rule.fix));
+        let (head, listed) = match group {
+            [only] => (prose!("{}{}: {} {}", title, place(&[&only.stack]), only.message, advice), &[][..]),
+            _ => (prose!("{}, for each of these {}. {}", title, group.len(), advice), *group),
+        };
+        if !budget.spend(head.as_str().len() + 60) {
+            sections.left_out += group.len();
+            continue;
+        }
+        let line = |finding: &Finding| match finding.stack.as_str() {
+            "" => finding.message.clone(),
+            stack => prose!("{}: {}", stack, finding.message),
+        };
+        let lines = budget.lend(2 * (groups.len() - index), |share| share.fit(100, listed, line));
+        sections.shown.push(Section { head, lines });
+    }
+    sections
+}
+
+pub fn since(since: &Since, rows: &[Row], budget: &mut Budget) -> Section {
+    let now: BTreeMap<&str, &Summary> =
+        rows.iter().filter_map(|row| Some((row.name, row.summary()?))).collect();
+    let mut differences: Vec<(&str, &Change, &str)> = Vec::new();
+    for stack in now.keys().chain(since.summaries.keys()).collect::<BTreeSet<_>>() {
+        let (old, new) = (since.summaries.get(stack).copied(), now.get(stack).copied());
+        let [gone, gained] =
+            [(old, new), (new, old)].map(|(one, other)| one.map(|one| one.beyond(other)).unwrap_or_default());
+        let [old_names, new_names] = [&gone, &gained]
+            .map(|changes| changes.iter().map(|change| &change.address).collect::<BTreeSet<_>>());
+        let word = |change: &Change| if old_names.contains(&change.address) { "Altered" } else { "New" };
+        differences.extend(gained.iter().map(|change| (word(change), *change, *stack)));
+        differences.extend(
+            gone.iter()
+                .filter(|change| !new_names.contains(&change.address))
+                .map(|change| ("Dropped", *change, *stack)),
+        );
+    }
+    differences.sort_by_key(|(word, change, _)| (*word == "Dropped", change.action));
+    let same = if differences.is_empty() {
+        prose!(": the same changes, from different code")
+    } else {
+        Prose::default()
+    };
+    let line = |(word, change, stack): (&str, &Change, &str)| {
+        let verb = Prose::trusted(words::verb(change).to_lowercase());
+        prose!("{}: {} {}{}", Prose::trusted(word), verb, words::address(change), place(&[stack]))
+    };
+    Section {
+        head: prose!("**Since {} approved plan {}**{}", since.by, since.id, same),
+        lines: budget.fit(40, differences, line),
+    }
+}

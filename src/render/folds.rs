@@ -1,0 +1,104 @@
+//! The folded end of a review: attribute diffs, drift, the engine's warnings and the blast-radius graph.
+
+use serde::Serialize;
+
+use super::budget::{Budget, Fitted};
+use super::plans::{Group, Row};
+use super::words::plan_line;
+use super::{diff, graph};
+use crate::model::ids::is_plain_name;
+use crate::model::prose::{Prose, prose};
+use crate::model::summary::Change;
+
+/// Of one resource, so that it cannot crowd out the others.
+const MOST_LINES: usize = 60;
+const MOST_BYTES: usize = 6000;
+/// More than the template puts around a fold.
+const AROUND_A_FOLD: usize = 160;
+
+#[derive(Default, Serialize)]
+pub struct Fold {
+    /// HTML.
+    title: String,
+    intro: Prose,
+    /// Of the fence around `entries`. Without one they are a list.
+    language: &'static str,
+    entries: Fitted<String>,
+}
+
+pub fn all(rows: &[Row], groups: &[Group], budget: &mut Budget) -> Fitted<Fold> {
+    let mut folds = Fitted::default();
+    let planned = || rows.iter().filter_map(|row| Some((row.name, row.summary()?)));
+    let mut add = |what: &str,
+                   names: &[&str],
+                   intro: Prose,
+                   language,
+                   shares,
+                   entries: &mut dyn Iterator<Item = String>| {
+        let (title, intro) = title(what, names, intro);
+        let fitted = budget
+            .spend(title.len() + intro.as_str().len() + AROUND_A_FOLD)
+            .then(|| budget.lend(shares, |share| share.fit(100, entries, |entry| entry)));
+        match fitted.filter(|entries| !entries.shown.is_empty()) {
+            Some(entries) => folds.shown.push(Fold { title, intro, language, entries }),
+            None => folds.left_out += 1,
+        }
+    };
+    for (index, Group { names, summary, counts }) in groups.iter().enumerate() {
+        let mut entries = summary.all().map(|change| entry(change, diff::change));
+        add(
+            "Changes",
+            names,
+            Prose::trusted(plan_line(counts)),
+            "diff",
+            (groups.len() - index).min(4),
+            &mut entries,
+        );
+    }
+    for (name, summary) in planned().filter(|(_, summary)| !summary.drift.is_empty()) {
+        let intro = prose!(
+            "These changed outside the engine. They are not the author's changes, and the gate does not count them."
+        );
+        add(
+            "Drift",
+            &[name],
+            intro,
+            "diff",
+            2,
+            &mut summary.drift.iter().map(|change| entry(change, diff::drift)),
+        );
+    }
+    for (name, summary) in planned().filter(|(_, summary)| !summary.warnings.is_empty()) {
+        add("Warnings", &[name], Prose::default(), "", 2, &mut summary.warnings.iter().map(Prose::to_string));
+    }
+    for (group, graph) in
+        groups.iter().filter_map(|group| Some((group, graph::mermaid(&group.summary.radii)?)))
+    {
+        let intro = prose!("Red is destroyed or replaced. An arrow leads to what depends on it.");
+        add("Blast radius", &group.names, intro, "mermaid", 1, &mut [graph].into_iter());
+    }
+    folds
+}
+
+/// Markdown does not work in a title, so a name goes there only if it could not be markup.
+fn title(what: &str, names: &[&str], intro: Prose) -> (String, Prose) {
+    match names {
+        [""] => (what.to_owned(), intro),
+        [name] if name.len() < 100 && name.split('/').all(is_plain_name) => {
+            (format!("{what} in <code>{name}</code>"), intro)
+        }
+        _ => (what.to_owned(), prose!("In {}. {}", Prose::list(names), intro)),
+    }
+}
+
+fn entry(change: &Change, lines: fn(&Change) -> Vec<String>) -> String {
+    let (mut lines, mut bytes) = (lines(change), 0);
+    let fits = |line: &&String| {
+        bytes += line.len();
+        bytes <= MOST_BYTES
+    };
+    let kept = lines.iter().take(MOST_LINES).take_while(fits).count().max(1);
+    let left_out = lines.split_off(kept).len();
+    lines.extend((left_out > 0).then(|| format!("#   {left_out} more lines, left out for size")));
+    lines.join("\n")
+}

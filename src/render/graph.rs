@@ -1,0 +1,40 @@
+//! The blast radius as a Mermaid graph.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::summary::Radius;
+
+/// A larger graph is harder to read than the lists are.
+const MOST_NODES: usize = 25;
+const MOST_EDGES: usize = 50;
+const LONGEST_LABEL: usize = 80;
+
+/// None where there is nothing to draw, or too much.
+pub fn mermaid(radii: &[Radius]) -> Option<String> {
+    let edges: BTreeSet<(&String, &String)> =
+        radii.iter().flat_map(|radius| &radius.dependents).map(|(name, via)| (via, name)).collect();
+    let names: BTreeSet<&String> = edges.iter().flat_map(|(via, name)| [*via, *name]).collect();
+    if names.is_empty() || names.len() >= MOST_NODES || edges.len() > MOST_EDGES {
+        return None;
+    }
+    let ids: BTreeMap<&String, usize> = names.into_iter().zip(0..).collect();
+    let mut lines = vec!["flowchart LR".to_owned()];
+    for (name, id) in &ids {
+        let class = if radii.iter().any(|radius| radius.resource == **name) { ":::goes" } else { "" };
+        lines.push(format!("  n{id}[\"{}\"]{class}", label(name)));
+    }
+    lines.extend(edges.iter().map(|(via, name)| format!("  n{} --> n{}", ids[via], ids[name])));
+    lines.push("  classDef goes fill:#ffd7d5,stroke:#cf222e,color:#82071e".to_owned());
+    Some(lines.join("\n"))
+}
+
+fn label(name: &str) -> String {
+    let safe = |c: char| {
+        if c.is_ascii_alphanumeric() || "._-".contains(c) {
+            c.to_string()
+        } else {
+            format!("#{};", u32::from(c))
+        }
+    };
+    name.chars().take(LONGEST_LABEL).map(safe).collect()
+}

@@ -1,0 +1,77 @@
+//! A review as text, with nothing left out. The caller strips the colours where they do not belong.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::diff;
+use super::findings::{badge, by_rule};
+use super::plans::gravest_first;
+use super::words::{self, Causes};
+use crate::gate::{Ruling, Verdict};
+use crate::model::rules::Level;
+use crate::model::summary::Summary;
+
+const BOLD: Style = Style::new().bold();
+const RED: Style = AnsiColor::Red.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+
+fn colour(level: Level) -> Style {
+    if level > Level::Warn { RED.bold() } else { YELLOW.bold() }
+}
+
+pub fn terminal(out: &mut impl Write, summary: &Summary, ruling: &Ruling) -> io::Result<()> {
+    let (style, word) = match ruling.verdict() {
+        Verdict::Pass => (GREEN.bold(), "Passes"),
+        Verdict::NeedsApproval => (RED.bold(), "Needs approval"),
+        Verdict::Denied => (RED.bold(), "Denied"),
+    };
+    writeln!(out, "{style}{word}{style:#}: {}", words::intent(&[summary]))?;
+
+    let (going, mut causes) = (gravest_first([summary].into_iter(), Some(ruling)), Causes::of(summary));
+    heading(out, "Destroys and replaces", going.len())?;
+    for (_, change, level) in going {
+        let style = colour(level);
+        writeln!(
+            out,
+            "  {style}{}{style:#} {}: {}",
+            words::verb(change),
+            words::address(change),
+            causes.tell(change)
+        )?;
+    }
+    for advice in &summary.advice {
+        writeln!(out, "\n{BOLD}This can be avoided.{BOLD:#} {}\n", advice.why)?;
+        advice.moves.iter().try_for_each(|pair| writeln!(out, "{}", diff::moved_block(pair)))?;
+    }
+
+    heading(out, "Findings", by_rule(ruling).count())?;
+    for group in by_rule(ruling) {
+        let (rule, style) = (group[0].rule, colour(group[0].level));
+        writeln!(out, "  {style}{}{style:#} ({})", badge(group[0].level, ruling).1, rule.name)?;
+        group.iter().try_for_each(|finding| writeln!(out, "    {}", finding.message))?;
+        writeln!(out, "    {} {}", rule.reason, rule.fix)?;
+    }
+
+    heading(out, "Changes", summary.all().count())?;
+    summary.all().flat_map(diff::change).try_for_each(|line| diff_line(out, &line))?;
+    heading(out, "Drift, which the gate does not count", summary.drift.len())?;
+    summary.drift.iter().flat_map(diff::drift).try_for_each(|line| diff_line(out, &line))?;
+    writeln!(out, "\n{}", words::plan_line(&summary.counts()))
+}
+
+fn heading(out: &mut impl Write, title: &str, entries: usize) -> io::Result<()> {
+    if entries > 0 { writeln!(out, "\n{BOLD}{title}{BOLD:#}") } else { Ok(()) }
+}
+
+fn diff_line(out: &mut impl Write, line: &str) -> io::Result<()> {
+    let style = match line.chars().next() {
+        Some('-') => RED,
+        Some('+') => GREEN,
+        Some('!') => YELLOW,
+        Some('@') => AnsiColor::Cyan.on_default(),
+        _ => Style::new(),
+    };
+    writeln!(out, "{style}{line}{style:#}")
+}

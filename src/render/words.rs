@@ -1,0 +1,120 @@
+//! The sentences that the comment and the terminal have in common.
+
+use std::collections::BTreeMap;
+
+use crate::model::address::without_keys;
+use crate::model::diff::{Difference, Shown};
+use crate::model::prose::{Prose, prose};
+use crate::model::summary::{Action, Change, Counts, Radius, Summary};
+
+/// A value that is longer stays out of the list of destroys.
+const LONGEST_VALUE: usize = 60;
+
+pub fn verb(change: &Change) -> &'static str {
+    match change.action {
+        Action::Unknown => "Unknown action on",
+        Action::Delete if change.address.starts_with("output.") => "Remove",
+        Action::Delete => "Destroy",
+        Action::Replace => "Replace",
+        Action::ReplaceCreateFirst => "Replace (create first)",
+        Action::Forget => "Forget",
+        Action::ForgetAndCreate => "Forget and create anew",
+        Action::Update if change.imported => "Import and update",
+        Action::Update => "Update",
+        Action::Create => "Create",
+        Action::Read => "Read during the apply",
+        Action::NoOp if change.imported => "Import",
+        Action::NoOp => "Move",
+    }
+}
+
+pub fn address(change: &Change) -> Prose {
+    match &change.deposed {
+        Some(key) => prose!("{} (deposed object {})", change.address, key),
+        None => prose!("{}", change.address),
+    }
+}
+
+/// " in `prod`", or nothing for a plan that is reviewed by itself.
+pub fn place(stacks: &[&str]) -> Prose {
+    if stacks == [""] { Prose::default() } else { prose!(" in {}", Prose::list(stacks)) }
+}
+
+/// Whether it is replaced only because something that it refers to is.
+pub fn is_consequence(change: &Change) -> bool {
+    let mut forcing = change.edits.iter().filter(|edit| edit.forces_replacement).peekable();
+    forcing.peek().is_some()
+        && forcing
+            .all(|edit| matches!(edit.difference, Difference::Value { after: Some(Shown::Unknown), .. }))
+}
+
+/// Tells why objects go, and once for each resource what depends on it.
+pub struct Causes<'a>(BTreeMap<&'a str, &'a Radius>);
+
+impl<'a> Causes<'a> {
+    pub fn of(summary: &'a Summary) -> Self {
+        Self(summary.radii.iter().map(|radius| (radius.resource.as_str(), radius)).collect())
+    }
+
+    pub fn tell(&mut self, change: &Change) -> Prose {
+        let forcing: Vec<_> = change.edits.iter().filter(|edit| edit.forces_replacement).take(2).collect();
+        let values = match forcing.iter().map(|edit| &edit.difference).collect::<Vec<_>>()[..] {
+            [Difference::Value { before: Some(before), after: Some(after) }]
+                if before != after
+                    && *after != Shown::Unknown
+                    && before.text().len().max(after.text().len()) <= LONGEST_VALUE =>
+            {
+                prose!(" ({} → {})", before.text(), after.text())
+            }
+            _ if is_consequence(change) => prose!(", as its new value is not known yet"),
+            _ => Prose::default(),
+        };
+        let radius = self.0.remove(without_keys(&change.address).as_str()).map(|radius| {
+            let verb = Prose::trusted(if radius.total == 1 { "depends" } else { "depend" });
+            let names = Prose::list(radius.dependents.iter().map(|(name, _)| name));
+            let names = if radius.dependents.is_empty() { names } else { prose!(": {}", names) };
+            prose!(" {} {} on it{}.", radius.size(), verb, names)
+        });
+        prose!("{}{}.{}", change.cause.clone().unwrap_or_default(), values, radius.unwrap_or_default())
+    }
+}
+
+/// "1 to destroy, 2 to add": a replace is named once, as that is how a reviewer thinks of it.
+pub fn intent(summaries: &[&Summary]) -> Prose {
+    let Counts { add, change, destroy, replace, import, moved, forget } =
+        Counts::of(summaries.iter().flat_map(|summary| &summary.changes));
+    let kinds = [
+        (destroy - replace, "destroy"),
+        (replace, "replace"),
+        (forget, "forget"),
+        (add - replace, "add"),
+        (change, "change"),
+        (import, "import"),
+        (moved, "move"),
+    ];
+    let parts: Vec<String> = kinds
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verb)| format!("{count} to {verb}"))
+        .collect();
+    let is_unknown = |summary: &&Summary| {
+        summary.unknown_format.is_some() || summary.all().any(|change| change.action == Action::Unknown)
+    };
+    match summaries.iter().map(|summary| summary.outputs.len()).sum() {
+        _ if !parts.is_empty() => Prose::trusted(parts.join(", ")),
+        _ if summaries.iter().any(is_unknown) => prose!("changes that plangate does not know"),
+        _ if summaries.iter().all(|summary| summary.is_empty()) => prose!("no changes"),
+        0 => prose!("only data sources are read"),
+        outputs => prose!("{} to change", Prose::count(outputs, "output")),
+    }
+}
+
+/// The engine's own line, in which a replace is an add and a destroy.
+pub fn plan_line(counts: &Counts) -> String {
+    let imports = if counts.import > 0 { format!("{} to import, ", counts.import) } else { String::new() };
+    let forgets = if counts.forget > 0 { format!(", {} to forget", counts.forget) } else { String::new() };
+    format!(
+        "Plan: {imports}{} to add, {} to change, {} to destroy{forgets}.",
+        counts.add, counts.change, counts.destroy
+    )
+}
