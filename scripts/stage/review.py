@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+import secrets
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +17,10 @@ SIZES = (10_000, 100_000)
 MIXES = {
     "AWS": ["aws_vpc_replace", "aws_ingress_world", "aws_bucket_delete", "aws_tags_only"],
     "small": ["create", "update", "delete", "replace", "json_string", "sensitive_nested"],
+    "secret": ["sensitive_variable"],
 }
+# Each copy of the fixtures' secret becomes one of its own.
+CANARY = "CANARY-s3cret-7f3a"
 FORMATS = ("markdown", "text", "json")
 PARSE = "import json, sys; json.load(open(sys.argv[1]))"
 
@@ -26,7 +31,8 @@ def run(binary: Path, _tools: Path, _engines: list[str], rounds: int) -> str:
         plan = Path(name) / "plan.json"
         for (mix, cases), size in itertools.product(MIXES.items(), SIZES):
             print(f"review: {size} {mix} changes", file=sys.stderr)
-            plan.write_text(json.dumps(repeated(cases, size), separators=(",", ":")))
+            text = json.dumps(repeated(cases, size), separators=(",", ":"))
+            plan.write_text(re.sub(CANARY, lambda _: secrets.token_urlsafe(), text))
             megabytes = plan.stat().st_size / 1e6
             commands = [[str(binary), "review", plan.name, "--format", each] for each in FORMATS]
             commands.append([sys.executable, "-c", PARSE, plan.name])

@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .transpose()?
         .unwrap_or_default();
     let stack = args.stack.as_deref().unwrap_or_default();
-    let rules = rules(&settings, stack);
+    let rules = rules(&settings, stack, args.config.as_deref());
     let file = args.plan.as_deref().filter(|path| *path != Path::new("-"));
     let name = file.map_or("standard input".into(), Path::to_string_lossy);
     let bytes = read(file).with_context(|| format!("reading {name}"))?;
@@ -70,7 +70,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn rules(settings: &Settings, stack: &str) -> Rules {
+fn rules(settings: &Settings, stack: &str, config: Option<&Path>) -> Rules {
+    let top =
+        config.and_then(|config| Some(config.canonicalize().ok()?.parent()?.to_owned())).unwrap_or_default();
+    let stack = Path::new(stack).strip_prefix(top).ok().and_then(Path::to_str).unwrap_or(stack);
     let mut entries = settings.stacks.iter().map(|entry| &entry.value);
     let named = entries.find(|entry| entry.name.as_ref().is_some_and(|name| name.value == stack));
     let (dir, workspace) = match named {
@@ -80,8 +83,16 @@ fn rules(settings: &Settings, stack: &str) -> Rules {
     let entries = paths::resolve(".", dir)
         .filter(|_| !stack.is_empty())
         .map(|dir| settings.entries_for(&dir, workspace));
+    let entries = entries.unwrap_or_default();
+    if entries.is_empty()
+        && settings.stated(&settings.stacks.iter().collect::<Vec<_>>()) != settings.stated(&[])
+    {
+        eprintln!(
+            "warning: some stacks have gates of their own, and none of those was used: --stack names no such stack"
+        );
+    }
     let by_path = |path: &str| vec![PolicyFile { path: path.trim_start_matches('/').to_owned(), blob: None }];
-    settings.stated(&entries.unwrap_or_default()).under(Stated::default(), by_path)
+    settings.stated(&entries).under(Stated::default(), by_path)
 }
 
 fn read(file: Option<&Path>) -> anyhow::Result<Vec<u8>> {
@@ -105,7 +116,7 @@ fn summarize(bytes: Vec<u8>, rules: &Rules, config: Option<&Path>) -> anyhow::Re
     let secrets =
         super::variables().into_iter().filter(|(name, _)| is_telling(name) && !name.ends_with("PWD"));
     let json = plan::text(&bytes)?;
-    let plan = Plan::parse(&json, &Redactor::default().and(secrets.map(|(_, value)| value))?)?;
+    let plan = Plan::parse(&json, &Redactor::default().and(secrets.map(|(_, value)| value)))?;
     let policies = config.filter(|_| !rules.policies.is_empty()).map(|config| {
         let sources = rules.policies.repository.iter().map(|file| files::policies(config, &file.path));
         policy::judge(

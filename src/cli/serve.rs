@@ -185,10 +185,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let _lock = data_dir::lock(&data_dir)?;
     let environments = Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?);
     let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
-    let passed =
-        environments.all().filter(|(name, _)| !is_public_variable(name)).map(|(_, value)| value.as_str());
-    let redactor = Redactor::default()
-        .and(passed.chain([forge_secret.expose_secret(), webhook_secret.expose_secret()]))?;
+    let passed = environments
+        .all()
+        .filter(|(name, value)| !is_public_variable(name, value))
+        .map(|(_, value)| value.as_str());
+    let redactor =
+        Redactor::default().and(passed.chain([forge_secret.expose_secret(), webhook_secret.expose_secret()]));
     log::start(args.log_level, redactor.clone());
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let options = Options {

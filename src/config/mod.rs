@@ -109,6 +109,7 @@ fn plain_words(message: &str) -> String {
         ("mapping start", "keys with values"),
         ("nonzero usize", "number above 0"),
         ("usize", "number"),
+        ("invalid u64", "expected a whole number, without quotes"),
     ];
     words.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
 }

@@ -73,12 +73,18 @@ pub struct Review {
     #[serde(default)]
     dismissed: bool,
     submitted_at: Option<Timestamp>,
+    commit_id: Option<String>,
 }
 
 impl Review {
     pub fn approving(self) -> Option<forge::Review> {
         let at = self.submitted_at.filter(|_| self.state == "APPROVED" && !self.dismissed)?;
-        Some(forge::Review { id: self.id, by: login_of(self.user.as_ref()), at })
+        Some(forge::Review {
+            id: self.id,
+            by: login_of(self.user.as_ref()),
+            commit: self.commit_id.and_then(sha),
+            at,
+        })
     }
 }
 

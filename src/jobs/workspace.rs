@@ -55,7 +55,7 @@ impl<'a> Workspace<'a> {
             .map_err(failing(service, "checkout"))?;
         let workdir = Arc::new(workdir);
         check_out(service, run, Arc::clone(&workdir)).await.map_err(failing(service, "checkout"))?;
-        let redactor = service.redactor.and([run.token.as_str()]).map_err(failing(service, "checkout"))?;
+        let redactor = service.redactor.and([run.token.as_str()]);
         Ok(Self { service, run, engine, workdir, redactor })
     }
 

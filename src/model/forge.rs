@@ -87,5 +87,6 @@ pub struct Hint {
 pub struct Review {
     pub id: i64,
     pub by: Login,
+    pub commit: Option<Sha>,
     pub at: Timestamp,
 }

@@ -178,7 +178,22 @@ impl<'a> Walk<'a> {
             self.node(Node { after: None, unknown: NONE, ..node }, place);
             self.node(Node { before: None, ..node }, place);
         } else if node.values().any(is_nested) || any_mark(node.unknown) {
-            if node.values().any(Value::is_array) { self.list(node, place) } else { self.object(node, place) }
+            let so_far = self.edits.len();
+            if node.values().any(Value::is_array) {
+                self.list(node, place)
+            } else {
+                self.object(node, place)
+            }
+            // A block can mean something just by being there.
+            if self.edits.len() == so_far
+                && node.values().count() == 1
+                && !place.path.is_empty()
+                && self.action != Action::Delete
+            {
+                let [before, after] = [node.before, node.after]
+                    .map(|side| side.filter(|side| !side.is_null()).map(|_| Shown::Literal("{}".to_owned())));
+                self.push_values(place, before, after);
+            }
         } else if !place.path.is_empty() {
             self.scalar(node, place);
         }
@@ -217,7 +232,8 @@ impl<'a> Walk<'a> {
             let child = node.child(key);
             let known = !any_mark(child.unknown);
             let idle = |value: &Value| {
-                is_blank(value) && (node.after.is_none() || !(value.is_boolean() || value.is_number()))
+                is_blank(value)
+                    && (self.action == Action::Delete || !(value.is_boolean() || value.is_number()))
             };
             if known
                 && (child.before == child.after && !child.has_marks()
@@ -226,7 +242,9 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let mut inner = place.step(&self.key(key, place), |step| step == key.as_str());
-            inner.telling |= is_telling(key) || (value_is_told && key.eq_ignore_ascii_case("value"));
+            let is_reference = key == "secret" && child.values().any(is_nested);
+            inner.telling |=
+                (is_telling(key) && !is_reference) || (value_is_told && key.eq_ignore_ascii_case("value"));
             let reset = self.action.replaces() && inner.forcing.is_empty() && child.after == Some(NONE);
             if !(known && reset && child.values().all(is_blank)) {
                 self.node(child, &inner);
@@ -250,6 +268,17 @@ impl<'a> Walk<'a> {
         let [before, after] = [node.before, node.after]
             .map(|side| side.and_then(Value::as_array).map_or(&[][..], Vec::as_slice));
         let at = |index: usize| place.step(&format!("[{index}]"), |step| *step == index);
+        // `["--password", "…"]`
+        let is_flag =
+            |item: &Value| item.as_str().is_some_and(|flag| flag.starts_with("--") && is_telling(flag));
+        let follows_flag = |index: usize| {
+            index > 0 && [before, after].iter().any(|side| side.get(index - 1).is_some_and(is_flag))
+        };
+        if before.iter().chain(after).any(is_flag) {
+            let at = |index| Place { telling: place.telling || follows_flag(index), ..at(index) };
+            return (0..before.len().max(after.len()))
+                .for_each(|index| self.node(node.child(index), &at(index)));
+        }
         // Marks and unknowns go by position, so items that have them are not lined up anew.
         if node.has_marks() || any_mark(node.unknown) {
             return (0..before.len().max(after.len()))
@@ -370,7 +399,7 @@ fn literal(value: &Value) -> Shown {
     Shown::Literal(crate::model::prose::one_line(&value.to_string(), text::LONGEST))
 }
 
-fn decoded(text: &str) -> Option<Value> {
+pub fn decoded(text: &str) -> Option<Value> {
     text.trim_start()
         .starts_with(['{', '['])
         .then(|| serde_json::from_str(text).ok())

@@ -36,8 +36,7 @@ pub enum Unreadable {
     NotAPlan(usize, usize),
     #[error("a value nests deeper than the limit of 128")]
     TooDeep,
-    #[error("it holds more secrets than can be masked")]
-    TooManySecrets,
+
     #[error("the plan errored, so it does not say what an apply would do: fix what `plan` reported")]
     Errored,
 }

@@ -50,7 +50,8 @@ pub struct RawResource<'a> {
 
 #[derive(Deserialize)]
 pub struct RawChange<'a> {
-    pub actions: Vec<String>,
+    #[serde(borrow)]
+    pub actions: Box<[&'a str]>,
     #[serde(borrow)]
     before: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -135,7 +136,8 @@ pub struct Block<'a> {
     #[serde(borrow, alias = "for_each_expression")]
     pub count_expression: Option<&'a RawValue>,
     pub depends_on: Vec<String>,
-    pub provisioners: Vec<IgnoredAny>,
+    #[serde(borrow)]
+    pub provisioners: Option<&'a RawValue>,
     #[serde(borrow)]
     pub module: Option<Box<Module<'a>>>,
 }
@@ -202,6 +204,21 @@ impl<'a> RawPlan<'a> {
         self.resource_changes.as_deref().unwrap_or_default()
     }
 
+    /// The resource blocks that `is_wanted` picks, by address.
+    pub fn blocks(&self, is_wanted: impl Fn(&Block) -> bool) -> BTreeMap<String, &Block<'a>> {
+        let mut blocks = BTreeMap::new();
+        for (prefix, module) in self.modules() {
+            blocks.extend(
+                module
+                    .resources
+                    .iter()
+                    .filter(|block| is_wanted(block))
+                    .map(|block| (format!("{prefix}{}", block.address), block)),
+            );
+        }
+        blocks
+    }
+
     /// Each module of the configuration, with the prefix of its addresses.
     pub fn modules(&self) -> Vec<(String, &Module<'a>)> {
         let mut modules = vec![(String::new(), &self.configuration.root_module)];
@@ -248,7 +265,7 @@ impl RawResource<'_> {
 
 impl RawChange<'_> {
     pub fn action(&self) -> Action {
-        match self.actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        match self.actions[..] {
             ["no-op"] => Action::NoOp,
             ["read"] => Action::Read,
             ["create"] => Action::Create,

@@ -17,12 +17,15 @@ use std::collections::BTreeMap;
 use self::fingerprint::Fingerprint;
 use self::hazards::Hazards;
 pub use self::input::{Unreadable, text};
-use self::json::{RawPlan, RawResource, Sides};
-use crate::model::address::split_index;
-use crate::model::diff::{Difference, Edit};
+use self::json::{Block, RawPlan, RawResource, Sides};
+use crate::model::address::{split_index, without_keys};
+use crate::model::diff::{Difference, Edit, Shown};
 use crate::model::hash::HashKey;
 use crate::model::summary::{Action, Change, Summary};
 use crate::redact::Redactor;
+
+/// They stand for nothing, and only run provisioners.
+const HOOKS: [&str; 2] = ["null_resource.", "terraform_data."];
 
 /// A finished plan, with a redactor that knows its secrets.
 pub struct Plan<'a> {
@@ -54,17 +57,24 @@ impl<'a> Plan<'a> {
             )
         });
         summary.changes.reserve_exact(resources.len());
+        let hooks = plan.blocks(|block| {
+            block.provisioners.is_some() || HOOKS.iter().any(|kind| block.address.starts_with(kind))
+        });
         for resource in resources {
             let sides = resource.change.sides()?;
+            let hook = hooks.get(&without_keys(&resource.address));
             let names = [
                 &*resource.address,
                 resource.deposed.as_deref().unwrap_or_default(),
                 resource.moved_from().unwrap_or_default(),
+                // A provisioner is part of what its resource's change does.
+                hook.and_then(|block| block.provisioners).map_or("", |provisioners| provisioners.get()),
             ];
             let mut change = self.change(resource, &sides);
             change.digest = fingerprint.add(&names, &resource.change, &sides);
             change.cause = cause::of(resource, change.action);
-            change.routine = hazards.add_change(&resource.kind(), &change, &sides);
+            change.routine = hazards.add_change(&resource.kind(), &change, &sides)
+                || hook.is_some_and(|block| runs_every_time(block, &change));
             summary.changes.push(change);
         }
         for (name, output) in plan.output_changes.iter().filter(|(_, output)| output.action() != Action::NoOp)
@@ -106,6 +116,16 @@ impl<'a> Plan<'a> {
             ..Default::default()
         }
     }
+}
+
+/// A hook whose trigger is unknown although it refers to nothing, as with `timestamp()`.
+fn runs_every_time(block: &Block, change: &Change) -> bool {
+    let arguments = json::parse(block.expressions).unwrap_or_default();
+    let mut forcing = change.edits.iter().filter(|edit| edit.forces_replacement);
+    HOOKS.iter().any(|kind| block.address.starts_with(kind))
+        && ["triggers", "triggers_replace"].iter().all(|name| arguments[name].get("references").is_none())
+        && forcing
+            .any(|edit| matches!(edit.difference, Difference::Value { after: Some(Shown::Unknown), .. }))
 }
 
 /// A provider reads back `{}` for what was never set, and the like.

@@ -55,7 +55,7 @@ pub fn advice(resources: &[RawResource], redactor: &Redactor) -> Result<Vec<Advi
     }
     if !moves.is_empty() {
         let why = prose!(
-            "What is destroyed under one address is created with the same values under another. To keep it, add:"
+            "What is destroyed under one address is created with the same values under another. If it was only renamed, add:"
         );
         advice.push(Advice { why, moves });
     }
@@ -104,7 +104,17 @@ fn pair<'a, 'j>(
         let sides = resource.change.sides()?;
         let shape = shape(resource.action(), &sides);
         let signature = signature(&shape, &sides.after);
-        let tells = resource.action() != Action::Update || !shape.is_empty();
+        // With no value to go by, it is the same only if it has no arguments at all.
+        let is_bare = || {
+            sides
+                .unknown
+                .as_object()
+                .into_iter()
+                .flatten()
+                .all(|(name, _)| matches!(name.as_str(), "id" | "output"))
+        };
+        let tells = shape.iter().any(|name| !is_blank(&sides.after[name]))
+            || (resource.action() != Action::Update && is_bare());
         if tells && (shapes.len() < MOST_SHAPES || shapes.contains_key(&shape)) {
             shapes.entry(shape).or_default().entry(signature).or_default().push_back(resource);
         }

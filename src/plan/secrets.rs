@@ -7,9 +7,13 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Unreadable;
+use super::diff::decoded;
 use super::json::{RawChange, RawPlan, may_mark, parse};
 use crate::model::summary::Action;
-use crate::redact::{Redactor, is_telling};
+use crate::redact::{Redactor, is_ordinary, is_telling};
+
+/// Of a secret that is JSON, shorter fields count only by their names.
+const SHORTEST_FIELD: usize = 8;
 
 #[derive(Default)]
 struct Secrets(HashSet<String>);
@@ -46,7 +50,7 @@ pub fn redactor(plan: &RawPlan, base: &Redactor) -> Result<Redactor, Unreadable>
             secrets.add_named(name, &parse(output.value)?, &output.sensitive.into());
         }
     }
-    base.and(secrets.0).map_err(|_| Unreadable::TooManySecrets)
+    Ok(base.and(secrets.0))
 }
 
 impl Secrets {
@@ -64,30 +68,45 @@ impl Secrets {
     fn add_named(&mut self, name: &str, value: &Value, marks: &Value) {
         match value {
             _ if *marks == true => self.add_all(value),
-            Value::String(_) if is_telling(name) => self.add_all(value),
-            Value::Array(items) => items
-                .iter()
-                .zip(0..)
-                .for_each(|(item, at): (_, usize)| self.add_named(name, item, &marks[at])),
+            // Providers use a bare `secret` for the name of one.
+            Value::String(_) if is_telling(name) && name != "secret" => self.add_all(value),
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(at, item)| self.add_named(name, item, &marks[at]))
+            }
             Value::Object(members) => {
-                members.iter().for_each(|(key, member)| self.add_named(key, member, &marks[key]))
+                for (key, member) in members {
+                    let label = value["name"].as_str().filter(|_| key == "value");
+                    self.add_named(label.unwrap_or(key), member, &marks[key]);
+                }
             }
             _ => {}
         }
     }
 
     fn add_all(&mut self, value: &Value) {
+        self.add_parts(value, &|_| true);
+    }
+
+    fn add_parts(&mut self, value: &Value, is_wanted: &dyn Fn(&str) -> bool) {
         match value {
-            Value::String(text) => drop(self.0.insert(text.clone())),
-            Value::Number(number) => drop(self.0.insert(number.to_string())),
-            Value::Array(items) => items.iter().for_each(|item| self.add_all(item)),
+            Value::String(text) => {
+                self.0.extend(is_wanted(text).then(|| text.clone()));
+                // Secret stores hold JSON, whose fields code takes out.
+                decoded(text).inspect(|json| {
+                    self.add_parts(json, &|field| field.len() >= SHORTEST_FIELD && !is_ordinary(field))
+                });
+            }
+            Value::Number(number) => self.0.extend(is_wanted(number.as_str()).then(|| number.to_string())),
+            Value::Array(items) => items.iter().for_each(|item| self.add_parts(item, is_wanted)),
             Value::Object(members) => {
-                // A key can be the secret. One that reads as a name would mask that word everywhere.
-                let odd = members
-                    .keys()
-                    .filter(|key| !key.chars().all(|c| c.is_ascii_alphabetic() || "_.".contains(c)));
-                self.0.extend(odd.cloned());
-                members.values().for_each(|member| self.add_all(member));
+                for (key, member) in members {
+                    // A key can be the secret. One that reads as a name would mask that word everywhere.
+                    let is_odd = !key.chars().all(|c| c.is_ascii_alphabetic() || "_.".contains(c));
+                    self.0.extend((is_odd && is_wanted(key)).then(|| key.clone()));
+                    self.add_parts(member, &|text| {
+                        is_telling(key) || (is_wanted(text) && !is_ordinary(text))
+                    });
+                }
             }
             Value::Null | Value::Bool(_) => {}
         }

@@ -64,6 +64,14 @@ fn a_diff_is_exact_and_holds_only_what_changes() {
     );
     assert_eq!(edits(json!({"x": "1"}), json!({"x": 1})), [r#"x: "1" -> 1"#]);
     assert_eq!(edits(json!({"x": "1"}), json!({"x": {"a": 1}})), [r#"x: "1" -> "#, "x.a:  -> 1"]);
+    let action = |name: &str| json!({"action": [{name: [{"response": []}]}]});
+    assert_eq!(
+        edits(action("block"), action("allow")),
+        ["action[0].allow[0]:  -> {}", "action[0].block[0]: {} -> "]
+    );
+    assert_eq!(edits(json!({"c": [{"escalate": false}]}), json!({"c": []})), ["c[0].escalate: false -> "]);
+    let script = |flag| json!({"x": format!("one\n{} {flag}\n", "a".repeat(500))});
+    assert!(edits(script("--safe"), script("--wipe"))[0].contains("--wipe"));
     let long = |end| json!({"x": "a".repeat(5000) + end});
     assert!(edits(long("old"), long("new"))[0].ends_with(r#"aanew""#));
 }
@@ -75,6 +83,10 @@ fn a_name_or_a_neighbour_gives_an_unmarked_secret_away() {
         edits(env("one"), env("two")),
         ["jsondecode(containers)[0].environment[0].value: (sensitive value) -> (sensitive value)"]
     );
+    let argv = |value| json!({"args": ["--password", value]});
+    assert_eq!(edits(argv("one"), argv("two")), ["args[1]: (sensitive value) -> (sensitive value)"]);
+    let stored = json!({"secret_string": json!({"pw": "from-the-store", "port": 5432}).to_string(), "url": "from-the-store:5432"});
+    assert_eq!(edits(Value::Null, stored)[1], r#"url:  -> "(sensitive):5432""#);
     let rotated = edits(
         json!({"url": "db://old-value", "token": null}),
         json!({"url": "db://new-value", "token": "new-value"}),
@@ -172,6 +184,27 @@ fn each_kind_of_rule_is_raised_by_what_a_change_introduces() {
             anyone(json!({"StringEquals": {"aws:PrincipalOrgID": "o-1"}})),
             &[],
         ),
+        (
+            "aws_sqs_queue_policy",
+            none.clone(),
+            anyone(
+                json!({"IpAddress": {"aws:SourceIp": "0.0.0.0/0"}, "StringEquals": {"aws:ResourceTag/a": "b"}}),
+            ),
+            &["iam-wildcard"],
+        ),
+        (
+            "google_storage_bucket_iam_member",
+            json!({"member": "allUsers", "bucket": "site"}),
+            json!({"member": "allUsers", "bucket": "data"}),
+            &["public-storage"],
+        ),
+        (
+            "google_storage_bucket_iam_policy",
+            none.clone(),
+            json!({"policy_data": r#"{"bindings": [{"members": ["allUsers"]}]}"#}),
+            &["public-storage"],
+        ),
+        ("kubernetes_manifest", json!({"manifest": {"kind": "ConfigMap"}}), none.clone(), &[]),
         ("aws_s3_bucket_acl", json!({"acl": "private"}), json!({"acl": "public-read"}), &["public-storage"]),
         (
             "google_storage_bucket_iam_member",

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use similar::{ChangeTag, TextDiff};
+use similar::{ChangeTag, DiffTag, TextDiff};
 
 use crate::model::diff::{Shown, TextLine};
 use crate::model::prose::one_line;
@@ -43,10 +43,16 @@ pub fn lines(before: &str, after: &str) -> Vec<TextLine> {
         let range = operation.old_range();
         lines.extend((range.start > next).then(|| TextLine::Skipped(range.start - next)));
         next = next.max(range.end);
+        let [old, new] = [diff.old_slice(range.start), diff.new_slice(operation.new_range().start)]
+            .map(Option::unwrap_or_default);
+        let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count();
         for change in diff.iter_changes(operation) {
+            let is_first = change.old_index() == Some(range.start)
+                || change.new_index() == Some(operation.new_range().start);
+            let shared = if is_first && operation.tag() == DiffTag::Replace { shared } else { 0 };
             // A change of line ends alone must show.
             let text = change.value().strip_suffix('\n').unwrap_or(change.value());
-            let text = one_line(&text.replace('\t', "    "), LONGEST);
+            let text = one_line(&from(text, shared).replace('\t', "    "), LONGEST);
             lines.push(match change.tag() {
                 ChangeTag::Delete => TextLine::Removed(text),
                 ChangeTag::Insert => TextLine::Added(text),

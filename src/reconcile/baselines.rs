@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Reconciler;
 use super::review::Plans;
 use crate::model::ids::{PlanId, PullNumber};
-use crate::model::ledger::{Baseline, Phase};
+use crate::model::ledger::{Baseline, Phase, Shown};
 use crate::model::prose::{Prose, prose};
 use crate::model::summary::Summary;
 use crate::render::Since;
@@ -24,6 +24,20 @@ impl Reconciler<'_> {
                 record.reviewed = review.as_ref().map(|review| {
                     let shown =
                         record.shown.as_ref().filter(|shown| shown.at.is_some_and(|at| at <= review.at));
+                    // A reviewer can still have an older commit open, and with it an older comment.
+                    let is_older = |shown: &&Shown| {
+                        let mut planned = shown
+                            .plans
+                            .values()
+                            .filter_map(|id| self.ledger.runs.get(id)?.task.source.head.as_ref());
+                        let older = record
+                            .heads
+                            .iter()
+                            .take_while(|head| **head != shown.head)
+                            .find(|head| Some(*head) == review.commit.as_ref());
+                        older.is_some_and(|older| !planned.all(|head| head == older))
+                    };
+                    let shown = shown.filter(|shown| !is_older(shown));
                     let (id, plans) =
                         shown.map(|shown| (shown.id.clone(), shown.plans.clone())).unwrap_or_default();
                     (review.id, Baseline { by: review.by.clone(), id, plans })

@@ -1,9 +1,8 @@
 //! Finds known values in text, in the forms in which configurations copy them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
 /// Shorter values would mask too much to leave a review readable.
@@ -13,7 +12,7 @@ const SHORTEST_IN_A_WORD: usize = 6;
 const SHORTEST_ENCODED: usize = 8;
 /// A line of a longer secret is one by itself, since a copy may be indented.
 const SHORTEST_LINE: usize = 12;
-/// No more of a secret is searched for, which bounds the automaton.
+/// No more of a secret is searched for.
 const LONGEST: usize = 128;
 
 /// How far a match is masked.
@@ -27,35 +26,57 @@ enum Extent {
     Base64,
 }
 
+/// A sorted list, since an automaton takes a hundred bytes for each byte of a secret, and a plan can hold thousands.
 pub struct Known {
-    finder: AhoCorasick,
-    extents: Vec<Extent>,
+    /// In lower case.
+    forms: Vec<(Box<str>, Extent)>,
+    starts: HashSet<[u8; SHORTEST]>,
 }
 
 impl Known {
     /// None if there is nothing to find.
-    pub fn new<T: AsRef<str>>(secrets: impl IntoIterator<Item = T>) -> anyhow::Result<Option<Self>> {
-        let mut forms = BTreeSet::new();
-        secrets.into_iter().for_each(|secret| add_forms(&mut forms, secret.as_ref()));
-        if forms.is_empty() {
-            return Ok(None);
+    pub fn new<T: AsRef<str>>(secrets: impl IntoIterator<Item = T>) -> Option<Self> {
+        let mut forms = Vec::new();
+        for secret in secrets {
+            let mut own = BTreeSet::new();
+            add_forms(&mut own, secret.as_ref());
+            forms
+                .extend(own.into_iter().map(|(form, extent)| (Box::from(form.to_ascii_lowercase()), extent)));
         }
-        let finder =
-            AhoCorasick::builder().ascii_case_insensitive(true).build(forms.iter().map(|(form, _)| form))?;
-        Ok(Some(Self { finder, extents: forms.into_iter().map(|(_, extent)| extent).collect() }))
+        forms.sort();
+        let starts = forms
+            .iter()
+            .filter_map(|(form, _): &(Box<str>, _)| form.as_bytes().first_chunk().copied())
+            .collect();
+        (!forms.is_empty()).then_some(Self { forms, starts })
+    }
+
+    /// The longest form with which `text` begins.
+    fn at_start_of(&self, mut text: &[u8]) -> Option<(usize, Extent)> {
+        while self.starts.contains(text.first_chunk()?) {
+            let (form, extent) =
+                self.forms[..self.forms.partition_point(|(form, _)| form.as_bytes() <= text)].last()?;
+            let shared = form.bytes().zip(text).take_while(|(a, b)| a == *b).count();
+            if shared == form.len() {
+                return Some((shared, *extent));
+            }
+            text = &text[..shared];
+        }
+        None
     }
 
     pub fn find(&self, text: &str) -> Vec<Range<usize>> {
         let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-        let mut spans: Vec<Range<usize>> = Vec::new();
-        for found in self.finder.find_overlapping_iter(text) {
-            let (start, end) = (found.start(), found.end());
+        let (lower, mut spans) = (text.to_ascii_lowercase(), Vec::<Range<usize>>::new());
+        for (start, _) in text.char_indices() {
+            let Some((length, extent)) = self.at_start_of(&lower.as_bytes()[start..]) else { continue };
+            let end = start + length;
             if spans.last().is_some_and(|last| last.start <= start && end < last.end) {
                 continue;
             }
             let (before, after) = (&text[..start], &text[end..]);
             let until = |rest: &str| text.len() - rest.len();
-            spans.push(match self.extents[found.pattern()] {
+            spans.push(match extent {
                 Extent::Word
                     if before.ends_with(char::is_alphanumeric)
                         || after.starts_with(char::is_alphanumeric) =>
@@ -100,6 +121,9 @@ fn add_forms(forms: &mut BTreeSet<(String, Extent)>, secret: &str) {
     let in_url: String = form_urlencoded::byte_serialize(start.as_bytes()).collect();
     for form in [quoted.to_owned(), html_safe, in_url.replace('+', "%20"), in_url, start.clone()] {
         add(form, secret);
+    }
+    if start.len() < SHORTEST_ENCODED {
+        forms.insert((BASE64_STANDARD_NO_PAD.encode(&start), Extent::Word));
     }
     // Inside a larger encoded text it starts at one of three places in a group.
     for skipped in (0..3).filter(|_| start.len() >= SHORTEST_ENCODED) {

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::known::Known;
-pub use self::telling::{is_public_variable, is_telling};
+pub use self::telling::{is_ordinary, is_public_variable, is_telling};
 use crate::model::address;
 
 pub const MASK: &str = "(sensitive)";
@@ -20,8 +20,8 @@ pub struct Redactor(Vec<Arc<Known>>);
 
 impl Redactor {
     /// One that knows these secrets too.
-    pub fn and<T: AsRef<str>>(&self, secrets: impl IntoIterator<Item = T>) -> anyhow::Result<Self> {
-        Ok(Self(self.0.iter().cloned().chain(Known::new(secrets)?.map(Arc::new)).collect()))
+    pub fn and<T: AsRef<str>>(&self, secrets: impl IntoIterator<Item = T>) -> Self {
+        Self(self.0.iter().cloned().chain(Known::new(secrets).map(Arc::new)).collect())
     }
 
     /// Where `text` holds secrets that are known by value, in order.

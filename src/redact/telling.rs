@@ -35,7 +35,9 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         format!(r#"{name}(?:[ \t]*=|["'][ \t]*[:=])[ \t]*{value}"#),
         format!(r#"(?m:^)[ \t-]*[0-9A-Za-z_.-]*{name}:[ \t]+(?:Bearer |Basic )?{value}"#),
-        r"://[^/\s:@]*:([^/\s@]+)@".to_owned(),
+        format!(r#"name:[ \t]+["']?[0-9A-Za-z_.-]*{name}["']?\r?\n[ \t]*value:[ \t]+{value}"#),
+format!(r"--[0-9A-Za-z-]*{name}[ \t]+{value}"),
+r"://[^/\s:@]*:([^/\s@]+)@".to_owned(),
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.*?)(?:-----END|$)".to_owned(),
         r"(gh[pousr]_[0-9A-Za-z_.-]{30,}|github_pat_[0-9A-Za-z_]{30,}|glpat-[0-9A-Za-z_-]{20,}|xox[abprs]-[0-9A-Za-z-]{20,})".to_owned(),
         r"Bearer ([0-9A-Za-z_.~+/=-]{16,})".to_owned(),
@@ -54,9 +56,21 @@ pub fn is_telling(name: &str) -> bool {
 }
 
 /// Every other variable that is handed to runs counts as a secret.
-pub fn is_public_variable(name: &str) -> bool {
+pub fn is_public_variable(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    PUBLIC_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    PUBLIC_ENDINGS.iter().any(|ending| name.ends_with(ending)) || (is_ordinary(value) && !is_telling(&name))
+}
+
+/// A word that lies beside secrets, and that would blot out a review if it were masked everywhere.
+pub fn is_ordinary(value: &str) -> bool {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            "^(?:prod|production|staging|stage|development|test|default|main|postgres|postgresql|mysql|mariadb|redis|https?\
+    |localhost|require|enabled|disabled|1433|3306|5432|5672|6379|8080|8443|9092|9200|27017\
+    |[a-z]{2}-(?:east|west|north|south|central|northeast|southeast)-[0-9])$",
+        )
+    });
+    WORDS.is_match(value)
 }
 
 pub fn find(text: &str) -> Vec<Range<usize>> {

@@ -3,7 +3,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::*;
 
 fn masked(secrets: &[&str], text: &str) -> String {
-    Redactor::default().and(secrets).unwrap().mask(text)
+    Redactor::default().and(secrets).mask(text)
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn overlapping_long_and_indented_secrets_leave_nothing_behind() {
 #[test]
 fn a_short_value_is_masked_only_as_a_word_and_never_in_a_resources_name() {
     assert_eq!(masked(&["root", "1", "true"], "root, rooted, 1, true"), "(sensitive), rooted, 1, true");
-    let redactor = Redactor::default().and(["orders"]).unwrap();
+    let redactor = Redactor::default().and(["orders"]);
     assert_eq!(redactor.mask_address("db.orders[\"orders\"]"), "db.orders[\"(sensitive)\"]");
 }
 
@@ -44,6 +44,8 @@ fn what_looks_like_a_secret_is_masked_and_ordinary_text_is_not() {
         "run --api-key='hunter2 and more'",
         "db:\n  password: hunter2\n",
         r#"{"clientSecret": "hunter2"}"#,
+        "- name: DB_PASSWORD\n  value: hunter2\n",
+        "login --password hunter2",
         "Server=x;Password=hunter2;Port=1",
         "postgres://app:hunter2@db/x",
         "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",

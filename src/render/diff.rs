@@ -39,7 +39,7 @@ pub fn drift(change: &Change) -> Vec<String> {
 }
 
 fn with_header(header: String, change: &Change) -> Vec<String> {
-    let mut lines = vec![format!("@@ {header} @@")];
+    let mut lines = vec![format!("# {header}")];
     // A new object has many attributes that only the apply tells, and they say little.
     let is_computed = |edit: &&Edit| {
         change.action != Action::Update
@@ -49,7 +49,12 @@ fn with_header(header: String, change: &Change) -> Vec<String> {
     };
     let (computed, edits): (Vec<&Edit>, Vec<&Edit>) = change.edits.iter().partition(is_computed);
     edits.into_iter().for_each(|edit| add_edit(edit, &mut lines));
-    for names in computed.chunks(5) {
+    let mut width = 0;
+    let fits = |_: &&Edit, next: &&Edit| {
+        width += next.path.len() + 2;
+        width < 48 || std::mem::take(&mut width) == 0
+    };
+    for names in computed.chunk_by(fits) {
         let names: Vec<String> = names.iter().map(|edit| name(&edit.path)).collect();
         lines.push(format!("+   {} = {}", names.join(", "), Shown::Unknown.text()));
     }

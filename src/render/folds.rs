@@ -71,9 +71,7 @@ pub fn all(rows: &[Row], groups: &[Group], budget: &mut Budget) -> Fitted<Fold> 
     for (name, summary) in planned().filter(|(_, summary)| !summary.warnings.is_empty()) {
         add("Warnings", &[name], Prose::default(), "", 2, &mut summary.warnings.iter().map(Prose::to_string));
     }
-    for (group, graph) in
-        groups.iter().filter_map(|group| Some((group, graph::mermaid(&group.summary.radii)?)))
-    {
+    for (group, graph) in groups.iter().filter_map(|group| Some((group, graph::mermaid(group.summary)?))) {
         let intro = prose!("Red is destroyed or replaced. An arrow leads to what depends on it.");
         add("Blast radius", &group.names, intro, "mermaid", 1, &mut [graph].into_iter());
     }

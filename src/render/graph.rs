@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::summary::Radius;
+use crate::model::address::without_keys;
+use crate::model::summary::Summary;
 
 /// A larger graph is harder to read than the lists are.
 const MOST_NODES: usize = 25;
@@ -10,7 +11,7 @@ const MOST_EDGES: usize = 50;
 const LONGEST_LABEL: usize = 80;
 
 /// None where there is nothing to draw, or too much.
-pub fn mermaid(radii: &[Radius]) -> Option<String> {
+pub fn mermaid(Summary { radii, changes, .. }: &Summary) -> Option<String> {
     let edges: BTreeSet<(&String, &String)> =
         radii.iter().flat_map(|radius| &radius.dependents).map(|(name, via)| (via, name)).collect();
     let names: BTreeSet<&String> = edges.iter().flat_map(|(via, name)| [*via, *name]).collect();
@@ -18,9 +19,14 @@ pub fn mermaid(radii: &[Radius]) -> Option<String> {
         return None;
     }
     let ids: BTreeMap<&String, usize> = names.into_iter().zip(0..).collect();
+    let going: BTreeSet<String> = changes
+        .iter()
+        .filter(|change| change.action.destroys())
+        .map(|change| without_keys(&change.address))
+        .collect();
     let mut lines = vec!["flowchart LR".to_owned()];
     for (name, id) in &ids {
-        let class = if radii.iter().any(|radius| radius.resource == **name) { ":::goes" } else { "" };
+        let class = if going.contains(*name) { ":::goes" } else { "" };
         lines.push(format!("  n{id}[\"{}\"]{class}", label(name)));
     }
     lines.extend(edges.iter().map(|(via, name)| format!("  n{} --> n{}", ids[via], ids[name])));

@@ -94,7 +94,7 @@ pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budg
     let advice =
         groups.iter().flat_map(|group| group.summary.advice.iter().map(move |advice| (group, advice)));
     let advice = budget.fit(30, advice, |(group, advice)| Advice {
-        why: prose!("💡 **This can be avoided**{}. {}", words::place(&group.names), advice.why),
+        why: prose!("💡 **This may be avoidable**{}. {}", words::place(&group.names), advice.why),
         blocks: Budget::of_comment().fit(8, &advice.moves, diff::moved_block),
     });
 

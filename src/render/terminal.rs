@@ -42,7 +42,7 @@ pub fn terminal(out: &mut impl Write, summary: &Summary, ruling: &Ruling) -> io:
         )?;
     }
     for advice in &summary.advice {
-        writeln!(out, "\n{BOLD}This can be avoided.{BOLD:#} {}\n", advice.why)?;
+        writeln!(out, "\n{BOLD}This may be avoidable.{BOLD:#} {}\n", advice.why)?;
         advice.moves.iter().try_for_each(|pair| writeln!(out, "{}", diff::moved_block(pair)))?;
     }
 
@@ -70,7 +70,7 @@ fn diff_line(out: &mut impl Write, line: &str) -> io::Result<()> {
         Some('-') => RED,
         Some('+') => GREEN,
         Some('!') => YELLOW,
-        Some('@') => AnsiColor::Cyan.on_default(),
+        Some('#') => BOLD,
         _ => Style::new(),
     };
     writeln!(out, "{style}{line}{style:#}")

@@ -158,3 +158,9 @@ github_conversation!(after_a_push_the_comment_says_what_differs_from_the_approve
         .says("Altered: update `terraform_data.db`")
         .says("New: create `terraform_data.cache`");
 });
+
+short_conversation!(hooks_that_run_on_every_deploy_pass, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource_with("hook", "count = 6\n\ntriggers_replace = timestamp()"));
+    assert!(w.open(app.resource("web", "x")).plan_passes().description.contains("6 to replace"));
+});

@@ -65,6 +65,13 @@ fn a_policy_that_cannot_be_loaded_or_evaluated_denies_and_says_where() {
             "package main\nx := 1 if true\nx := 2 if true\ndeny contains \"x\" if x == 3",
             "could not be evaluated",
         ),
+        ("package main\nsent(x) if http.send(x)\ndeny contains \"x\" if sent({})", "http.send"),
+        ("package main\ndeny contains sprintf(\"%s over 80% full\", [\"disk\", 1]) if true", "over 80% full"),
+        (
+            "package main\ndeny contains \"x\" if not regex.match(`^[\\w-.]+$`, \"a b\")",
+            "could not be evaluated",
+        ),
+        ("package main\ndeny contains \"x\" if \"data.a\" in data.banned", "`data.banned`"),
         ("package main\ndeny[msg] { msg := \"written for Rego 0\" }", "written for Rego 0"),
         ("package main\ndeny[msg] if { msg := \"an object by mistake\" }", "an object by mistake"),
         ("package main\ndeny contains input.variables.secret.value if true", "(sensitive)"),

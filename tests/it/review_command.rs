@@ -150,6 +150,12 @@ fn the_settings_set_any_rules_level_for_all_stacks_or_for_one() {
         ["needs_approval", "pass"]
     );
 
+    assert!(
+        review(&desk, "update.tofu", &["--config=gate.yaml", "--stack=prd"])
+            .stderr
+            .contains("gates of their own")
+    );
+
     let ended = review(
         desk.write("gate.yaml", "gate:\n  rules:\n    public-ingres: deny\n"),
         "update.tofu",

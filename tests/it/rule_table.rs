@@ -21,6 +21,9 @@ fn schemas() -> Value {
 /// Blocks, attributes of object type and nested attributes all name their members somewhere below.
 fn has_path(schema: &Value, path: &[&str]) -> bool {
     let Some((name, rest)) = path.split_first() else { return true };
+    if schema["type"] == "dynamic" {
+        return true;
+    }
     let mut kind = &schema["type"];
     while kind[0] == "list" || kind[0] == "set" {
         kind = &kind[1];
@@ -50,6 +53,7 @@ fn texts(value: &Value) -> Vec<&str> {
 fn paths_of(watch: &Value) -> Vec<String> {
     let mut paths: Vec<String> =
         watch["when"].as_object().into_iter().flat_map(|when| when.keys().cloned()).collect();
+    paths.extend(texts(&watch["needs_known"]).into_iter().map(str::to_owned));
     for look in watch["look"].as_object().into_iter().flat_map(|kinds| kinds.values()) {
         paths.extend(["path", "sources"].iter().flat_map(|key| texts(&look[key])).map(str::to_owned));
         let allow = look["allow"].as_str().unwrap_or_default();

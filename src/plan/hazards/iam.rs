@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::ingress::is_world;
 use super::table::{at, words};
 use crate::model::prose::{Prose, prose};
 
-/// Parts of the condition keys that say who may call. `aws:SecureTransport`, for one, does not.
+/// How the names of the condition keys start, after their service, that say who may call.
 const NARROWING: [&str; 8] =
-    ["source", "principal", "account", "owner", "userid", "viaservice", "vpc", "org"];
+    ["source", "principal", "calleraccount", "userid", "viaservice", "vpc", "dataaccesspoint", "username"];
 
 /// With what it is granted on, so that widening that counts as new.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,8 +26,8 @@ struct Statement {
     all_but_some: bool,
     resources: Vec<String>,
     principals: Vec<String>,
-    /// Each with its operator.
-    conditions: Vec<(String, String)>,
+    /// Each operator, key and values.
+    conditions: Vec<(String, String, Vec<String>)>,
 }
 
 impl Grant {
@@ -60,7 +61,10 @@ impl Statement {
             .extend(json["Principal"].as_str().or(json.get("NotPrincipal").map(|_| "*")).map(str::to_owned));
         let operators = json["Condition"].as_object().into_iter().flatten();
         let conditions = operators.flat_map(|(operator, keys)| {
-            keys.as_object().into_iter().flatten().map(|(key, _)| (operator.clone(), key.clone()))
+            keys.as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, values)| (operator.clone(), key.clone(), words(values, "")))
         });
         Self {
             allows: json["Effect"] != "Deny",
@@ -73,8 +77,13 @@ impl Statement {
     }
 
     fn of_block(block: &Value) -> Self {
-        let condition =
-            |condition: &Value| (words(condition, "test").concat(), words(condition, "variable").concat());
+        let condition = |condition: &Value| {
+            (
+                words(condition, "test").concat(),
+                words(condition, "variable").concat(),
+                words(condition, "values"),
+            )
+        };
         Self {
             allows: block["effect"] != "Deny",
             actions: words(block, "actions"),
@@ -100,10 +109,12 @@ impl Statement {
                 .filter(|service| *service != "*");
             grants.extend(services.map(|service| Grant::WholeService { service: service.to_lowercase() }));
         }
-        let narrows = |(operator, key): &(String, String)| {
-            !operator.contains("Not")
-                && !operator.ends_with("IfExists")
-                && NARROWING.iter().any(|part| key.to_lowercase().contains(part))
+        let narrows = |(operator, key, values): &(String, String, Vec<String>)| {
+            let name = key.split_once(':').unwrap_or_default().1.to_lowercase();
+            let is_open = operator.contains("Not")
+                || operator.ends_with("IfExists")
+                || values.iter().any(|value| is_world(value));
+            !is_open && NARROWING.iter().any(|start| name.starts_with(start))
         };
         if self.principals.iter().any(|principal| principal == "*") && !self.conditions.iter().any(narrows) {
             grants.extend(self.actions.iter().map(|action| Grant::Anyone { action: action.to_lowercase() }));

@@ -108,7 +108,7 @@ impl Opening {
 }
 
 /// Also a range so wide that a few of them make up the world.
-fn is_world(source: &str) -> bool {
+pub fn is_world(source: &str) -> bool {
     let range = source
         .split_once('/')
         .and_then(|(address, bits)| Some((address.parse().ok()?, bits.parse::<u8>().ok()?)));

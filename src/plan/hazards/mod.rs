@@ -59,17 +59,9 @@ impl<'a> Hazards<'a> {
         plan: &RawPlan,
         changes: &[Change],
     ) -> serde_json::Result<(Vec<Hazard>, Vec<Radius>)> {
-        let blocks = plan.modules();
-        let blocks = blocks
-            .iter()
-            .flat_map(|(prefix, module)| module.resources.iter().map(move |block| (prefix, block)));
-        let named = |(prefix, block): (&String, &super::json::Block)| format!("{prefix}{}", block.address);
-        let programs: Vec<String> = blocks
-            .clone()
-            .filter(|(_, block)| block.address.starts_with("data.external."))
-            .map(named)
-            .collect();
-        let provisioned = blocks.filter(|(_, block)| !block.provisioners.is_empty()).map(named).collect();
+        let programs: Vec<String> =
+            plan.blocks(|block| block.address.starts_with("data.external.")).into_keys().collect();
+        let provisioned = plan.blocks(|block| block.provisioners.is_some()).into_keys().collect();
 
         let destroys = changes.iter().any(|change| change.action.destroys());
         let graph = if destroys || !programs.is_empty() { Graph::of(plan)? } else { Graph::default() };
@@ -181,14 +173,26 @@ fn introduced(
     granted: &mut BTreeSet<iam::Grant>,
     redactor: &Redactor,
 ) -> Option<Prose> {
-    let (before, after) = (watch.objects(&sides.before), watch.objects(&sides.after));
+    let (mut before, after) = (watch.objects(&sides.before), watch.objects(&sides.after));
+    if watch.needs_known.iter().any(|path| is_unknown(&sides.unknown, path)) {
+        return None;
+    }
+    // What is granted on something else is granted anew.
+    let differs = |name: &String| {
+        !is_unknown(&sides.unknown, name) && words(&sides.before, name) != words(&sides.after, name)
+    };
+    if !matches!(watch.look, Look::Guard { .. } | Look::Deleted) && TABLE.targets.iter().any(differs) {
+        before.clear();
+    }
     let all = |objects: &[&Value], path: &str| {
         objects.iter().flat_map(|object| words(object, path)).collect::<Vec<_>>()
     };
     // Values are named only where the engine marks nothing, however short they are.
     let open = !any_mark(&sides.before_sensitive) && !any_mark(&sides.after_sensitive);
     match &watch.look {
-        Look::Deleted => (action == Action::Delete).then(|| prose!("would be destroyed")),
+        Look::Deleted => {
+            (action == Action::Delete && !before.is_empty()).then(|| prose!("would be destroyed"))
+        }
         Look::Guard { path, on, deleting } => {
             let is_on = |word: &String| match on {
                 Some(on) => on.iter().any(|value| value.eq_ignore_ascii_case(word)),
@@ -197,12 +201,18 @@ fn introduced(
             let lost = all(&before, path).iter().any(is_on) && !all(&after, path).iter().any(is_on);
             match action {
                 Action::Delete => (lost && *deleting).then(|| prose!("would be destroyed")),
-                _ => (lost && !is_unknown(&sides.unknown, path))
+                _ => (lost && !after.is_empty() && !is_unknown(&sides.unknown, path))
                     .then(|| prose!("gives up its protection through {}", path)),
             }
         }
-        Look::Risk { path, is } => {
-            let (old, new) = (all(&before, path), all(&after, path));
+        Look::Risk { path, within, is } => {
+            let [old, new] = [&before, &after].map(|objects| match within {
+                Some(inner) => all(objects, path)
+                    .iter()
+                    .flat_map(|json| words(&serde_json::from_str(json).unwrap_or_default(), inner))
+                    .collect(),
+                None => all(objects, path),
+            });
             let count = |words: &[String], value: &str| {
                 words.iter().filter(|word| word.eq_ignore_ascii_case(value)).count()
             };

@@ -16,6 +16,7 @@ pub static TABLE: LazyLock<Table> =
 pub struct Table {
     destroys: BTreeMap<String, BTreeSet<String>>,
     pub routine: BTreeSet<String>,
+    pub targets: Vec<String>,
     watches: Vec<Watch>,
 }
 
@@ -28,6 +29,8 @@ pub struct Watch {
     each: String,
     #[serde(default)]
     when: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    pub needs_known: Vec<String>,
     pub look: Look,
 }
 
@@ -44,6 +47,7 @@ pub enum Look {
     },
     Risk {
         path: String,
+        within: Option<String>,
         is: Vec<String>,
     },
     Ingress(Ingress),
@@ -84,6 +88,7 @@ pub fn at<'a>(value: &'a Value, path: &str) -> Vec<&'a Value> {
         (Value::Array(items), _) => items.iter().flat_map(|item| at(item, path)).collect(),
         (Value::Null, _) => Vec::new(),
         (_, ("", _)) => vec![value],
+
         (_, (name, rest)) => at(&value[name], rest),
     }
 }

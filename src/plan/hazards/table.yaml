@@ -59,12 +59,16 @@ routine: [
     google_secret_manager_secret_version, kubernetes_job, kubernetes_job_v1,
   ]
 
+# Where one of these attributes changes, what the resource grants counts as new.
+targets: [bucket, dataset_id, role, security_group_id, network, target_tags, network_security_group_name]
+
 # A path is dotted, and goes through lists. `each` picks blocks, and `when` those among them that
-# have one of the values, where "" stands for none. The kinds of `look`:
+# have one of the values, where "" stands for none. Nothing is raised while one of `needs_known` is
+# unknown. The kinds of `look`:
 #   deleted        the resource is destroyed
 #   guard          the value was true or above zero, or among `safe`, and no longer is;
 #                  with `deleting`, destroying the resource counts too
-#   risk           the value is newly among `is`
+#   risk           the value, or that at `within` in its JSON, is newly among `is`
 #   ingress        a source is newly the world
 #   policy         an AWS policy newly has a wildcard
 #   public_policy  it newly has one as its principal
@@ -160,6 +164,13 @@ watches:
     look:
       ingress:
         sources: [spec.load_balancer_source_ranges]
+  - rule: public-ingress
+    types: [kubernetes_service, kubernetes_service_v1]
+    when: { spec.type: [LoadBalancer] }
+    look: { guard: { path: spec.load_balancer_source_ranges } }
+  - rule: public-ingress
+    types: [google_container_cluster]
+    look: { guard: { path: master_authorized_networks_config } }
   - rule: iam-wildcard
     types: [
       aws_iam_policy, aws_iam_role_policy, aws_iam_user_policy, aws_iam_group_policy, aws_sqs_queue,
@@ -188,10 +199,23 @@ watches:
       aws_iam_role_policy_attachment, aws_iam_user_policy_attachment, aws_iam_group_policy_attachment,
       aws_iam_policy_attachment,
     ]
-    look: { risk: { path: policy_arn, is: ["arn:aws:iam::aws:policy/AdministratorAccess"] } }
+    look:
+      risk:
+        path: policy_arn
+        is: &administrator
+          - arn:aws:iam::aws:policy/AdministratorAccess
+          - arn:aws-us-gov:iam::aws:policy/AdministratorAccess
+          - arn:aws-cn:iam::aws:policy/AdministratorAccess
+  - rule: iam-wildcard
+    types: [aws_iam_role]
+    look: { risk: { path: managed_policy_arns, is: *administrator } }
+  - rule: iam-wildcard
+    types: [aws_ssoadmin_managed_policy_attachment]
+    look: { risk: { path: managed_policy_arn, is: *administrator } }
   - rule: iam-wildcard
     types: [aws_lambda_permission]
     when: { source_arn: [""], source_account: [""], principal_org_id: [""] }
+    needs_known: [source_arn, source_account]
     look: { risk: { path: principal, is: ["*"] } }
   - rule: iam-wildcard
     types: [
@@ -300,6 +324,25 @@ watches:
   - rule: public-storage
     types: [azurerm_storage_account]
     look: { guard: { path: allow_nested_items_to_be_public, safe: ["false"] } }
+  - rule: public-storage
+    types: [google_storage_bucket_iam_policy, google_bigquery_dataset_iam_policy]
+    look: { risk: { path: policy_data, within: bindings.members, is: [allUsers, allAuthenticatedUsers] } }
+  - rule: public-storage
+    types: [google_storage_bucket_acl]
+    look: { risk: { path: predefined_acl, is: [publicRead, publicReadWrite, authenticatedRead] } }
+  - rule: public-storage
+    types: [google_storage_bucket_acl, google_storage_default_object_acl]
+    look: { risk: { path: role_entity, is: ["READER:allUsers", "WRITER:allUsers", "READER:allAuthenticatedUsers"] } }
+  - rule: public-storage
+    types: [google_bigquery_dataset]
+    look: { risk: { path: access.special_group, is: [allAuthenticatedUsers] } }
+  - rule: public-storage
+    types: [google_bigquery_dataset_access]
+    look: { risk: { path: special_group, is: [allAuthenticatedUsers] } }
+  - rule: data-loss
+    types: [kubernetes_manifest]
+    when: { manifest.kind: [PersistentVolume, PersistentVolumeClaim, StatefulSet, Secret, Namespace] }
+    look: deleted
   - rule: deletion-protection
     types: [
       aws_db_instance, aws_rds_cluster, aws_rds_global_cluster, aws_docdb_cluster, aws_neptune_cluster,

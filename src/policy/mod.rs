@@ -1,10 +1,14 @@
 //! Rego policies, written as for `conftest test --all-namespaces`. One that cannot be loaded or
 //! evaluated denies.
 
+mod builtins;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use regorus::Engine;
 use regorus::unstable::{Rule, RuleHead};
 use regorus::utils::limits::ExecutionTimerConfig;
@@ -53,8 +57,7 @@ fn meaning(head: &str) -> Option<(&'static rules::Rule, &str)> {
 impl Policy {
     pub fn load(sources: &[Source]) -> Result<Self, Prose> {
         let mut engine = Engine::new();
-        // As in OPA, a built-in function that is given the wrong type is undefined.
-        engine.set_strict_builtin_errors(false);
+        builtins::install(&mut engine).map_err(|error| prose!("Rego cannot be set up: {}", gist(&error)))?;
         engine.set_gather_prints(true);
         engine.set_execution_timer_config(ExecutionTimerConfig {
             limit: TIME_LIMIT,
@@ -73,6 +76,15 @@ impl Policy {
             heads.entry(package).or_default().extend(module.filter_map(|rule| head_name(rule)));
         }
         engine.set_rego_v0(false);
+        if let Some((path, name)) =
+            sources.iter().find_map(|source| Some((&source.path, missing_data(&source.text, &heads)?)))
+        {
+            return Err(prose!(
+                "The policy {} reads {}, which no policy defines. Data files are not loaded.",
+                path,
+                name
+            ));
+        }
         if !heads.values().flatten().any(|head| meaning(head).is_some()) {
             let places: BTreeSet<&str> = sources.iter().map(|source| paths::parent(&source.path)).collect();
             return Err(prose!(
@@ -123,6 +135,17 @@ pub fn judge(sources: Result<Vec<Source>, Prose>, plan: &str, redactor: &Redacto
     };
     let found = sources.and_then(|sources| Policy::load(&sources)).and_then(evaluate);
     found.unwrap_or_else(|why| vec![Hazard::new(&rules::POLICY, None, why)])
+}
+
+/// A document that is not there is undefined, and a rule that needs it would never deny.
+fn missing_data<'a>(rego: &'a str, packages: &BTreeMap<String, BTreeSet<String>>) -> Option<&'a str> {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r##"#.*|"(?:[^"\\]|\\.)*"|`[^`]*`|[0-9A-Za-z_.]+"##).expect("the pattern is valid")
+    });
+    let top = |name: &'_ str| name.split('.').nth(1).map(str::to_owned);
+    let mut documents =
+        WORDS.find_iter(rego).map(|word| word.as_str()).filter(|word| word.starts_with("data."));
+    documents.find(|name| packages.keys().all(|package| top(package) != top(name)))
 }
 
 /// A rule that is not a set is a slip, and whatever it holds counts, so that it cannot pass unnoticed.
