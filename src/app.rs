@@ -13,8 +13,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::engine::Installed;
+use crate::engine::{Downloads, Installed};
 use crate::forge::{Credentials, Forge, Kind};
+use crate::jobs::modules::ModuleAccess;
 use crate::jobs::{self, Lookers, Options, Service};
 use crate::redact::Redactor;
 use crate::store::{SealKey, Store};
@@ -28,6 +29,7 @@ pub struct Startup {
     pub forge: (Kind, Url, Credentials),
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
+    pub engine_mirror: Option<Url>,
     pub seal_key: SealKey,
     pub webhook_secret: SecretString,
     pub redactor: Redactor,
@@ -39,14 +41,18 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         forge: (kind, url, credentials),
         listen,
         data_dir,
+        engine_mirror,
         seal_key,
         webhook_secret,
         redactor,
     } = startup;
     let forge = Forge::new(kind, &url, credentials)?;
-    let engines = Installed::on(&options.environments.path);
+    let engines = Installed::on(
+        &options.environments.path,
+        Some(Downloads::new(data_dir.join("engines"), engine_mirror)),
+    );
     let program = options.engine.program();
-    let engine = engines.find(options.engine).await?.with_context(|| {
+    let engine = engines.choose(options.engine, None).await?.with_context(|| {
         format!("{program} is not on PATH: install OpenTofu or Terraform, and choose with --engine")
     })?;
     let store = Store::open(&data_dir, seal_key).await?;
@@ -67,6 +73,7 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         hash_key,
         redactor,
         state_address,
+        module_access: ModuleAccess::new(format!("http://{}{}", own_address(address), web::GIT_ROUTE), url),
         lookers,
         queue_changed,
     });

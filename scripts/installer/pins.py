@@ -86,6 +86,7 @@ PARTS: dict[str, Part] = {
     ),
     "moto": Programs(("moto==5.1.22", "flask-cors==6.0.2", "python=3.13"), ("moto_server",)),
     "conftest": Programs(("conftest==0.68.0",), ("conftest",)),
+    "terragrunt": Programs(("terragrunt==1.0.6",), ("terragrunt",), into="terragrunt"),
     "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_ctl", "psql")),
     "linters": Programs(
         ("shellcheck==0.11.0", "ruff==0.15.9", "mypy==1.20.0", "python=3.13"),

@@ -1,5 +1,6 @@
 //! The command line. Exit codes: 0 passed, 1 error, 2 wrong usage, 3 blocked by the gate.
 
+mod checkout;
 mod data_dir;
 mod files;
 mod log;
@@ -8,12 +9,16 @@ mod review;
 mod secrets;
 mod serve;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::exec::environment::Variables;
 
+use crate::redact::{Redactor, is_telling};
+
+const BLOCKED: u8 = 3;
 /// Parsers recurse, and a thread's stack costs nothing until it is used.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -31,6 +36,10 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Review one plan and judge it. Exits with 3 if it needs approval or is denied
     Review(review::Args),
+    /// List this checkout's stacks in the order of their applies, or with --base the affected ones
+    Stacks(checkout::StacksArgs),
+    /// Plan this checkout's changes with your own environment, and print the comment that they would get
+    Plan(checkout::Common),
     /// Print the state that a failed apply could not write to its backend
     RescuedState(rescued::Args),
 }
@@ -44,6 +53,8 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(*args).map(|()| ExitCode::SUCCESS),
         Command::Review(args) => review::run(&args),
+        Command::Stacks(args) => checkout::stacks(&args),
+        Command::Plan(args) => checkout::plan(&args),
         Command::RescuedState(args) => rescued::run(&args).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
@@ -59,7 +70,19 @@ fn variables() -> Variables {
         .collect()
 }
 
-fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+/// A terminal or a CI job has its secrets in its environment, and a plan can copy them.
+fn own_secrets() -> Redactor {
+    let secrets = variables().into_iter().filter(|(name, _)| is_telling(name) && !name.ends_with("PWD"));
+    Redactor::default().and(secrets.map(|(_, value)| value))
+}
+
+/// A reader that has seen enough must not change the exit code.
+fn unless_reader_left(printed: io::Result<()>) -> anyhow::Result<()> {
+    printed
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error.into()) })
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     let result = runtime.block_on(work);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 
-use super::{Usage, files};
+use super::{BLOCKED, Usage, files};
 use crate::config::{Settings, Stated, paths};
 use crate::gate::{Barred, Judgement, Ruling, Subject, Verdict};
 use crate::model::hash::HashKey;
@@ -16,11 +16,9 @@ use crate::model::rules::{PolicyFile, Rules};
 use crate::model::stack::DEFAULT_WORKSPACE;
 use crate::model::summary::{Hazard, Summary};
 use crate::plan::{self, Plan};
-use crate::redact::{Redactor, is_telling};
 use crate::{policy, render};
 
 const LARGEST_PLAN: u64 = 512 << 20;
-const BLOCKED: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,12 +60,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut judgement = Judgement::default();
     judgement.add_plans(&[Subject { policies: Some(&policies), ..Subject::new(stack, &summary, &rules) }], 0);
     let ruling = judgement.rule(Default::default(), [], Barred::default());
-    match print(args.format, stack, &summary, &ruling) {
-        // A reader that has seen enough must not turn a block into something else.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if ruling.verdict() == Verdict::Pass => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::from(BLOCKED)),
-    }
+    super::unless_reader_left(print(args.format, stack, &summary, &ruling))?;
+    Ok(if ruling.verdict() == Verdict::Pass { ExitCode::SUCCESS } else { ExitCode::from(BLOCKED) })
 }
 
 fn rules(settings: &Settings, stack: &str, config: Option<&Path>) -> Rules {
@@ -112,11 +106,8 @@ fn read(file: Option<&Path>) -> anyhow::Result<Vec<u8>> {
 }
 
 fn summarize(bytes: Vec<u8>, rules: &Rules, config: Option<&Path>) -> anyhow::Result<(Summary, Vec<Hazard>)> {
-    // A CI job has its secrets in its environment, and a plan can have copied them.
-    let secrets =
-        super::variables().into_iter().filter(|(name, _)| is_telling(name) && !name.ends_with("PWD"));
     let json = plan::text(&bytes)?;
-    let plan = Plan::parse(&json, &Redactor::default().and(secrets.map(|(_, value)| value)))?;
+    let plan = Plan::parse(&json, &super::own_secrets())?;
     let policies = config.filter(|_| !rules.policies.is_empty()).map(|config| {
         let sources = rules.policies.repository.iter().map(|file| files::policies(config, &file.path));
         policy::judge(

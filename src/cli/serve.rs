@@ -57,6 +57,12 @@ pub struct Args {
     /// The engine of stacks that name none, found on PATH [default: tofu if it is there, else terraform]
     #[arg(long, env = "PLANGATE_ENGINE")]
     engine: Option<EngineKind>,
+    /// Download engines from here, and not from their makers
+    #[arg(long, env = "PLANGATE_ENGINE_MIRROR", value_name = "URL")]
+    engine_mirror: Option<Url>,
+    /// The repositories on the forge from which stacks may fetch modules [default: those of --repos]
+    #[arg(long, env = "PLANGATE_MODULE_REPOS", value_name = "LIST")]
+    module_repos: Option<Allowlist>,
     /// Take providers only from this directory or https address
     #[arg(long, env = "PLANGATE_PROVIDER_MIRROR", value_name = "DIR|URL", value_parser = mirror)]
     provider_mirror: Option<Mirror>,
@@ -194,6 +200,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     log::start(args.log_level, redactor.clone());
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let options = Options {
+        module_repos: args.module_repos.unwrap_or(repos.clone()),
         repos,
         mirrors_dir: data_dir.join("mirrors"),
         work_dir: own_dir(&args.work_dir.unwrap_or(data_dir.join("work")))?,
@@ -214,6 +221,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         options,
         forge,
         listen: args.listen,
+        engine_mirror: args.engine_mirror,
         data_dir,
         seal_key,
         webhook_secret,

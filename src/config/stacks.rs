@@ -8,6 +8,7 @@ use super::{Gate, Mistake};
 use crate::model::ids::is_plain_name;
 use crate::model::prose::{is_disruptive, prose};
 use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
+use crate::model::version::Constraint;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +19,7 @@ pub struct StackEntry {
     pub var_files: Option<Vec<Spanned<String>>>,
     pub backend_config: Option<Vec<Spanned<String>>>,
     pub engine: Option<EngineKind>,
-    pub engine_version: Option<String>,
+    pub engine_version: Option<Spanned<String>>,
     pub state: Option<StateSetting>,
     #[serde(default, deserialize_with = "super::or_default")]
     pub inputs: Vec<Spanned<String>>,
@@ -68,6 +69,14 @@ pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Mistake> {
             workspace.value
         );
         return Err(Mistake::at(workspace, what));
+    }
+    if let Some(version) =
+        entry.engine_version.as_ref().filter(|version| Constraint::parse(&version.value).is_none())
+    {
+        return Err(Mistake::at(
+            version,
+            prose!("{} is neither a version nor a constraint such as `~> 1.9`.", version.value),
+        ));
     }
     if entry.dir.is_literal() {
         let files = entry.var_files.iter().chain(&entry.backend_config).flatten().chain(&entry.inputs);

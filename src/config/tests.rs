@@ -23,7 +23,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         let rules = rules(&settings, "");
         assert_eq!((rules.protect, rules.max_destroy), (vec!["module.db.*".to_owned()], Some(2)));
         assert_eq!(rules.levels["fmt"], Level::Off);
-        assert_eq!(settings.stacks[0].value.engine_version.as_deref(), Some("1.10"));
+        assert_eq!(settings.stacks[0].value.engine_version.as_ref().unwrap().value, "1.10");
     }
 }
 

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use hcl_edit::Span;
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Block, Body};
-use serde_json::Value;
 
+use super::expr::{self, Expr, Members};
 use super::mentions::{self, Mention};
+use super::terragrunt::Config;
 use super::tree::{Entry, Tree};
+use super::uses::{self, Use};
 use crate::config;
 use crate::model::prose::Prose;
 use crate::model::rules::PolicyFile;
@@ -29,6 +31,15 @@ pub struct Facts {
     pub guards: Vec<(String, bool)>,
     /// Each external data source, and a resource once for each of its provisioners.
     pub programs: Vec<String>,
+    pub required_versions: Vec<String>,
+    /// The addresses of its resources and module calls.
+    pub declared: Vec<String>,
+    pub locals: Members,
+    /// The variables' defaults, or what a variable file sets.
+    pub variables: Members,
+    /// By address.
+    pub remote_states: Vec<(String, Members)>,
+    pub uses: Vec<Use>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,36 +53,42 @@ pub struct BackendBlock {
 pub type Attributes = BTreeMap<String, Option<String>>;
 
 /// A call of a module in the repository.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Call {
     pub name: String,
     pub source: String,
     pub line: Option<usize>,
+    pub arguments: Members,
 }
 
 /// Facts by Git object id, since most files are the same in every tree.
 #[derive(Default)]
 pub struct FactCache {
     files: HashMap<(String, bool), Arc<Facts>>,
+    pub(super) configs: HashMap<String, Arc<Config>>,
     /// Why each set of policies does not load.
     pub(super) policies: BTreeMap<BTreeSet<PolicyFile>, Option<Prose>>,
 }
 
 impl FactCache {
     pub(super) fn facts(&mut self, tree: &Tree, path: &str, entry: &Entry) -> Arc<Facts> {
-        if self.files.len() + 100 * self.policies.len() >= MOST_CACHED {
+        if self.files.len() + self.configs.len() + 100 * self.policies.len() >= MOST_CACHED {
             *self = Self::default();
         }
         let json = path.ends_with(".json");
         let facts = self.files.entry((entry.id.clone(), json)).or_insert_with(|| {
             let text = config::decode(&(tree.blob)(entry));
-            Arc::new(if json { Facts::of_json(&text) } else { Facts::of_hcl(&text) })
+            Arc::new(if json { super::json::facts(&text) } else { Facts::of_hcl(&text) })
         });
         Arc::clone(facts)
     }
 }
 
-fn parse(text: &str) -> Option<Body> {
+pub fn parse(text: &str) -> Option<Body> {
+    is_parsable(text).then(|| text.parse().ok()).flatten()
+}
+
+pub fn is_parsable(text: &str) -> bool {
     let mut depth = 0_usize;
     let shallow = text.bytes().all(|byte| {
         match byte {
@@ -81,7 +98,7 @@ fn parse(text: &str) -> Option<Body> {
         }
         depth <= DEEPEST_NESTING
     });
-    (shallow && text.len() <= LARGEST_FILE).then(|| text.parse().ok()).flatten()
+    shallow && text.len() <= LARGEST_FILE
 }
 
 /// The settings in a `-backend-config` file.
@@ -97,12 +114,12 @@ fn attributes(body: &Body) -> Attributes {
         .collect()
 }
 
-fn is_local(source: &str) -> bool {
+pub fn is_local(source: &str) -> bool {
     source.starts_with("./") || source.starts_with("../") || source == "." || source == ".."
 }
 
 impl Facts {
-    fn of_hcl(text: &str) -> Self {
+    pub fn of_hcl(text: &str) -> Self {
         let mut facts = Self::default();
         if let Some(body) = parse(text) {
             facts.add_body(&body, Some(text));
@@ -122,7 +139,17 @@ impl Facts {
         let mut lines = (0, 1);
         for block in body.blocks() {
             let name = block.labels.iter().map(|label| label.as_str()).collect::<Vec<_>>().join(".");
+            if matches!(block.ident.as_str(), "resource" | "module") {
+                self.declared.push(name.clone());
+            }
             match block.ident.as_str() {
+                "locals" => self.locals.extend(expr::members(&block.body)),
+                "variable" => self.variables.extend(
+                    block.body.get_attribute("default").map(|default| (name, Expr::of(&default.value))),
+                ),
+                "data" if name.starts_with("terraform_remote_state.") => {
+                    self.remote_states.push((format!("data.{name}"), expr::members(&block.body)))
+                }
                 "resource" => {
                     let guard = block
                         .body
@@ -135,7 +162,14 @@ impl Facts {
                 }
                 "data" if name.starts_with("external.") => self.programs.push(format!("data.{name}")),
                 "terraform" => {
-                    self.backend = block.body.blocks().find_map(backend_block).or(self.backend.take())
+                    self.backend = block.body.blocks().find_map(backend_block).or(self.backend.take());
+                    self.required_versions.extend(
+                        block
+                            .body
+                            .get_attribute("required_version")
+                            .and_then(|wanted| wanted.value.as_str())
+                            .map(str::to_owned),
+                    );
                 }
                 "provider" => self.configures_provider = true,
                 "module" => {
@@ -145,12 +179,19 @@ impl Facts {
                             lines = (span.start, lines.1 + text[lines.0..span.start].matches('\n').count());
                             lines.1
                         });
-                        self.calls.push(Call { name, source: source.to_owned(), line });
+                        self.calls.push(Call {
+                            name,
+                            source: source.to_owned(),
+                            line,
+                            arguments: expr::members(&block.body),
+                        });
                     }
                 }
                 _ => {}
             }
         }
+        self.variables.extend(expr::members(body));
+        self.uses.extend(uses::in_body(body));
         self.mentions.extend(mentions::in_body(body));
     }
 
@@ -165,63 +206,13 @@ impl Facts {
                 }
                 "provider" => self.configures_provider = true,
                 "source" if is_local(pair[1]) => {
-                    self.calls.push(Call { name: String::new(), source: pair[1].to_owned(), line: None })
+                    self.calls.push(Call { source: pair[1].to_owned(), ..Default::default() })
                 }
                 _ => {}
             }
         }
+        self.uses.push((None, None));
         self.mentions.extend(mentions::in_text(text));
-    }
-
-    fn of_json(text: &str) -> Self {
-        let mut facts = Self::default();
-        let Ok(root) = serde_json::from_str::<Value>(text) else {
-            facts.backend = text.contains("\"backend\"").then(BackendBlock::default);
-            facts.mentions = mentions::in_text(text);
-            return facts;
-        };
-        for (key, value) in members(&root) {
-            match key.as_str() {
-                "terraform" => facts.backend = members(value).find_map(json_backend).or(facts.backend),
-                "provider" => facts.configures_provider = true,
-                "module" => {
-                    for (name, call) in members(value) {
-                        let source =
-                            member(call, "source").and_then(Value::as_str).filter(|source| is_local(source));
-                        facts.calls.extend(source.map(|source| Call {
-                            name: name.clone(),
-                            source: source.to_owned(),
-                            line: None,
-                        }));
-                    }
-                }
-                "resource" | "data" => {
-                    for (kind, name, body) in members(value)
-                        .flat_map(|(kind, each)| members(each).map(move |(name, body)| (kind, name, body)))
-                    {
-                        let address = format!("{kind}.{name}");
-                        let guard = member(body, "lifecycle")
-                            .and_then(|lifecycle| member(lifecycle, "prevent_destroy"));
-                        facts
-                            .guards
-                            .extend(guard.map(|guard| (address.clone(), *guard == true || *guard == "true")));
-                        facts.programs.extend(
-                            member(body, "provisioner")
-                                .into_iter()
-                                .flat_map(members)
-                                .map(|_| address.clone()),
-                        );
-                        facts
-                            .programs
-                            .extend((key == "data" && kind == "external").then(|| format!("data.{address}")));
-                    }
-                }
-                _ => {}
-            }
-        }
-        facts.mentions = mentions::in_text(&root.to_string());
-        facts.mentions.retain(|mention| facts.calls.iter().all(|call| call.source != mention.path));
-        facts
     }
 }
 
@@ -232,27 +223,4 @@ fn backend_block(block: &Block) -> Option<BackendBlock> {
         _ => return None,
     };
     Some(BackendBlock { kind: kind.to_owned(), settings: attributes(&block.body) })
-}
-
-fn json_backend((key, value): (&String, &Value)) -> Option<BackendBlock> {
-    let (kind, body) = match key.as_str() {
-        "backend" => members(value).next()?,
-        "cloud" => (key, value),
-        _ => return None,
-    };
-    let plain = |value: &Value| value.as_str().filter(|text| !text.contains("${")).map(str::to_owned);
-    Some(BackendBlock {
-        kind: kind.clone(),
-        settings: members(body).map(|(key, value)| (key.clone(), plain(value))).collect(),
-    })
-}
-
-/// In the JSON syntax, any block may be an object or a list of objects.
-fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    let objects = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    objects.iter().filter_map(Value::as_object).flatten()
-}
-
-fn member<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
-    members(value).find(|(key, _)| *key == name).map(|(_, value)| value)
 }

@@ -26,6 +26,21 @@ pub struct Location {
     pub digest: Digest,
     /// Whether the code alone says where the state is.
     pub known: bool,
+    pub kind: String,
+    /// Those that say where it is.
+    pub settings: Attributes,
+}
+
+/// The setting that best tells one state of a backend from another.
+pub fn main_setting(kind: &str) -> &'static str {
+    match kind {
+        "consul" => "path",
+        "cos" | "gcs" | "oss" => "prefix",
+        "http" => "address",
+        "kubernetes" => "secret_suffix",
+        "pg" => "conn_str",
+        _ => "key",
+    }
 }
 
 /// Where the code does not say (the environment or a variable does), the directory stands in, so
@@ -55,7 +70,7 @@ pub fn locate(tree: &Tree, stack: &Stack, block: &BackendBlock) -> Location {
     if computed {
         hasher.add_list(&stack.var_files).add_list(&stack.backend_config);
     }
-    Location { digest: hasher.finish(), known }
+    Location { digest: hasher.finish(), known, kind: block.kind.clone(), settings }
 }
 
 fn partial_settings(tree: &Tree, dir: &str, source: &str) -> Attributes {
@@ -81,6 +96,7 @@ pub fn state_key(stack: &Stack) -> StateKey {
 pub fn add_run_settings<'a>(hasher: &'a mut Hasher, stack: &Stack) -> &'a mut Hasher {
     hasher.add(&stack.key.0).add(&stack.dir).add_list(&stack.var_files).add_list(&stack.backend_config);
     hasher
+        .add(stack.terragrunt.is_some().to_string())
         .add(stack.engine.map_or("", |engine| engine.program()))
         .add(stack.engine_version.as_deref().unwrap_or_default())
 }

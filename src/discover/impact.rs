@@ -3,6 +3,7 @@
 //! Each side is discovered with its own settings. The change runs with the later ones and is
 //! judged by the earlier ones, so that it cannot loosen its own gate.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::modules::{is_configuration, is_variables};
@@ -18,9 +19,10 @@ pub type Edits = BTreeMap<String, Digest>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Impact {
+    /// Upstream stacks first. Then come those that leave discovery, downstream stacks first.
     pub affected: Vec<Affected>,
-    /// Stacks that leave discovery while their state may still hold resources.
-    pub removed: Vec<Stack>,
+    /// The others that read outputs of those, near and far. Upstream stacks first.
+    pub downstream: Vec<Affected>,
     /// Changed Terraform files that no stack reads.
     pub unread: Vec<String>,
     /// What is wrong with the settings after the change.
@@ -43,6 +45,10 @@ pub struct Affected {
     pub edits: Digest,
     pub moved: Option<Moved>,
     pub code: CodeChange,
+    /// Why it is selected, besides `changed`.
+    pub cause: Option<&'static str>,
+    /// It is removed, but seems to live on under another name and with another state.
+    pub succeeded: bool,
 }
 
 /// The stack now names another state.
@@ -54,9 +60,27 @@ pub struct Moved {
 
 impl Impact {
     pub fn between(before: &Catalog, after: &Catalog, edits: &Edits) -> Self {
-        let (pairs, gone) = pair(before, after);
-        let differs = |old: &Found, new: &Found| old.stack.input_digest != new.stack.input_digest;
-        let affected = pairs.into_iter().filter(|(old, new)| old.is_none_or(|old| differs(old, new)));
+        let (mut pairs, gone) = pair(before, after);
+        pairs.sort_by_key(|(_, new)| new.stack.depth);
+        let (mut affected, mut downstream, mut reached) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (old, new) in pairs {
+            let touched = old.is_none_or(|old| old.stack.input_digest != new.stack.input_digest);
+            if touched || new.stack.sources().any(|(_, name, _)| reached.contains(name)) {
+                reached.insert(&new.stack.name);
+                if touched { &mut affected } else { &mut downstream }
+                    .push(Affected::new(before, old, new, edits));
+            }
+        }
+        note_shared_states(&mut affected, after);
+        let states: BTreeSet<&StateKey> = after.stacks.iter().map(|found| &found.stack.key).collect();
+        let mut orphans: Vec<_> = gone
+            .into_iter()
+            .filter(|(old, _)| old.stack.backend.is_ours() && !states.contains(&old.stack.key))
+            .collect();
+        orphans.sort_by_key(|(old, _)| (Reverse(old.stack.depth), &old.stack.key));
+        orphans.dedup_by_key(|(old, _)| &old.stack.key);
+        affected.extend(orphans.into_iter().map(|(old, succeeded)| Affected::removed(old, succeeded, edits)));
+
         let read: BTreeSet<&String> =
             before.stacks.iter().chain(&after.stacks).flat_map(|found| &found.inputs).collect();
         let unread = edits.keys().filter(|path| {
@@ -64,12 +88,9 @@ impl Impact {
                 && !read.contains(path)
                 && !after.rulebook.settings.ignores(path)
         });
-        let states: BTreeSet<&StateKey> = after.stacks.iter().map(|found| &found.stack.key).collect();
-        let orphans =
-            gone.into_iter().filter(|old| old.stack.backend.is_ours() && !states.contains(&old.stack.key));
         Self {
-            affected: affected.map(|(old, new)| Affected::new(before, old, new, edits)).collect(),
-            removed: orphans.map(|old| old.stack.clone()).collect(),
+            affected,
+            downstream,
             unread: unread.cloned().collect(),
             mistake: after.mistake.clone(),
             rules: Rules { borrowed: before.mistake.is_some(), ..before.rulebook.rules(None, &[]) },
@@ -84,36 +105,80 @@ impl Impact {
     pub fn keys(&self) -> impl Iterator<Item = &StateKey> {
         let moved =
             self.affected.iter().filter_map(|affected| affected.moved.as_ref().map(|moved| &moved.from));
-        let stacks = self.affected.iter().map(|affected| &affected.stack).chain(&self.removed);
-        stacks.map(|stack| &stack.key).chain(moved)
+        self.affected.iter().map(|affected| &affected.stack.key).chain(moved)
+    }
+}
+
+/// Stacks on one state take turns, and one change can have only one of those turns.
+fn note_shared_states(affected: &mut [Affected], after: &Catalog) {
+    let mut all: BTreeMap<&StateKey, Vec<&String>> = BTreeMap::new();
+    after.stacks.iter().for_each(|found| all.entry(&found.stack.key).or_default().push(&found.stack.name));
+    let touched: BTreeSet<String> = affected.iter().map(|each| each.stack.name.clone()).collect();
+    for each in affected {
+        each.code.shares_state_with = all[&each.stack.key]
+            .iter()
+            .filter(|name| ***name != each.stack.name)
+            .map(|name| (*name).clone())
+            .collect();
+        if let Some(other) = each.code.shares_state_with.iter().find(|name| touched.contains(*name)) {
+            each.stack.refusal.get_or_insert(prose!(
+                "It names the same state as {}, and applying either would make the other's plan stale. Change one at a time, or give each its own.",
+                other
+            ));
+        }
     }
 }
 
 type Pairs<'a> = Vec<(Option<&'a Found>, &'a Found)>;
 
-/// Each later stack with its earlier self, and the earlier stacks that are left over.
-fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<&'a Found>) {
-    type Likeness = fn(&Stack) -> (&str, &str);
+/// Each later stack with its earlier self. Also the earlier stacks that are gone, each with whether
+/// a later one only looks like it.
+fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<(&'a Found, bool)>) {
+    type Likeness = fn(&Found) -> Option<(&str, &str)>;
     let likenesses: [Likeness; 4] = [
-        |stack| (&stack.key.0, &stack.name),
-        |stack| (&stack.key.0, ""),
-        |stack| (&stack.name, ""),
-        |stack| (&stack.dir, ""),
+        |found| Some((&found.stack.key.0, &found.stack.name)),
+        |found| Some((&found.stack.key.0, "")),
+        |found| Some((&found.stack.name, "")),
+        |found| Some((&found.stack.dir, "")),
     ];
     let mut pairs: Pairs = after.stacks.iter().map(|new| (None, new)).collect();
-    let mut left: Vec<&Found> = before.stacks.iter().collect();
-    for likeness in likenesses {
+    let mut match_up = |left: Vec<&'a Found>, likeness: Likeness| {
         let mut alike: BTreeMap<_, Vec<&Found>> = BTreeMap::new();
-        left.iter().rev().for_each(|old| alike.entry(likeness(&old.stack)).or_default().push(old));
-        for (old, new) in pairs.iter_mut().filter(|(old, _)| old.is_none()) {
-            *old = alike.get_mut(&likeness(&new.stack)).and_then(Vec::pop);
+        left.iter().rev().for_each(|old| alike.entry(likeness(old)).or_default().push(old));
+        for (old, new) in pairs.iter_mut().filter(|(old, new)| old.is_none() && likeness(new).is_some()) {
+            *old = alike.get_mut(&likeness(new)).and_then(Vec::pop);
         }
-        left = alike.into_values().flatten().collect();
-    }
-    (pairs, left)
+        alike.into_values().flatten().collect::<Vec<_>>()
+    };
+    let gone = likenesses.into_iter().fold(before.stacks.iter().collect(), &mut match_up);
+    let unlike = match_up(gone.clone(), |found| Some((&found.shape.as_ref()?.0, "")));
+    let unlike: BTreeSet<&String> = unlike.iter().map(|old| &old.stack.name).collect();
+    (pairs, gone.into_iter().map(|old| (old, !unlike.contains(&old.stack.name))).collect())
 }
 
 impl Affected {
+    /// In plain words: first what concerns it as a whole, then each changed input.
+    pub fn reasons(&self) -> impl Iterator<Item = String> {
+        self.cause
+            .map(str::to_owned)
+            .into_iter()
+            .chain(self.changed.iter().map(|path| format!("{path} changed")))
+    }
+
+    fn removed(old: &Found, succeeded: bool, edits: &Edits) -> Self {
+        Self {
+            stack: Stack { removed: true, ..old.stack.clone() },
+            formatted: Vec::new(),
+            rules: old.rules.clone(),
+            changed: old.inputs.iter().filter(|path| edits.contains_key(*path)).cloned().collect(),
+            edits: Hasher::new("removal").finish(),
+            moved: None,
+            code: old.traits.change_to(&old.traits),
+            cause: Some("it is removed"),
+            succeeded,
+        }
+    }
+
     fn new(before: &Catalog, old: Option<&Found>, new: &Found, edits: &Edits) -> Self {
         let inputs: BTreeSet<&String> =
             new.inputs.iter().chain(old.iter().flat_map(|old| &old.inputs)).collect();
@@ -126,6 +191,13 @@ impl Affected {
         let settings = |found: &Found| {
             identity::add_run_settings(&mut Hasher::new("run settings"), &found.stack).finish()
         };
+        let cause = match old {
+            None => Some("it is new"),
+            Some(old) if old.stack.dir != new.stack.dir => Some("it is renamed"),
+            Some(old) if settings(old) != settings(new) => Some("its state, engine or settings changed"),
+            Some(old) if changed.is_empty() && old.inputs != new.inputs => Some("its list of inputs changed"),
+            Some(_) => None,
+        };
         if old.map(settings) != Some(settings(new)) {
             hasher.add(settings(new).0);
         }
@@ -134,6 +206,8 @@ impl Affected {
             old.is_some_and(|old| !old.rules.server_patterns.is_subset(&new.rules.server_patterns));
         Self {
             code,
+            cause,
+            succeeded: false,
             stack: new.stack.clone(),
             formatted: new.formatted.clone(),
             rules: old.map_or_else(|| before.rules_for(&new.stack), |old| old.rules.clone()),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::FactCache;
 use super::mentions::Base;
 use super::modules::{Modules, is_variables};
 use super::tree::{Kind, Tree};
@@ -25,13 +26,17 @@ impl<'a> Inputs<'a> {
     pub fn of(tree: &'a Tree<'a>, modules: &'a Modules, root: &'a str) -> Self {
         let (seen_modules, seen_paths, paths) = Default::default();
         let mut inputs = Self { tree, modules, root, seen_modules, seen_paths, paths, missing: None };
-        let mut waiting = vec![root.to_owned()];
+        inputs.add_modules(root);
+        inputs
+    }
+
+    pub fn add_modules(&mut self, first: &str) {
+        let mut waiting = vec![first.to_owned()];
         while let Some(dir) = waiting.pop() {
-            if inputs.seen_modules.insert(dir.clone()) {
-                waiting.extend(inputs.add_module(&dir));
+            if self.seen_modules.insert(dir.clone()) {
+                waiting.extend(self.add_module(&dir));
             }
         }
-        inputs
     }
 
     /// Returns the modules that this one calls.
@@ -50,6 +55,10 @@ impl<'a> Inputs<'a> {
                     Base::Module => dir,
                     Base::Root => self.root,
                     Base::Top => ".",
+                    Base::Loose => {
+                        self.add_loose();
+                        continue;
+                    }
                 };
                 paths::join(base, &mention.path).inspect(|path| self.add(path));
             }
@@ -73,6 +82,34 @@ impl<'a> Inputs<'a> {
             }
         }
         callees
+    }
+
+    fn add_loose(&mut self) {
+        let (tree, modules, root) = (self.tree, self.modules, self.root);
+        let is_loose = |path: &str| {
+            !paths::lineage(path)
+                .take_while(|above| *above != root)
+                .any(|above| modules.dirs.contains_key(above))
+        };
+        if self.seen_paths.insert(String::new()) {
+            tree.under(root)
+                .filter(|(path, _)| is_loose(path) && !FILE_NAMES.contains(&path.as_str()))
+                .for_each(|(path, _)| self.add(path));
+        }
+    }
+
+    /// Adds the paths in the variable files among the inputs so far.
+    pub fn add_variables(&mut self, cache: &mut FactCache) {
+        let files: Vec<String> = self.paths.iter().filter(|path| is_variables(path)).cloned().collect();
+        for facts in files.iter().filter_map(|path| Some(cache.facts(self.tree, path, self.tree.file(path)?)))
+        {
+            for mention in
+                facts.mentions.iter().filter(|mention| matches!(mention.base, Base::Root | Base::Top))
+            {
+                let base = if mention.base == Base::Top { "." } else { self.root };
+                paths::join(base, &mention.path).inspect(|path| self.add(path));
+            }
+        }
     }
 
     /// Adds a file, or a directory with all that it holds, and whatever their links lead to.

@@ -10,7 +10,7 @@ use crate::config::paths;
 // A string is flattened to text in which these stand for its interpolations.
 const MODULE: char = '\u{1}';
 const ROOT: char = '\u{2}';
-const COMPUTED: char = '\u{3}';
+pub const COMPUTED: char = '\u{3}';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
@@ -18,6 +18,8 @@ pub enum Base {
     Module,
     /// The stack's directory, in which the engine runs.
     Root,
+    /// Any file in the stack's directory that is not another module's.
+    Loose,
     /// The top of the repository.
     Top,
 }
@@ -60,6 +62,10 @@ impl Finder {
                 if word.starts_with("./") || rest.starts_with("../") {
                     self.add(Base::Root, rest);
                     self.add(Base::Module, rest);
+                } else if word == ".." {
+                    self.add(Base::Top, ".");
+                } else if could_be_a_path(word) {
+                    self.add(Base::Root, word);
                 }
             }
         }
@@ -83,6 +89,20 @@ impl Finder {
             }
         }
     }
+}
+
+/// A bare name matters only for what a module's own directory would not bring along.
+fn could_be_a_path(word: &str) -> bool {
+    let left_out = word.contains('/')
+        || word.starts_with('.')
+        || word.to_lowercase().ends_with(".md")
+        || word.contains(".tf");
+    let starts_plainly = word.split_once(COMPUTED).is_none_or(|(fixed, _)| fixed.contains('/'));
+    left_out
+        && starts_plainly
+        && word.len() > 1
+        && !word.contains([':', '*', '%', '$'])
+        && !word.starts_with('/')
 }
 
 fn flatten(template: &Template) -> String {
@@ -141,6 +161,11 @@ impl Visit for Finder {
 
     fn visit_func_call(&mut self, call: &FuncCall) {
         let name = call.name.name.as_str();
+        if name == "dirname"
+            && call.args.iter().any(|path| marker(path) != COMPUTED || path.as_func_call().is_some())
+        {
+            self.add(Base::Top, ".");
+        }
         if name.starts_with("file") || name == "templatefile" {
             let flat = match call.args.iter().next() {
                 Some(Expression::String(text)) => text.value().clone(),
@@ -149,6 +174,12 @@ impl Visit for Finder {
             };
             // As a whole, since here a path needs no `./` and may hold spaces.
             match flat.chars().next() {
+                // What would lead further is a literal somewhere, and is found there.
+                None | Some(COMPUTED)
+                    if call.args.iter().next().is_some_and(|path| marker(path) == COMPUTED) =>
+                {
+                    self.0.push(Mention { base: Base::Loose, path: ".".to_owned() });
+                }
                 None | Some(COMPUTED) => {}
                 Some(MODULE) => self.add(Base::Module, &format!(".{}", &flat[1..])),
                 Some(ROOT) => self.add(Base::Root, &format!(".{}", &flat[1..])),

@@ -2,29 +2,38 @@
 //!
 //! When unsure, discovery takes more: a missed stack is a silent outage, a needless plan is not.
 
+mod expr;
 mod facts;
 mod identity;
 pub mod impact;
 mod inputs;
+mod json;
+mod locals;
 mod mentions;
 mod modules;
 mod order;
+mod reading;
+mod remote;
 mod rulebook;
 mod stacks;
+mod terragrunt;
 mod traits;
 pub mod tree;
+mod uses;
+mod versions;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use self::facts::FactCache;
-use self::modules::Modules;
+pub use self::modules::is_cached;
+
 use self::rulebook::Rulebook;
 use self::traits::Traits;
 use self::tree::Tree;
 use crate::config::server::ServerRules;
 use crate::config::{self, Settings};
-use crate::model::ids::StateKey;
+use crate::model::ids::{Digest, StateKey};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
 use crate::model::stack::{EngineKind, Stack};
@@ -35,6 +44,7 @@ pub struct Catalog {
     pub stacks: Vec<Found>,
     /// Why the tree's settings do not load, or do not fit the tree.
     pub mistake: Option<Prose>,
+    pub cycle: Option<Prose>,
     /// The text of the settings in force: the tree's own file if it parses, else the last one that did.
     pub settings_text: String,
     pub rulebook: Rulebook,
@@ -55,6 +65,8 @@ pub struct Found {
     pub formatted: Vec<String>,
     pub rules: Rules,
     traits: Arc<Traits>,
+    /// A hash of the names that its root module declares, by which it is known after a move.
+    shape: Option<Digest>,
 }
 
 impl Catalog {
@@ -67,16 +79,15 @@ impl Catalog {
             }
         };
         let rulebook = Rulebook::new(tree, settings, context.server.clone());
-        let (mut stacks, misfits) =
-            stacks::find(tree, &Modules::read(tree, cache), &rulebook, context.engine);
+        let (mut stacks, faults) = stacks::find(tree, &rulebook, context.engine, cache);
         let general = rulebook.rules(None, &[]);
-        let mistake = mistake.or(misfits.into_iter().next()).or_else(|| {
+        let mistake = mistake.or(faults.mistake).or_else(|| {
             rulebook.policy_mistake(tree, stacks.iter().map(|found| &found.rules).chain([&general]), cache)
         });
         for found in &mut stacks {
             found.rules.borrowed = mistake.is_some();
         }
-        Self { stacks, mistake, settings_text, rulebook }
+        Self { stacks, mistake, cycle: faults.cycle, settings_text, rulebook }
     }
 
     /// For a commit that is lost.
@@ -84,7 +95,31 @@ impl Catalog {
         let tree = Tree { entries: Default::default(), blob: &|_| Vec::new() };
         let rulebook =
             Rulebook::new(&tree, Settings::parse(settings).unwrap_or_default(), context.server.clone());
-        Self { stacks: Vec::new(), mistake: None, settings_text: settings.to_owned(), rulebook }
+        Self { stacks: Vec::new(), mistake: None, cycle: None, settings_text: settings.to_owned(), rulebook }
+    }
+
+    pub fn by_name(&self, name: &str) -> Option<&Found> {
+        self.stacks
+            .binary_search_by(|found| found.stack.name.as_str().cmp(name))
+            .ok()
+            .map(|at| &self.stacks[at])
+    }
+
+    /// What `stack` has become. Several stacks can name one state, so its name decides among them.
+    pub fn successor(&self, stack: &Stack) -> Option<&Found> {
+        self.by_name(&stack.name)
+            .filter(|found| found.stack.key == stack.key)
+            .or_else(|| self.by_key(&stack.key))
+    }
+
+    /// The names of the stacks that are applied before `stack`, near and far.
+    pub fn upstream_of<'a>(&'a self, stack: &'a Stack) -> BTreeSet<&'a str> {
+        let (mut upstream, mut waiting) = (BTreeSet::new(), vec![stack]);
+        while let Some(stack) = waiting.pop() {
+            let new = stack.depends_on.iter().filter(|name| upstream.insert(name.as_str()));
+            waiting.extend(new.filter_map(|name| self.by_name(name)).map(|found| &found.stack));
+        }
+        upstream
     }
 
     pub fn by_key(&self, key: &StateKey) -> Option<&Found> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::facts::{BackendBlock, FactCache, Facts};
+use super::terragrunt::{self, Source, UNSUPPORTED_FILES, Unit};
 use super::tree::Tree;
 use crate::config::paths;
 use crate::model::stack::EngineKind;
@@ -18,6 +19,9 @@ pub struct Modules {
 pub struct Module {
     /// By path.
     pub files: BTreeMap<String, Arc<Facts>>,
+    pub unit: Option<Unit>,
+    /// A Terragrunt file here that plangate cannot follow.
+    pub unsupported: Option<String>,
 }
 
 /// Whether one of the engines loads a file of this name as configuration.
@@ -27,6 +31,11 @@ pub fn is_configuration(path: &str) -> bool {
     !name.starts_with('.') && (stem.ends_with(".tf") || stem.ends_with(".tofu"))
 }
 
+/// Whether it lies in a tool's working directory, which was committed by mistake.
+pub fn is_cached(path: &str) -> bool {
+    path.split('/').any(|part| part == ".terraform" || part == ".terragrunt-cache")
+}
+
 pub fn is_variables(path: &str) -> bool {
     path.ends_with(".tfvars") || path.ends_with(".tfvars.json")
 }
@@ -34,19 +43,38 @@ pub fn is_variables(path: &str) -> bool {
 impl Modules {
     pub fn read(tree: &Tree, cache: &mut FactCache) -> Self {
         let mut dirs: BTreeMap<String, Module> = BTreeMap::new();
-        let committed_by_mistake = |path: &str| path.split('/').any(|part| part == ".terraform");
-        for path in tree.entries.keys().filter(|path| is_configuration(path) && !committed_by_mistake(path)) {
+
+        for path in tree.entries.keys().filter(|path| is_configuration(path) && !is_cached(path)) {
             let facts = tree.file(path).map(|entry| cache.facts(tree, path, entry)).unwrap_or_default();
             dirs.entry(paths::parent(path).to_owned()).or_default().files.insert(path.clone(), facts);
+        }
+        for (dir, unit) in terragrunt::units(tree, |dir| dirs.contains_key(dir), cache) {
+            dirs.entry(dir).or_default().unit = Some(unit);
+        }
+        for path in tree
+            .entries
+            .keys()
+            .filter(|path| UNSUPPORTED_FILES.contains(&paths::file_name(path)) && !is_cached(path))
+        {
+            dirs.entry(paths::parent(path).to_owned()).or_default().unsupported = Some(path.clone());
         }
         let calls = dirs.iter().flat_map(|(dir, module)| {
             module.files.values().flat_map(|facts| &facts.calls).map(move |call| (dir, call))
         });
-        let called = calls
+        let mut called: BTreeSet<String> = calls
             .filter_map(|(dir, call)| {
                 tree.resolve(&paths::join(dir, &call.source)?).path.filter(|callee| callee != dir)
             })
             .collect();
+        for (dir, unit) in dirs.iter().filter_map(|(dir, module)| Some((dir, module.unit.as_ref()?))) {
+            match &unit.source {
+                Source::Local(source) if source != dir => drop(called.insert(source.clone())),
+                Source::Within(folder) if folder != "." => {
+                    called.extend(tree.under(folder).map(|(path, _)| paths::parent(path).to_owned()))
+                }
+                _ => {}
+            }
+        }
         Self { dirs, called }
     }
 }
@@ -74,6 +102,10 @@ impl Module {
         let loaded = self.files.iter().filter(|(path, _)| self.is_loaded(path, engine));
         let backends = loaded.filter_map(|(path, facts)| Some((overrides(path), facts.backend.as_ref()?)));
         backends.max_by_key(|(overrides, _)| *overrides).map(|(_, backend)| backend)
+    }
+
+    pub fn is_terragrunt(&self) -> bool {
+        self.unit.is_some() || self.unsupported.is_some()
     }
 
     pub fn configures_provider(&self) -> bool {

@@ -1,62 +1,233 @@
-//! Turns `depends_on` into each stack's upstream stacks.
+//! Joins `depends_on`, remote states and Terragrunt dependencies into one graph.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Found;
-use super::stacks::Entries;
+use super::expr::Val;
+use super::identity::main_setting;
+use super::mentions::COMPUTED;
+use super::remote::Place;
+use super::stacks::Draft;
 use crate::config::{mistake_at, suggestion};
 use crate::model::prose::{Prose, prose};
+use crate::model::stack::Read;
+use crate::model::wildcard;
 
-/// A dependency names a stack, or a directory and so every stack in it.
-pub fn link(stacks: &mut BTreeMap<String, (Found, Entries)>) -> Result<(), Prose> {
-    let mut direct: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for (name, (_, entries)) in &*stacks {
-        for entry in entries {
-            for wanted in &entry.value.depends_on {
-                let target = wanted.value.trim_end_matches('/');
-                let named: Vec<&String> = match stacks.get_key_value(target) {
-                    Some((name, _)) => vec![name],
-                    None => stacks
-                        .iter()
-                        .filter(|(_, (found, _))| found.stack.dir == target)
-                        .map(|(name, _)| name)
-                        .collect(),
-                };
-                if named.is_empty() {
-                    let near = suggestion(target, stacks.keys().map(String::as_str));
-                    return Err(mistake_at(wanted, &prose!("there is no stack named {}.{}", target, near)));
-                }
-                // `dir: envs/*` may depend on one of the stacks that it matches.
-                let others = named.into_iter().filter(|other| *other != name || entry.value.dir.is_literal());
-                direct.entry(name.clone()).or_default().extend(others.cloned());
-            }
-        }
-    }
-    let mut cycle = None;
-    for (name, (found, entries)) in stacks {
-        let upstream = reachable(&direct, name);
-        if upstream.contains(name) {
-            let members = || upstream.iter().filter(|other| reachable(&direct, other).contains(name));
-            let entry = entries.iter().rfind(|entry| !entry.value.depends_on.is_empty());
-            cycle = cycle.or_else(|| {
-                entry.map(|entry| {
-                    mistake_at(entry, &prose!("`depends_on` forms a cycle: {}.", Prose::list(members())))
-                })
-            });
-        } else {
-            found.stack.upstream = upstream.into_iter().cloned().collect();
-        }
-    }
-    cycle.map_or(Ok(()), Err)
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Edge {
+    /// From a place that is partly computed.
+    Possible,
+    InCode,
+    InSettings,
 }
 
-fn reachable<'a>(direct: &'a BTreeMap<String, Vec<String>>, from: &str) -> BTreeSet<&'a String> {
-    let mut seen = BTreeSet::new();
-    let mut waiting: Vec<&String> = direct.get(from).into_iter().flatten().collect();
-    while let Some(name) = waiting.pop() {
-        if seen.insert(name) {
-            waiting.extend(direct.get(name).into_iter().flatten());
+/// For each stack, those that it depends on.
+type Graph = Vec<BTreeMap<usize, Edge>>;
+
+#[derive(Default)]
+pub struct Faults {
+    pub mistake: Option<Prose>,
+    /// One that the code alone makes. It stops its own stacks, and no others.
+    pub cycle: Option<Prose>,
+}
+
+struct Index<'a> {
+    drafts: &'a [Draft<'a>],
+    by_name: HashMap<&'a str, usize>,
+    by_dir: BTreeMap<&'a str, Vec<usize>>,
+    /// By the backend's main setting, which is empty where the code does not give it.
+    by_place: BTreeMap<&'a str, Vec<usize>>,
+}
+
+pub fn link(drafts: &mut [Draft]) -> Faults {
+    let (mut faults, index) = (Faults::default(), Index::of(drafts));
+    let mut graph: Graph = vec![BTreeMap::new(); drafts.len()];
+    let mut reads = Vec::new();
+    for (own, (draft, edges)) in drafts.iter().zip(&mut graph).enumerate() {
+        let states = draft.remote_states.iter().map(|state| {
+            (&state.block, &state.outputs, state.places.iter().flat_map(|place| index.at(place)).collect())
+        });
+        let units = draft.unit.iter().flat_map(|unit| &unit.dependencies);
+        let units = units.map(|each| (&each.block, &each.outputs, matching(&index.by_dir, &each.dir)));
+        for (block, outputs, mut found) in states.chain(units).collect::<Vec<(_, _, Vec<(usize, Edge)>)>>() {
+            found.retain(|(other, _)| *other != own);
+            found.iter().for_each(|(other, edge)| add(edges, *other, *edge));
+            let from: BTreeSet<usize> = found.into_iter().map(|(other, _)| other).collect();
+            reads.push((
+                own,
+                Read { block: block.clone(), outputs: outputs.clone(), from: Vec::new() },
+                from,
+            ));
+        }
+        match index.listed(own) {
+            Ok(listed) => listed.into_iter().for_each(|other| add(edges, other, Edge::InSettings)),
+            Err(mistake) => faults.mistake = faults.mistake.or(Some(mistake)),
         }
     }
-    seen
+
+    // A guess is no ground for a cycle. The outputs that were read are still checked before an apply.
+    let mut depths = depths_in(&graph);
+    if depths.contains(&None) {
+        graph.iter_mut().for_each(|edges| {
+            edges.retain(|other, edge| *edge != Edge::Possible || depths[*other].is_some())
+        });
+        depths = depths_in(&graph);
+    }
+    let names: Vec<_> =
+        drafts.iter().map(|draft| (draft.found.stack.name.clone(), draft.found.stack.key.clone())).collect();
+    if let Some(start) = depths.iter().position(Option::is_none) {
+        let cycle = cycle_from(start, &graph, &depths);
+        let way = cycle
+            .iter()
+            .chain(cycle.first())
+            .map(|each| names[*each].0.as_str())
+            .collect::<Vec<_>>()
+            .join(" → ");
+        let what = prose!("The dependencies form a cycle: {}.", way);
+        let is_listed = |(own, next): &(&usize, &usize)| graph[**own][*next] == Edge::InSettings;
+        let listing = cycle.iter().zip(cycle.iter().cycle().skip(1)).find(is_listed);
+        let entry = listing.and_then(|(own, _)| {
+            drafts[*own].entries.iter().rfind(|entry| !entry.value.depends_on.is_empty())
+        });
+        faults.mistake = faults.mistake.or(entry.map(|entry| mistake_at(entry, &what)));
+        faults.cycle = Some(what);
+    }
+    for ((draft, edges), depth) in drafts.iter_mut().zip(&graph).zip(&depths) {
+        let stack = &mut draft.found.stack;
+        stack.depth = depth.unwrap_or_default();
+        stack.depends_on =
+            edges.keys().filter(|_| depth.is_some()).map(|other| names[*other].0.clone()).collect();
+        stack.refusal = stack.refusal.take().or(faults.cycle.clone().filter(|_| depth.is_none()));
+    }
+    for (own, mut read, from) in reads {
+        read.from.extend(
+            from.into_iter()
+                .filter(|other| depths[own].is_some() && graph[own].contains_key(other))
+                .map(|other| names[other].clone()),
+        );
+        drafts[own].found.stack.reads.push(read);
+    }
+    faults
+}
+
+fn add(edges: &mut BTreeMap<usize, Edge>, other: usize, edge: Edge) {
+    edges.entry(other).and_modify(|known| *known = edge.max(*known)).or_insert(edge);
+}
+
+/// A pattern that is all computed says nothing, and matches nothing.
+fn matching(index: &BTreeMap<&str, Vec<usize>>, pattern: &str) -> Vec<(usize, Edge)> {
+    let Some((start, _)) = pattern.split_once('*') else {
+        return index.get(pattern).into_iter().flatten().map(|each| (*each, Edge::InCode)).collect();
+    };
+    let near =
+        index.range(start..).take_while(|(key, _)| key.starts_with(start) && pattern.contains(|c| c != '*'));
+    near.filter(|(key, _)| wildcard::matches(pattern, key))
+        .flat_map(|(_, found)| found)
+        .map(|each| (*each, Edge::Possible))
+        .collect()
+}
+
+impl<'a> Index<'a> {
+    fn of(drafts: &'a [Draft<'a>]) -> Self {
+        let (by_name, by_dir, by_place) = Default::default();
+        let mut index = Self { drafts, by_name, by_dir, by_place };
+        for (at, draft) in drafts.iter().enumerate() {
+            index.by_name.insert(&draft.found.stack.name, at);
+            index.by_dir.entry(&draft.found.stack.dir).or_default().push(at);
+            if let Some(location) = &draft.location {
+                let place = location.settings.get(main_setting(&location.kind)).and_then(Option::as_deref);
+                index.by_place.entry(place.unwrap_or_default()).or_default().push(at);
+            }
+        }
+        index
+    }
+
+    /// The stacks whose state a remote state could be.
+    fn at(&self, place: &Place) -> Vec<(usize, Edge)> {
+        let pattern = |value: &Val| value.text().replace(COMPUTED, "*");
+        let Some(main) = place.config.get(main_setting(place.backend.text())) else { return Vec::new() };
+        let fit = |(other, edge): (usize, Edge)| {
+            let (stack, location) = (&self.drafts[other].found.stack, self.drafts[other].location.as_ref()?);
+            let both = location
+                .settings
+                .iter()
+                .filter_map(|(name, own)| Some((place.config.get(name)?, own.as_deref()?)));
+            let pairs: Vec<_> = both
+                .chain([(&place.backend, location.kind.as_str()), (&place.workspace, &stack.workspace)])
+                .collect();
+            let certain = location.known && pairs.iter().all(|(wanted, _)| wanted.known().is_some());
+            pairs
+                .iter()
+                .all(|(wanted, own)| wildcard::matches(&pattern(wanted), own))
+                .then_some((other, if certain { edge } else { Edge::Possible }))
+        };
+        matching(&self.by_place, &pattern(main)).into_iter().filter_map(fit).collect()
+    }
+
+    /// `depends_on` names a stack, or a directory and so every stack in it.
+    fn listed(&self, own: usize) -> Result<Vec<usize>, Prose> {
+        let mut listed = Vec::new();
+        for entry in &self.drafts[own].entries {
+            for wanted in &entry.value.depends_on {
+                let target = wanted.value.trim_end_matches('/');
+                let named = self
+                    .by_name
+                    .get(target)
+                    .map(std::slice::from_ref)
+                    .or(self.by_dir.get(target).map(Vec::as_slice));
+                let named = named.ok_or_else(|| {
+                    mistake_at(
+                        wanted,
+                        &prose!(
+                            "there is no stack named {}.{}",
+                            target,
+                            suggestion(target, self.by_name.keys().copied())
+                        ),
+                    )
+                })?;
+                // `dir: envs/*` may depend on one of the stacks that it matches.
+                listed.extend(named.iter().filter(|other| **other != own || entry.value.dir.is_literal()));
+            }
+        }
+        Ok(listed)
+    }
+}
+
+/// None for a stack that is in a cycle, or depends on one.
+fn depths_in(graph: &Graph) -> Vec<Option<usize>> {
+    let mut dependents = vec![Vec::new(); graph.len()];
+    graph
+        .iter()
+        .enumerate()
+        .for_each(|(own, edges)| edges.keys().for_each(|other| dependents[*other].push(own)));
+    let mut missing: Vec<usize> = graph.iter().map(BTreeMap::len).collect();
+    let mut ready: Vec<usize> = (0..graph.len()).filter(|own| missing[*own] == 0).collect();
+    let mut depths = vec![None; graph.len()];
+    while let Some(own) = ready.pop() {
+        depths[own] = Some(
+            graph[own]
+                .keys()
+                .filter_map(|other| depths[*other])
+                .map(|depth: usize| depth + 1)
+                .max()
+                .unwrap_or(0),
+        );
+        for &dependent in &dependents[own] {
+            missing[dependent] -= 1;
+            ready.extend((missing[dependent] == 0).then_some(dependent));
+        }
+    }
+    depths
+}
+
+fn cycle_from(start: usize, graph: &Graph, depths: &[Option<usize>]) -> Vec<usize> {
+    let (mut way, mut places) = (Vec::new(), HashMap::new());
+    let mut next = Some(start);
+    while let Some(own) = next {
+        if let Some(first) = places.insert(own, way.len()) {
+            return way.split_off(first);
+        }
+        way.push(own);
+        next = graph[own].keys().copied().find(|other| depths[*other].is_none());
+    }
+    way
 }

@@ -1,44 +1,65 @@
 //! Decides which directories are stacks, and lays the settings over them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_saphyr::Spanned;
 
-use super::inputs::Inputs;
+use super::facts::{BackendBlock, FactCache};
+use super::identity::{self, Location};
 use super::modules::{Module, Modules, is_configuration};
+use super::order::{self, Faults};
+use super::remote::{self, RemoteState};
 use super::rulebook::Rulebook;
+use super::terragrunt::{Source, Unit};
 use super::traits::{self, Traits};
 use super::tree::{Kind, Tree};
-use super::{Found, identity, order};
-use crate::config::paths::{self, Glob};
-use crate::config::{StackEntry, mistake_at};
+use super::{Found, versions};
+use crate::config::{StackEntry, mistake_at, paths};
 use crate::model::hash::Hasher;
 use crate::model::prose::{Prose, prose};
-
-use crate::model::stack::{Backend, DEFAULT_WORKSPACE, EngineKind, Stack};
+use crate::model::stack::{Backend, DEFAULT_WORKSPACE, EngineKind, Stack, Terragrunt};
+use crate::model::version::Constraint;
 
 /// The entries that apply to one stack. Later ones win.
 pub type Entries<'a> = Vec<&'a Spanned<StackEntry>>;
 
-struct Finder<'a> {
-    tree: &'a Tree<'a>,
-    modules: &'a Modules,
-    rulebook: &'a Rulebook,
-    traits: traits::Known,
-    default_engine: EngineKind,
-    misfits: Vec<Prose>,
+/// A stack, with what is needed to find its place among the others.
+pub struct Draft<'a> {
+    pub found: Found,
+    pub entries: Entries<'a>,
+    pub location: Option<Location>,
+    pub remote_states: Vec<RemoteState>,
+    pub unit: Option<&'a Unit>,
 }
 
-/// The stacks by name, and the ways in which the settings do not fit the tree.
+pub(super) struct Finder<'a> {
+    pub tree: &'a Tree<'a>,
+    pub modules: &'a Modules,
+    rulebook: &'a Rulebook,
+    pub cache: &'a mut FactCache,
+    traits: traits::Known,
+    default_engine: EngineKind,
+    pub misfits: Vec<Prose>,
+}
+
+/// The stacks by name, and what is wrong with the settings or the graph.
 pub fn find(
     tree: &Tree,
-    modules: &Modules,
     rulebook: &Rulebook,
     default_engine: EngineKind,
-) -> (Vec<Found>, Vec<Prose>) {
-    let settings = &rulebook.settings;
-    let mut finder =
-        Finder { tree, modules, rulebook, traits: Default::default(), default_engine, misfits: Vec::new() };
+    cache: &mut FactCache,
+) -> (Vec<Found>, Faults) {
+    let (settings, modules) = (&rulebook.settings, &Modules::read(tree, cache));
+    let mut finder = Finder {
+        tree,
+        modules,
+        rulebook,
+        cache,
+        traits: Default::default(),
+        default_engine,
+        misfits: Vec::new(),
+    };
     let (mut listed, mut patterns) = (BTreeMap::<&str, Entries>::new(), Entries::new());
     for entry in &settings.stacks {
         let dir = entry.value.dir.text();
@@ -51,7 +72,7 @@ pub fn find(
         }
     }
 
-    let mut stacks: BTreeMap<String, (Found, Entries)> = BTreeMap::new();
+    let mut drafts: BTreeMap<String, Draft> = BTreeMap::new();
     for (dir, module) in modules.dirs.iter().filter(|(dir, _)| !settings.ignores(dir)) {
         let matching = patterns.iter().filter(|entry| entry.value.dir.matches(dir));
         let (mut declaring, refining): (Entries, Entries) =
@@ -62,88 +83,129 @@ pub fn find(
             if declaring.is_empty() { vec![None] } else { declaring.into_iter().map(Some).collect() };
         for own in &declaring {
             let entries: Entries = refining.iter().copied().chain(*own).collect();
-            let Some(found) = finder.stack(dir, module, &entries, declaring.len()) else { continue };
-            let name = found.stack.name.clone();
-            if let Some((_, other)) = stacks.insert(name.clone(), (found, entries)) {
+            let Some(draft) = finder.stack(dir, module, entries, declaring.len()) else { continue };
+            let name = draft.found.stack.name.clone();
+            if let Some(other) = drafts.insert(name.clone(), draft) {
                 let what = prose!("two stacks are named {}. Give each a `name` of its own.", name);
-                finder.misfits.extend(own.or(other.last().copied()).map(|entry| mistake_at(entry, &what)));
+                finder
+                    .misfits
+                    .extend(own.or(other.entries.last().copied()).map(|entry| mistake_at(entry, &what)));
             }
         }
     }
-    finder.misfits.extend(order::link(&mut stacks).err());
-    let mut stacks: Vec<Found> = stacks.into_values().map(|(found, _)| found).collect();
-    refuse_shared_states(&mut stacks);
-    (stacks, finder.misfits)
+    let mut drafts: Vec<Draft> = drafts.into_values().collect();
+    let mut faults = order::link(&mut drafts);
+    faults.mistake = finder.misfits.into_iter().next().or(faults.mistake);
+    (drafts.into_iter().map(|draft| draft.found).collect(), faults)
 }
 
 fn last<'a, T>(entries: &Entries<'a>, setting: impl Fn(&'a StackEntry) -> &'a Option<T>) -> Option<&'a T> {
     entries.iter().rev().find_map(|entry| setting(&entry.value).as_ref())
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
     /// The stack in `dir`, one of `siblings` there, or None if the directory is only a module.
-    fn stack(&mut self, dir: &str, module: &Module, entries: &Entries, siblings: usize) -> Option<Found> {
+    fn stack(
+        &mut self,
+        dir: &'a str,
+        own: &'a Module,
+        entries: Entries<'a>,
+        siblings: usize,
+    ) -> Option<Draft<'a>> {
         let workspace = entries.last().map_or(DEFAULT_WORKSPACE, |entry| entry.value.workspace());
         let default_name = if siblings > 1 && workspace != DEFAULT_WORKSPACE {
             format!("{dir}:{workspace}")
         } else {
             dir.to_owned()
         };
+        let unit = own.unit.as_ref();
+        let root = match unit.map(|unit| &unit.source) {
+            Some(Source::Local(source)) => source,
+            _ => dir,
+        };
         let mut stack = Stack {
-            name: last(entries, |entry| &entry.name).map_or(default_name, |name| name.value.clone()),
+            name: last(&entries, |entry| &entry.name).map_or(default_name, |name| name.value.clone()),
             dir: dir.to_owned(),
             workspace: workspace.to_owned(),
-            var_files: self.arguments(dir, last(entries, |entry| &entry.var_files)),
-            backend_config: self.arguments(dir, last(entries, |entry| &entry.backend_config)),
-            engine: last(entries, |entry| &entry.engine).copied(),
-            engine_version: last(entries, |entry| &entry.engine_version).cloned(),
-            backend: Backend::Missing,
-            key: Default::default(),
-            input_digest: Default::default(),
-            upstream: Vec::new(),
-            refusal: None,
+            var_files: self.arguments(dir, last(&entries, |entry| &entry.var_files)),
+            backend_config: self.arguments(dir, last(&entries, |entry| &entry.backend_config)),
+            terragrunt: own.is_terragrunt().then(|| Terragrunt { module: root.to_owned() }),
+            ..Default::default()
         };
-        let engine = stack.engine.unwrap_or(self.default_engine);
-        let block = module.backend(engine);
-        let declared = block
+        let traits = self.choose_engine(&mut stack, &entries, unit);
+        let (engine, module) =
+            (stack.engine.unwrap_or(self.default_engine), self.modules.dirs.get(root).unwrap_or(own));
+
+        // What Terragrunt fetches or cannot be read may have a backend. If not, the run finds that out.
+        let hidden =
+            unit.filter(|unit| unit.unclear || matches!(unit.source, Source::Remote | Source::Within(_)));
+        let hidden = hidden.map(|_| BackendBlock { kind: "terragrunt".to_owned(), ..Default::default() });
+        let block =
+            unit.and_then(|unit| unit.backend.as_ref()).or(module.backend(engine)).or(hidden.as_ref());
+        let location = block
             .filter(|block| block.kind != "local")
-            .map(|block| (block, identity::locate(self.tree, &stack, block)));
-        let is_stack = if entries.iter().any(|entry| entry.value.declares_stack()) {
+            .map(|block| identity::locate(self.tree, &stack, block));
+        let is_stack = if own.is_terragrunt() || entries.iter().any(|entry| entry.value.declares_stack()) {
             true
         } else if self.modules.called.contains(dir) {
-            declared.as_ref().is_some_and(|(_, location)| location.known)
+            false
         } else {
-            block.is_some() || module.configures_provider() || last(entries, |entry| &entry.state).is_some()
+            block.is_some() || module.configures_provider() || last(&entries, |entry| &entry.state).is_some()
         };
-        if !is_stack {
+        // A module with a complete backend is applied by itself too, whoever else calls it.
+        if !is_stack && !location.as_ref().is_some_and(|location| location.known) {
             return None;
         }
-        if let Some((block, location)) = declared {
-            stack.backend = Backend::Declared { kind: block.kind.clone(), location: location.digest };
+        if let Some(location) = &location {
+            stack.backend =
+                Backend::Declared { kind: location.kind.clone(), location: location.digest.clone() };
         }
-        self.use_builtin_state(&mut stack, entries);
+        self.use_builtin_state(&mut stack, &entries);
         stack.key = identity::state_key(&stack);
 
-        let (tree, modules) = (self.tree, self.modules);
-        let mut inputs = Inputs::of(tree, modules, dir);
-        let missing = self.add_named_inputs(&mut inputs, &stack, entries);
-        stack.refusal = self.state_refusal(&stack).or(missing).or(inputs.refusal());
+        let (inputs, unreadable) = self.inputs(&stack, root, own, &entries);
+        stack.refusal = unsupported(own).or(self.state_refusal(&stack)).or(unreadable);
         let mut hasher = Hasher::new("inputs");
         identity::add_run_settings(&mut hasher, &stack);
-        for path in &inputs.paths {
-            let entry = &tree.entries[path];
+        for path in &inputs {
+            let entry = &self.tree.entries[path];
             hasher.add(path).add([entry.kind as u8]).add(&entry.id);
         }
         stack.input_digest = hasher.finish();
-        let formatted = inputs.paths.iter().filter(|path| self.is_formatted(path, engine)).cloned().collect();
-        let traits = Traits::of(tree, modules, dir, engine, &mut self.traits);
-        Some(Found {
+
+        let remote_states = if traits.reads_remote_state {
+            let variables = self.variables(&stack, &inputs, unit);
+            remote::states(self.tree, self.modules, root, workspace, variables)
+        } else {
+            Vec::new()
+        };
+        let declared: Vec<&String> = module.files.values().flat_map(|facts| &facts.declared).collect();
+        let found = Found {
+            formatted: inputs.iter().filter(|path| self.is_formatted(path, engine)).cloned().collect(),
+            rules: self.rulebook.rules(Some(dir), &entries),
+            shape: (!declared.is_empty()).then(|| Hasher::new("shape").add_list(&declared).finish()),
             stack,
-            inputs: inputs.paths,
-            formatted,
-            rules: self.rulebook.rules(Some(dir), entries),
+            inputs,
             traits,
-        })
+        };
+        Some(Draft { found, entries, location, remote_states, unit })
+    }
+
+    /// By the settings, else the version files, else what the code requires.
+    fn choose_engine(&mut self, stack: &mut Stack, entries: &Entries, unit: Option<&Unit>) -> Arc<Traits> {
+        let set = last(entries, |entry| &entry.engine).copied().or(unit.and_then(|unit| unit.engine));
+        let (named, pinned) = versions::named(self.tree, &stack.dir, set, self.default_engine).unzip();
+        stack.engine = set.or(named);
+        let engine = stack.engine.unwrap_or(self.default_engine);
+        let traits = Traits::of(self.tree, self.modules, stack.module_dir(), engine, &mut self.traits);
+        let required =
+            traits.required_versions.iter().chain(unit.and_then(|unit| unit.engine_version.as_ref()));
+        let required: Vec<&str> =
+            required.map(String::as_str).filter(|wanted| Constraint::parse(wanted).is_some()).collect();
+        let set = last(entries, |entry| &entry.engine_version).map(|version| version.value.clone());
+        stack.engine_version =
+            set.or(pinned.flatten()).or((!required.is_empty()).then(|| required.join(", ")));
+        traits
     }
 
     /// Files as the engine takes them from `dir`, and `key=value` pairs as they are.
@@ -159,7 +221,7 @@ impl Finder<'_> {
         arguments
     }
 
-    fn path(&mut self, dir: &str, written: &Spanned<String>) -> Option<String> {
+    pub fn path(&mut self, dir: &str, written: &Spanned<String>) -> Option<String> {
         let path = paths::resolve(dir, &written.value);
         if path.is_none() {
             self.misfits.push(mistake_at(written, &prose!("{} leaves the repository.", written.value)));
@@ -172,6 +234,9 @@ impl Finder<'_> {
         let what = match &stack.backend {
             // A pattern may well span stacks with a backend and stacks without.
             Backend::Declared { .. } if !entry.value.dir.is_literal() => return,
+            _ if stack.terragrunt.is_some() => {
+                prose!("{} is a Terragrunt unit, and cannot have `state: builtin`.", stack.name)
+            }
             Backend::Declared { kind, .. } => {
                 prose!("{} has `state: builtin` and also a {} backend. Keep one.", stack.name, kind)
             }
@@ -181,30 +246,6 @@ impl Finder<'_> {
             _ => return stack.backend = Backend::Builtin { name: stack.name.clone() },
         };
         self.misfits.push(mistake_at(entry, &what));
-    }
-
-    /// Returns a complaint about a named file that is missing, which Terraform can plan without.
-    fn add_named_inputs(&mut self, inputs: &mut Inputs, stack: &Stack, entries: &Entries) -> Option<Prose> {
-        for pattern in entries.iter().flat_map(|entry| &entry.value.inputs) {
-            match self.path(&globset::escape(&stack.dir), pattern).map(Glob::try_from) {
-                Some(Ok(glob)) => inputs.add_matching(&glob),
-                Some(Err(error)) => self.misfits.push(mistake_at(pattern, &prose!("{}", error))),
-                None => {}
-            }
-        }
-        let files =
-            stack.var_files.iter().chain(stack.backend_config.iter().filter(|source| !source.contains('=')));
-        let mut missing = None;
-        for path in files.filter_map(|file| paths::join(&stack.dir, file)) {
-            inputs.add(&path);
-            if self.tree.file(&path).is_none() {
-                missing.get_or_insert(prose!(
-                    "{} is named in `plangate.yaml`, but is not in the repository.",
-                    path
-                ));
-            }
-        }
-        missing
     }
 
     fn state_refusal(&self, stack: &Stack) -> Option<Prose> {
@@ -236,19 +277,10 @@ impl Finder<'_> {
     }
 }
 
-/// Each of two stacks on one state would destroy the other's resources.
-fn refuse_shared_states(stacks: &mut [Found]) {
-    let mut names: BTreeMap<_, Vec<String>> = BTreeMap::new();
-    stacks
-        .iter()
-        .for_each(|found| names.entry(found.stack.key.clone()).or_default().push(found.stack.name.clone()));
-    for Found { stack, .. } in stacks {
-        if let sharing @ [_, _, ..] = names[&stack.key].as_slice() {
-            let what = prose!(
-                "{} name the same state, so each would destroy the other's resources. Give each its own.",
-                Prose::list(sharing)
-            );
-            stack.refusal.get_or_insert(what);
-        }
-    }
+fn unsupported(module: &Module) -> Option<Prose> {
+    let file = module.unsupported.as_ref()?;
+    Some(prose!(
+        "plangate cannot tell which units {} makes. Use `terragrunt.hcl` files, or list it under `ignore`.",
+        file
+    ))
 }

@@ -14,7 +14,7 @@ pub fn backend(state: &str) -> String {
     format!("terraform {{\n  backend \"http\" {{\n    address = \"http://127.0.0.1/{state}\"\n  }}\n}}\n")
 }
 
-fn call(source: &str) -> String {
+pub fn call(source: &str) -> String {
     format!("module \"m\" {{\n  source = \"{source}\"\n}}\n")
 }
 
@@ -56,21 +56,26 @@ impl Files {
         Impact::between(&self.catalog(), &after.catalog(), &edits)
     }
 
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         self.catalog().stacks.into_iter().map(|found| found.stack.name).collect()
     }
 
-    fn affected_by(&self, path: &str) -> Vec<String> {
+    pub fn affected_by(&self, path: &str) -> Vec<String> {
         let edited = self.with(path, self.0.get(path).cloned().unwrap_or_default() + "# edited\n");
         self.impact(&edited).affected.into_iter().map(|affected| affected.stack.name).collect()
     }
 
-    fn refusal(&self) -> String {
+    pub fn refusal(&self) -> String {
         self.catalog().stacks[0].stack.refusal.as_ref().expect("a refusal").to_string()
     }
 }
 
-fn two_stacks() -> Files {
+fn removed(impact: &Impact) -> Vec<&str> {
+    let stacks = impact.affected.iter().map(|affected| &affected.stack);
+    stacks.filter(|stack| stack.removed).map(|stack| stack.name.as_str()).collect()
+}
+
+pub fn two_stacks() -> Files {
     Files::default().with("a/main.tf", backend("a")).with("b/main.tf", backend("b"))
 }
 
@@ -124,9 +129,9 @@ fn links_are_followed_and_a_loop_of_them_ends() {
 fn a_syntax_error_neither_moves_nor_removes_a_stack() {
     let before = two_stacks();
     let impact = before.impact(&before.with("a/main.tf", backend("a") + "resource \"x\" {\n"));
-    assert!(impact.removed.is_empty() && impact.affected[0].moved.is_none());
+    assert!(removed(&impact).is_empty() && impact.affected[0].moved.is_none());
     let impact = before.impact(&before.with("a/main.tf", "terraform {\n  backend \"http\" {\n"));
-    assert!(impact.removed.is_empty() && impact.affected.len() == 1);
+    assert!(removed(&impact).is_empty() && impact.affected.len() == 1);
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn the_json_syntax_names_the_same_state() {
     let before = two_stacks();
     let json = r#"{"terraform": [{"backend": {"http": {"address": "http://127.0.0.1/a"}}}]}"#;
     let impact = before.impact(&before.without("a/main.tf").with("a/main.tf.json", json));
-    assert!(impact.removed.is_empty() && impact.affected[0].moved.is_none());
+    assert!(removed(&impact).is_empty() && impact.affected[0].moved.is_none());
 }
 
 #[test]
@@ -151,7 +156,7 @@ fn a_rename_that_keeps_its_backend_keeps_its_gate() {
         two_stacks().with("plangate.yaml", "stacks:\n  - dir: a\n    gate: { never_destroy: ['*'] }\n");
     let impact =
         before.impact(&before.without("plangate.yaml").without("a/main.tf").with("c/main.tf", backend("a")));
-    assert!(impact.removed.is_empty());
+    assert!(removed(&impact).is_empty());
     assert_eq!(
         (impact.affected[0].stack.name.as_str(), &impact.affected[0].rules.never_destroy),
         ("c", &vec!["*".to_owned()])
@@ -162,7 +167,7 @@ fn a_rename_that_keeps_its_backend_keeps_its_gate() {
 fn ignoring_a_stack_removes_it_unless_it_had_no_state() {
     let before = two_stacks().with("c/main.tf", "provider \"null\" {}\n");
     let impact = before.impact(&before.with("plangate.yaml", "ignore: [a/**, c]\n"));
-    assert_eq!(impact.removed.iter().map(|stack| &stack.name).collect::<Vec<_>>(), ["a"]);
+    assert_eq!(removed(&impact), ["a"]);
 }
 
 #[test]

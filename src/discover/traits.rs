@@ -18,6 +18,8 @@ pub struct Traits {
     guarded: BTreeSet<String>,
     /// External data sources, and resources with how many provisioners they have.
     programs: BTreeMap<String, usize>,
+    pub required_versions: BTreeSet<String>,
+    pub reads_remote_state: bool,
 }
 
 /// By directory.
@@ -44,12 +46,16 @@ impl Traits {
                 .programs
                 .iter()
                 .for_each(|address| *traits.programs.entry(address.clone()).or_default() += 1);
+            traits.required_versions.extend(facts.required_versions.iter().cloned());
+            traits.reads_remote_state |= !facts.remote_states.is_empty();
             for call in &facts.calls {
                 let Some(callee) = paths::join(dir, &call.source).and_then(|path| tree.resolve(&path).path)
                 else {
                     continue;
                 };
                 let inner = Self::of(tree, modules, &callee, engine, known);
+                traits.required_versions.extend(inner.required_versions.iter().cloned());
+                traits.reads_remote_state |= inner.reads_remote_state;
                 let address = |address: &String| format!("module.{}.{address}", call.name);
                 let room = MOST_ADDRESSES.saturating_sub(traits.guarded.len() + traits.programs.len());
                 traits.guarded.extend(inner.guarded.iter().take(room).map(address));
@@ -74,7 +80,7 @@ impl Traits {
             guarded: &after.guarded - &self.guarded,
             new_programs: after.programs.iter().filter(is_new).map(|(address, _)| address.clone()).collect(),
             old_programs: self.programs.keys().cloned().collect(),
-            leaves_server_rules: false,
+            ..Default::default()
         }
     }
 }

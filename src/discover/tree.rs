@@ -47,6 +47,23 @@ impl Tree<'_> {
         self.entries.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix))
     }
 
+    /// The files that lie directly in `dir`.
+    pub fn files_in(&self, dir: &str) -> Vec<&String> {
+        let prefix = if dir == "." { String::new() } else { format!("{dir}/") };
+        let (mut files, mut from) = (Vec::new(), prefix.clone());
+        while let Some((path, _)) =
+            self.entries.range(from..).next().filter(|(path, _)| path.starts_with(&prefix))
+        {
+            // `0` is the character after `/`, so this skips a whole directory.
+            from = match path[prefix.len()..].split_once('/') {
+                Some((inner, _)) => format!("{prefix}{inner}0"),
+                None => format!("{path}\0"),
+            };
+            files.extend((!path[prefix.len()..].contains('/')).then_some(path));
+        }
+        files
+    }
+
     pub fn resolve(&self, path: &str) -> Resolved {
         let mut resolved = Resolved { path: Some(path.to_owned()), through: Vec::new() };
         while let Some(path) = resolved.path.take().filter(|_| resolved.through.len() < MOST_LINKS) {

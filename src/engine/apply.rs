@@ -29,7 +29,9 @@ impl Session<'_> {
     pub async fn apply(&self, outputs: &[String]) -> ApplyEnd {
         let (plan, began) = (self.workdir.plan_file(), Instant::now());
         let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
-        let finished = match self.spawn(&args, &self.env, Stop::Interrupt(GRACE)).await {
+        let stop =
+            if self.terragrunt.is_some() { Stop::InterruptLeader(GRACE) } else { Stop::Interrupt(GRACE) };
+        let finished = match self.spawn(&args, &self.env, stop).await {
             Ok(finished) if finished.status.code().is_some() => finished,
             _ => return ApplyEnd::Unknown,
         };
@@ -43,6 +45,13 @@ impl Session<'_> {
         let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
         let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
         match self.check_in(&voice, "apply", &finished, &output) {
+            Ok(()) if self.terragrunt.is_some() && !output.is_finished() => ApplyEnd::Failed(
+                Failure::new(
+                    "apply",
+                    prose!("Terragrunt ended without running the apply. Is the unit excluded?"),
+                ),
+                done,
+            ),
             Ok(()) => {
                 done.details.extend(output_lines(outputs, aftermath.as_ref()));
                 ApplyEnd::Succeeded(done)
@@ -62,9 +71,7 @@ impl Session<'_> {
 
     /// What an apply leaves when the backend would not take its state.
     pub async fn errored_state(&self) -> Option<Vec<u8>> {
-        let path = self.dir.join("errored.tfstate");
-        tokio::fs::symlink_metadata(&path).await.ok().filter(std::fs::Metadata::is_file)?;
-        tokio::fs::read(path).await.ok()
+        tokio::fs::read(self.engine_file("errored.tfstate")?).await.ok()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the engines on `PATH`, and notices when one is replaced.
+//! Finds the engines on `PATH` and among the downloads, and notices when one is replaced.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::Context;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::download::Downloads;
 use crate::exec::environment::Variables;
 use crate::exec::process::{Process, Stop};
 use crate::model::stack::EngineKind;
+use crate::model::version::{Version, satisfies};
 
 #[derive(Clone)]
 pub struct Engine {
@@ -50,27 +51,72 @@ type Stamp = (u64, u64, i64, i64);
 
 pub struct Installed {
     path: String,
-    known: Mutex<BTreeMap<EngineKind, (Stamp, Engine)>>,
+    pub(super) downloads: Option<Downloads>,
+    known: Mutex<BTreeMap<PathBuf, (Stamp, Engine)>>,
 }
 
 impl Installed {
-    pub fn on(path: &str) -> Self {
-        Self { path: path.to_owned(), known: Mutex::default() }
+    pub fn on(path: &str, downloads: Option<Downloads>) -> Self {
+        Self { path: path.to_owned(), downloads, known: Mutex::default() }
     }
 
-    /// None when it is not installed.
-    pub async fn find(&self, kind: EngineKind) -> anyhow::Result<Option<Engine>> {
-        let Some((path, meta)) = locate(&self.path, kind) else { return Ok(None) };
+    /// The one that a stack gets: the first on `PATH` that will do, else the first that was
+    /// downloaded. So a later download changes no stack's engine.
+    pub async fn choose(&self, kind: EngineKind, wanted: Option<&str>) -> anyhow::Result<Option<Engine>> {
+        for (index, (path, meta)) in self.candidates(kind).into_iter().enumerate() {
+            match self.identify(kind, path, &meta).await {
+                Ok(engine) if satisfies(&engine.version, wanted) => return Ok(Some(engine)),
+                Err(error) if index == 0 => anyhow::bail!(error),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// In the order of [`Self::choose`]. One that is broken is left out.
+    pub async fn all(&self) -> Vec<(EngineKind, String)> {
+        let mut all = Vec::new();
+        for kind in [EngineKind::Tofu, EngineKind::Terraform] {
+            for (path, meta) in self.candidates(kind) {
+                all.extend(self.identify(kind, path, &meta).await.map(|engine| (kind, engine.version)));
+            }
+        }
+        all
+    }
+
+    /// `tofu`, and then such as `tofu1.9.1` or `tofu-1.9.1`.
+    fn candidates(&self, kind: EngineKind) -> Vec<(PathBuf, Metadata)> {
+        let mut found: Vec<_> = programs(&self.path, kind.program()).collect();
+        for dir in std::env::split_paths(&self.path)
+            .chain(self.downloads.iter().map(|downloads| downloads.dir.clone()))
+        {
+            let is_versioned = |name: &str| {
+                name.strip_prefix(kind.program()).is_some_and(|rest| {
+                    rest.contains('.') && Version::parse(rest.trim_start_matches(['-', '_'])).is_some()
+                })
+            };
+            let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+            let named = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_versioned));
+            let mut versioned: Vec<_> = named.filter_map(|entry| executable(entry.path())).collect();
+            versioned.sort_by_key(|(path, meta)| (meta.mtime(), meta.mtime_nsec(), path.clone()));
+            found.extend(versioned);
+        }
+        found
+    }
+
+    async fn identify(&self, kind: EngineKind, path: PathBuf, meta: &Metadata) -> Result<Engine, String> {
         let stamp = (meta.ino(), meta.len(), meta.ctime(), meta.ctime_nsec());
         let mut known = self.known.lock().await;
-        if known.get(&kind).is_none_or(|(known, _)| *known != stamp) {
-            let version = self
-                .ask_version(&path)
-                .await
-                .with_context(|| format!("asking {} for its version", path.display()))?;
-            known.insert(kind, (stamp, Engine { kind, path, version }));
+        if let Some((_, engine)) = known.get(&path).filter(|(known, _)| *known == stamp) {
+            return Ok(engine.clone());
         }
-        Ok(known.get(&kind).map(|(_, engine)| engine.clone()))
+        let version = self
+            .ask_version(&path)
+            .await
+            .map_err(|error| format!("asking {} for its version: {error:#}", path.display()));
+        let engine = Engine { kind, path: path.clone(), version: version? };
+        known.insert(path, (stamp, engine.clone()));
+        Ok(engine)
     }
 
     async fn ask_version(&self, program: &Path) -> anyhow::Result<String> {
@@ -94,21 +140,17 @@ impl Installed {
     }
 }
 
-fn locate(path: &str, kind: EngineKind) -> Option<(PathBuf, Metadata)> {
-    let mut candidates =
-        std::env::split_paths(path).filter_map(|dir| std::path::absolute(dir.join(kind.program())).ok());
-    candidates.find_map(|path| {
-        path.metadata()
-            .ok()
-            .filter(|meta| meta.is_file() && meta.mode() & 0o111 != 0)
-            .map(|meta| (path, meta))
-    })
+fn executable(path: PathBuf) -> Option<(PathBuf, Metadata)> {
+    let meta = path.metadata().ok().filter(|meta| meta.is_file() && meta.mode() & 0o111 != 0)?;
+    Some((std::path::absolute(path).ok()?, meta))
+}
+
+pub(super) fn programs(path: &str, name: &str) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    std::env::split_paths(path).filter_map(move |dir| executable(dir.join(name)))
 }
 
 /// OpenTofu, unless only Terraform is installed.
 pub fn default_kind(path: &str) -> EngineKind {
-    [EngineKind::Tofu, EngineKind::Terraform]
-        .into_iter()
-        .find(|kind| locate(path, *kind).is_some())
-        .unwrap_or(EngineKind::Tofu)
+    let mut kinds = [EngineKind::Tofu, EngineKind::Terraform].into_iter();
+    kinds.find(|kind| programs(path, kind.program()).next().is_some()).unwrap_or(EngineKind::Tofu)
 }

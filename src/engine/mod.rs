@@ -4,17 +4,20 @@
 //! error, exit with 0, and write a plan made from default values.
 
 mod apply;
+mod download;
 mod installed;
 mod output;
 mod setup;
+mod terragrunt;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
 pub use self::apply::ApplyEnd;
+pub use self::download::Downloads;
 pub use self::installed::{Engine, Installed, default_kind};
 use self::output::{Output, Voice};
 pub use self::setup::{Mirror, Setup};
@@ -44,6 +47,10 @@ pub struct Session<'a> {
     env: Variables,
     init_env: Variables,
     deadline: Instant,
+    /// Its program, for a unit.
+    terragrunt: Option<PathBuf>,
+    /// Terragrunt rewrites its cache with each command, so they take turns.
+    turn: tokio::sync::Mutex<()>,
 }
 
 pub enum Providers {
@@ -51,6 +58,12 @@ pub enum Providers {
     Select,
     /// Exactly those of the saved plan's lock file.
     Locked,
+}
+
+pub enum Depth {
+    Full,
+    /// For a plan that is thrown away once its data sources are read.
+    DataOnly,
 }
 
 /// All three hold secrets.
@@ -63,26 +76,41 @@ pub struct MadePlan {
 impl Session<'_> {
     async fn spawn(&self, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
         let files = self.stack.var_files.iter().filter(|_| self.engine.takes_var_files(args[0]));
-        let files: Vec<String> = files.map(|file| format!("-var-file={file}")).collect();
+        let files: Vec<String> =
+            files.map(|file| format!("-var-file={}", self.path_for_engine(file))).collect();
         let (command, rest) = args.split_at(if matches!(args[0], "state" | "workspace") { 2 } else { 1 });
-        let args = &[command, &files.iter().map(String::as_str).collect::<Vec<_>>(), rest].concat();
+        let args = [command, &files.iter().map(String::as_str).collect::<Vec<_>>(), rest].concat();
+        match self.terragrunt.as_ref().filter(|_| args[0] != "fmt") {
+            Some(program) => {
+                let _turn = self.turn.lock().await;
+                self.run(program, &[&["run", "--"], &args[..]].concat(), env, stop).await
+            }
+            None => self.run(&self.engine.path, &args, env, stop).await,
+        }
+    }
+
+    async fn run(&self, program: &Path, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
         let run = async {
             let stdin = self.workdir.lock_as_stdin()?;
-            Process {
-                program: &self.engine.path,
-                args,
-                dir: &self.dir,
-                env,
-                stdin,
-                deadline: self.deadline,
-                stop,
-            }
-            .run()
-            .await
+            Process { program, args, dir: &self.dir, env, stdin, deadline: self.deadline, stop }.run().await
         };
         run.await.map_err(|error| {
             Failure::new(args[0], prose!("the engine could not be run: {}", error.to_string()))
         })
+    }
+
+    /// Terragrunt runs the engine in another directory.
+    fn path_for_engine(&self, file: &str) -> String {
+        if self.terragrunt.is_some() && !file.contains('=') {
+            self.dir.join(file).to_string_lossy().into_owned()
+        } else {
+            file.to_owned()
+        }
+    }
+
+    /// The JSON that a command printed.
+    fn document(&self, stdout: Vec<u8>) -> Vec<u8> {
+        if self.terragrunt.is_some() { terragrunt::document(&stdout).to_vec() } else { stdout }
     }
 
     /// Runs a command whose standard output is a stream of JSON messages, or of no interest.
@@ -94,7 +122,7 @@ impl Session<'_> {
     /// Runs a command for its standard output, which may hold secrets and is not searched for errors.
     async fn read(&self, args: &[&str]) -> Result<Vec<u8>> {
         let finished = self.spawn(args, &self.env, Stop::Kill).await?;
-        self.check(args[0], &finished, &Output::default()).map(|()| finished.stdout)
+        self.check(args[0], &finished, &Output::default()).map(|()| self.document(finished.stdout))
     }
 
     /// For the commands that compute no values.
@@ -103,7 +131,7 @@ impl Session<'_> {
     }
 
     fn check_in(&self, voice: &Voice, step: &str, finished: &Finished, output: &Output) -> Result<()> {
-        let mut problems = output.problems(finished, &self.stack.dir, voice);
+        let mut problems = output.problems(finished, self.stack.module_dir(), voice);
         if finished.timed_out {
             problems.insert(0, prose!("it ran past its time limit and was stopped."));
         } else if finished.stdout.len() as u64 == LARGEST_OUTPUT && step != "apply" {
@@ -144,16 +172,29 @@ impl Session<'_> {
     }
 
     pub async fn init(&self, providers: Providers) -> Result<()> {
-        let backend: Vec<String> =
-            self.stack.backend_config.iter().map(|source| format!("-backend-config={source}")).collect();
+        let backend: Vec<String> = self
+            .stack
+            .backend_config
+            .iter()
+            .map(|source| format!("-backend-config={}", self.path_for_engine(source)))
+            .collect();
         let mut args = vec!["init", "-input=false", "-no-color"];
         args.extend(self.engine.init_speaks_json().then_some("-json"));
         args.extend(
             (matches!(providers, Providers::Locked) && self.dir.join(".terraform.lock.hcl").exists())
                 .then_some("-lockfile=readonly"),
         );
+        args.extend(matches!(providers, Providers::Locked).then_some("-get=false"));
         args.extend(backend.iter().map(String::as_str));
         self.succeed(&args, &self.init_env).await?;
+        if self.has_no_backend() {
+            return Err(Failure::new(
+                "init",
+                prose!(
+                    "the unit has no backend that plangate can use, so it has nowhere to keep its state. Give it `remote_state`."
+                ),
+            ));
+        }
         // `TF_WORKSPACE` makes `init` fail for a workspace that does not exist yet.
         if self.stack.workspace != DEFAULT_WORKSPACE {
             self.succeed(
@@ -167,7 +208,7 @@ impl Session<'_> {
 
     pub async fn validate(&self) -> Result<()> {
         let finished = self.spawn(&["validate", "-json", "-no-color"], &self.env, Stop::Kill).await?;
-        self.check("validate", &finished, &Output::of_validation(&finished.stdout))
+        self.check("validate", &finished, &Output::of_validation(&self.document(finished.stdout.clone())))
     }
 
     /// Reads the live state. A state that cannot be read is a failure, never an empty one.
@@ -199,15 +240,17 @@ impl Session<'_> {
     }
 
     /// It takes no lock, so that killing it strands none.
-    pub async fn plan(&self) -> Result<MadePlan> {
+    pub async fn plan(&self, depth: Depth) -> Result<MadePlan> {
         let path = self.workdir.plan_file();
         let out = format!("-out={}", path.display());
-        let finished = self
-            .spawn(&["plan", "-json", "-input=false", "-lock=false", &out], &self.env, Stop::Kill)
-            .await?;
+        let mut args = vec!["plan", "-json", "-input=false", "-lock=false", &out];
+        args.extend(self.stack.removed.then_some("-destroy"));
+        args.extend(matches!(depth, Depth::DataOnly).then_some("-refresh=false"));
+        let finished = self.spawn(&args, &self.env, Stop::Kill).await?;
         let output = Output::of_stream(&finished.stdout);
         let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
         self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
+        terragrunt::used_mocks(&finished)?;
         let read = async || {
             tokio::fs::read(&path).await.map_err(|error| {
                 Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::terragrunt;
 use crate::config::paths;
 use crate::exec::process::Finished;
 use crate::model::address::without_keys;
@@ -168,6 +169,11 @@ impl Output {
         Self { errors: errors.collect(), complaints, ..Default::default() }
     }
 
+    /// Whether the engine said that its apply was over. Terragrunt can skip it and still exit with 0.
+    pub fn is_finished(&self) -> bool {
+        self.totals.is_some()
+    }
+
     pub fn has_errors(&self) -> bool {
         !self.errors.is_empty() || !self.complaints.is_empty()
     }
@@ -231,6 +237,11 @@ impl Output {
             placed.into_iter().chain(unplaced).map(|error| error.describe(dir, voice)).collect();
         if problems.is_empty() {
             problems.extend(self.complaints.iter().map(|complaint| voice.tell(complaint)));
+        }
+        if problems.is_empty() && !finished.status.success() {
+            problems.extend(
+                terragrunt::complaints(&finished.stderr).iter().map(|complaint| voice.tell(complaint)),
+            );
         }
         // Some commands have no JSON form. Their words only explain a failure that the exit code decided.
         if problems.is_empty() && !finished.status.success() {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Engine, Session};
+use super::installed::programs;
+use super::{Engine, Session, terragrunt};
 use crate::exec::environment::Variables;
 use crate::exec::workdir::Workdir;
 use crate::model::stack::{Backend, Stack};
@@ -32,7 +33,7 @@ pub struct Setup<'a> {
     pub redactor: &'a Redactor,
     pub path: &'a str,
     pub env: &'a Variables,
-    pub init_env: &'a Variables,
+    pub init_env: Variables,
     pub mirror: Option<&'a Mirror>,
     /// The address of built-in state, and this run's token for it.
     pub state: (&'a str, &'a str),
@@ -55,6 +56,14 @@ impl<'a> Setup<'a> {
             replace(&file, &mirror.configuration())?;
             fixed.push(("TF_CLI_CONFIG_FILE", text(&file)));
         }
+        let terragrunt = stack.terragrunt.as_ref().map(|_| {
+            fixed.extend(terragrunt::variables(&engine.path));
+            mark_as_repository(&workdir.checkout())?;
+            let found = programs(self.path, terragrunt::PROGRAM).next();
+            found
+                .map(|(path, _)| path)
+                .ok_or_else(|| io::Error::other("terragrunt is not on plangate's PATH"))
+        });
         if let Backend::Builtin { .. } = stack.backend {
             replace(&dir.join(OVERRIDE_FILE), OVERRIDE)?;
             let (address, token) = self.state;
@@ -88,10 +97,18 @@ impl<'a> Setup<'a> {
             redactor,
             dir,
             env: layered(&Variables::new()),
-            init_env: layered(self.init_env),
+            init_env: layered(&self.init_env),
             deadline,
+            terragrunt: terragrunt.transpose()?,
+            turn: Default::default(),
         })
     }
+}
+
+/// Terragrunt's `get_repo_root` asks Git.
+fn mark_as_repository(checkout: &Path) -> io::Result<()> {
+    ["objects", "refs"].iter().try_for_each(|dir| fs::create_dir_all(checkout.join(".git").join(dir)))?;
+    replace(&checkout.join(".git/HEAD"), "ref: refs/heads/main\n")
 }
 
 /// Never writes through a link that the repository put there.

@@ -10,7 +10,7 @@ use crate::model::ids::Digest;
 pub type Variables = BTreeMap<String, String>;
 
 /// These would have the engine use another state or directory than the one in the binding.
-const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
+pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
 #[derive(Clone, Default)]
 pub struct Environments {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -34,6 +34,8 @@ pub enum Stop {
     Kill,
     /// One interrupt, so that an apply saves its state and unlocks; then this long before the kill.
     Interrupt(Duration),
+    /// The same for a program that passes it on, since a second interrupt would stop the engine at once.
+    InterruptLeader(Duration),
 }
 
 pub struct Finished {
@@ -72,8 +74,11 @@ impl Process<'_> {
         let wait = async {
             let mut status = timeout_at(self.deadline, child.wait()).await;
             let timed_out = status.is_err();
-            if let (true, Stop::Interrupt(grace)) = (timed_out, self.stop) {
-                group.signal(Signal::INT);
+            if let (true, Stop::Interrupt(grace) | Stop::InterruptLeader(grace)) = (timed_out, self.stop) {
+                match self.stop {
+                    Stop::InterruptLeader(_) => drop(kill_process(group.0, Signal::INT)),
+                    _ => group.signal(Signal::INT),
+                }
                 status = timeout(grace, child.wait()).await;
             }
             drop(group);

@@ -3,6 +3,7 @@
 //! Replies are read into our own small types, since octocrab's reject Gitea's and some of GitHub's.
 
 mod client;
+mod git_proxy;
 mod gitea;
 mod github;
 pub mod webhook;
@@ -19,6 +20,7 @@ use url::Url;
 
 use self::client::Client;
 pub use self::client::{Credentials, Error};
+pub use self::git_proxy::Fetch;
 use self::github::Installations;
 use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
@@ -91,12 +93,11 @@ impl Forge {
             Some(installations) => installations.client(&self.client, name).await?,
             None => self.client.clone(),
         };
-        Ok(Repo {
-            kind: self.kind,
-            client,
-            path: format!("/repos/{name}"),
-            url: format!("{}/{name}.git", self.web),
-        })
+        Ok(Repo { kind: self.kind, client, path: format!("/repos/{name}"), url: self.git_address(name) })
+    }
+
+    pub fn git_address(&self, name: &RepoName) -> String {
+        format!("{}/{name}.git", self.web)
     }
 
     /// After a failure: the App may have been installed anew.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sha2::Sha256;
 
 use crate::config::server::ServerConfig;
-use crate::model::forge::Hint;
+use crate::model::forge::{Hint, QUEUE_BRANCHES};
 use crate::model::ids::{CommentId, PullNumber, RepoName};
 use crate::model::message::MARKER_START;
 use crate::reconcile::command;
@@ -68,7 +68,9 @@ impl Delivery<'_> {
         if !signed {
             return Err(Rejection::Signature);
         }
-        if !matches!(self.event, "push" | "issue_comment") && !self.event.starts_with("pull_request") {
+        if !matches!(self.event, "push" | "issue_comment" | "merge_group")
+            && !self.event.starts_with("pull_request")
+        {
             return Ok(None);
         }
         let payload: Payload = serde_json::from_slice(&json).map_err(|_| Rejection::Body)?;
@@ -101,7 +103,8 @@ impl Payload {
         };
         let tracked = server.branch(&hint.repo).or(repository.default_branch.as_deref());
         if let ("push", Some(reference), Some(branch)) = (event, &self.reference, tracked) {
-            return (reference.strip_prefix("refs/heads/") == Some(branch)).then_some(hint);
+            let pushed = reference.strip_prefix("refs/heads/")?;
+            return (pushed == branch || pushed.starts_with(QUEUE_BRANCHES)).then_some(hint);
         }
         if let ("issue_comment", Some(comment)) = (event, self.comment) {
             hint.pull = Some(hint.pull.or(

@@ -82,7 +82,7 @@ impl Judgement {
         }
     }
 
-    fn raise(&mut self, Hazard { rule, address, message }: Hazard, rules: &Rules, stack: &str) {
+    pub fn raise(&mut self, Hazard { rule, address, message }: Hazard, rules: &Rules, stack: &str) {
         let rule = Rule::named(&rule).unwrap_or(&rules::UNKNOWN_ACTION);
         let level = rules.level(rule);
         if level == Level::Approve {

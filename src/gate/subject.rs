@@ -22,6 +22,8 @@ pub struct Subject<'a> {
     /// Whose merged but unapplied changes the plan also holds.
     pub carried: Vec<Prose>,
     pub interrupted: bool,
+    /// The stack is removed, and the plan destroys it.
+    pub removed: bool,
     /// What the policies of `rules` said. None if they were not asked.
     pub policies: Option<&'a [Hazard]>,
     /// How it differs from the plan that was reviewed.
@@ -40,8 +42,21 @@ pub fn fate(change: &Change) -> Option<Prose> {
 
 impl<'a> Subject<'a> {
     pub fn new(stack: &'a str, summary: &'a Summary, rules: &'a Rules) -> Self {
-        let (unformatted, moved, code, carried, interrupted, policies, unreviewed) = Default::default();
-        Self { stack, summary, rules, unformatted, moved, code, carried, interrupted, policies, unreviewed }
+        let (unformatted, moved, code, carried, interrupted, removed, policies, unreviewed) =
+            Default::default();
+        Self {
+            stack,
+            summary,
+            rules,
+            unformatted,
+            moved,
+            code,
+            carried,
+            interrupted,
+            removed,
+            policies,
+            unreviewed,
+        }
     }
 
     pub(super) fn hazards(&self) -> Vec<Hazard> {
@@ -113,6 +128,10 @@ impl<'a> Subject<'a> {
             }
         }));
 
+        if !code.shares_state_with.is_empty() {
+            let message = prose!("It names the same state as {}.", Prose::list(&code.shares_state_with));
+            hazards.push(Hazard::new(&rules::SHARED_STATE, None, message));
+        }
         if code.leaves_server_rules {
             let message =
                 prose!("The stack moves to a directory that the server's rules for it do not cover.");
@@ -145,6 +164,9 @@ impl<'a> Subject<'a> {
                     "An apply was interrupted or could not save its state, so resources may exist that the state does not record."
                 ),
             );
+        }
+        if self.removed && !summary.is_empty() {
+            add(&rules::DESTROY_STACK, prose!("The stack is removed, and this plan destroys it."));
         }
         if let Some(how) = &self.unreviewed {
             add(&rules::CHANGED_AFTER_REVIEW, how.clone());

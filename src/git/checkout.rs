@@ -11,15 +11,14 @@ use anyhow::Context;
 
 use super::Mirror;
 use crate::config::paths;
+use crate::discover::is_cached;
 use crate::discover::tree::{Entry, Kind};
 use crate::model::ids::Sha;
 
 impl Mirror {
     pub fn check_out(&self, tree: &Sha, into: &Path) -> anyhow::Result<()> {
         // A committed `.terraform` could choose the workspace, the providers and the modules.
-        for (path, entry) in
-            self.entries(tree)?.iter().filter(|(path, _)| !path.split('/').any(|part| part == ".terraform"))
-        {
+        for (path, entry) in self.entries(tree)?.iter().filter(|(path, _)| !is_cached(path)) {
             self.write(into, path, entry).with_context(|| format!("checking out {path}"))?;
         }
         Ok(())

@@ -9,10 +9,23 @@ use secrecy::ExposeSecret;
 
 use super::{Mirror, sha};
 use crate::forge::Remote;
+use crate::model::forge::QUEUE_BRANCHES;
 use crate::model::ids::{PullNumber, Sha};
 
 const SILENCE_MILLISECONDS: i32 = 30_000;
 const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
+
+pub struct Fetched {
+    pub tip: Sha,
+    pub queue: Vec<QueueBranch>,
+}
+
+/// GitHub names it `gh-readonly-queue/BRANCH/pr-NUMBER-BASE`, where the base is the commit ahead of it.
+pub struct QueueBranch {
+    pub pull: PullNumber,
+    pub base: Sha,
+    pub commit: Sha,
+}
 
 /// Call it before any thread is started: without it, libgit2 waits for a silent server for ever.
 #[expect(unsafe_code, reason = "libgit2 keeps its timeouts in globals")]
@@ -26,8 +39,13 @@ pub fn set_timeouts() -> anyhow::Result<()> {
 }
 
 impl Mirror {
-    /// Fetches `branch`, and those of `heads` that are not here yet. Returns the branch's tip.
-    pub fn fetch(&self, remote: &Remote, branch: &str, heads: &[(PullNumber, Sha)]) -> anyhow::Result<Sha> {
+    /// Fetches `branch`, and those of `heads` that are not here yet.
+    pub fn fetch(
+        &self,
+        remote: &Remote,
+        branch: &str,
+        heads: &[(PullNumber, Sha)],
+    ) -> anyhow::Result<Fetched> {
         let wanted = format!("refs/heads/{branch}");
         let mut refspecs = vec![format!("+{wanted}:refs/plangate/tip")];
         let missing: Vec<_> = heads.iter().filter(|(_, head)| !self.has(head)).collect();
@@ -36,11 +54,24 @@ impl Mirror {
         );
         let connection = self.download(remote, &refspecs)?;
         let tip = connection.list()?.iter().find(|head| head.name() == wanted).map(|head| sha(head.oid()));
+        let prefix = format!("refs/heads/{QUEUE_BRANCHES}/{branch}/pr-");
+        let queue: Vec<_> = connection
+            .list()?
+            .iter()
+            .filter_map(|head| {
+                let (pull, base) = head.name().strip_prefix(&prefix)?.split_once('-')?;
+                Some(QueueBranch {
+                    pull: PullNumber(pull.parse().ok()?),
+                    base: Sha(base.to_owned()),
+                    commit: sha(head.oid()),
+                })
+            })
+            .collect();
         // A pull request's reference can lag behind its head. What stays missing is reported where it is needed.
-        for (_, head) in missing {
+        for head in missing.iter().map(|(_, head)| head).chain(queue.iter().map(|queued| &queued.commit)) {
             self.fetch_commit(remote, head).ok();
         }
-        tip.with_context(|| format!("the repository has no branch {branch}"))
+        Ok(Fetched { tip: tip.with_context(|| format!("the repository has no branch {branch}"))?, queue })
     }
 
     pub fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {

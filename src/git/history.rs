@@ -24,6 +24,12 @@ impl Mirror {
         Ok(line)
     }
 
+    /// Whether `commit` is `tip` or lies before it.
+    pub fn holds(&self, tip: &Sha, commit: &Sha) -> bool {
+        tip == commit
+            || oid(tip).and_then(|tip| self.0.graph_descendant_of(tip, oid(commit)?)).unwrap_or(false)
+    }
+
     /// How many of the commits at the end of `earlier` came with the merge of `head` as `merged`.
     /// A rebase keeps each commit's author and message, and a fast-forward keeps the commits.
     pub fn brought_along(&self, earlier: &[Sha], merged: &Sha, head: &Sha) -> anyhow::Result<usize> {

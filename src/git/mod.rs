@@ -5,6 +5,7 @@
 mod checkout;
 mod fetch;
 mod history;
+mod local;
 mod trees;
 
 use std::path::Path;
@@ -12,7 +13,7 @@ use std::path::Path;
 use anyhow::Context;
 use git2::{Oid, Repository};
 
-pub use self::fetch::set_timeouts;
+pub use self::fetch::{Fetched, QueueBranch, set_timeouts};
 pub use self::trees::Merged;
 use crate::model::ids::Sha;
 

@@ -14,7 +14,7 @@ use crate::model::forge::Pull;
 use crate::model::ids::{PullNumber, Sha, StateKey};
 use crate::model::ledger::Ledger;
 use crate::reconcile::history::{self, Commit};
-use crate::reconcile::{Settled, Trial};
+use crate::reconcile::{Queued, Settled, Trial};
 
 /// With more unclaimed commits than this, the forge is asked about them only when their time is up.
 const ASKED_EAGERLY: usize = 20;
@@ -36,6 +36,7 @@ pub struct History {
     pub moving: BTreeSet<StateKey>,
     pub unclaimed: Option<(Sha, Timestamp)>,
     pub trials: BTreeMap<PullNumber, Arc<Trial>>,
+    pub queue: Vec<Queued>,
     /// When an unclaimed commit needs another look.
     pub due: Option<Duration>,
 }
@@ -91,10 +92,11 @@ pub async fn read(
         let patience = history::patience(round, likely_claims);
         let cut = history::cut(&commits, waiting.as_ref(), now, patience);
 
-        let mut settled = Vec::new();
+        let (mut settled, mut before) = (Vec::new(), cursor.clone());
         for (commit, pull) in cut.pieces {
             let next = Side::at(reader, &commit, &side.catalog.settings_text)?;
             settled.push(Settled {
+                before: std::mem::replace(&mut before, commit.clone()),
                 commit,
                 pull,
                 pushers: BTreeSet::new(),
@@ -111,7 +113,15 @@ pub async fn read(
             .as_ref()
             .map(|(_, since)| now.duration_until(*since + patience).try_into().unwrap_or_default());
         let due = left.map(|left: Duration| if likely_claims > 0 { left.min(POLL) } else { left });
-        Ok(History { settled, catalog: side.catalog, moving, unclaimed: cut.unclaimed, trials, due })
+        Ok(History {
+            settled,
+            catalog: side.catalog,
+            moving,
+            unclaimed: cut.unclaimed,
+            trials,
+            queue: Vec::new(),
+            due,
+        })
     });
     let mut history = read.await?;
     for push in
@@ -123,13 +133,13 @@ pub async fn read(
 }
 
 /// A commit's tree and stacks. A commit that is lost has neither, so that every stack differs from it.
-struct Side {
+pub struct Side {
     tree: Option<Sha>,
     catalog: Arc<Catalog>,
 }
 
 impl Side {
-    fn at(reader: &mut Reader, commit: &Sha, last_good: &str) -> anyhow::Result<Self> {
+    pub fn at(reader: &mut Reader, commit: &Sha, last_good: &str) -> anyhow::Result<Self> {
         if !reader.mirror.has(commit) {
             return Ok(Self {
                 tree: None,
@@ -139,7 +149,7 @@ impl Side {
         Ok(Self { tree: Some(reader.mirror.tree_of(commit)?), catalog: reader.catalog(commit, last_good)? })
     }
 
-    fn impact(&self, reader: &Reader, after: &Self) -> anyhow::Result<Impact> {
+    pub fn impact(&self, reader: &Reader, after: &Self) -> anyhow::Result<Impact> {
         let edits = match (&self.tree, &after.tree) {
             (Some(before), Some(after)) => reader.mirror.edits(before, after)?,
             _ => Edits::new(),

@@ -10,13 +10,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::history::{self, History};
 use super::repository::Repository;
-use super::{Service, commands, policies, reviews};
+use super::{Service, commands, policies, queue, reviews};
 use crate::forge;
+use crate::git::Fetched;
 use crate::model::forge::{About, Origin, Pull, PullState};
 use crate::model::ids::{Login, PullNumber};
 use crate::model::ledger::{Ledger, Phase};
 use crate::model::prose::prose;
-use crate::model::stack::EngineKind;
 use crate::reconcile::{self, Observed, Server};
 use crate::store::Decision;
 
@@ -55,18 +55,18 @@ pub async fn look(
         pulls.values().filter(|pull| pull.state == PullState::Open && pull.base == branch).cloned().collect();
     let heads: Vec<_> = open.iter().map(|pull| (pull.number, pull.head.clone())).collect();
     let (remote, fetched_branch) = (api.remote().await?, branch.clone());
-    let tip = match repository.read(move |reader| reader.mirror.fetch(&remote, &fetched_branch, &heads)).await
-    {
-        Ok(tip) => tip,
-        Err(error) => {
-            return report_unreachable(service, repository, stored, &open, &branch, error).await.map(Err);
-        }
-    };
+    let Fetched { tip, queue } =
+        match repository.read(move |reader| reader.mirror.fetch(&remote, &fetched_branch, &heads)).await {
+            Ok(fetched) => fetched,
+            Err(error) => {
+                return report_unreachable(service, repository, stored, &open, &branch, error).await.map(Err);
+            }
+        };
 
     let known = stored.is_some();
     let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
     let now = Timestamp::now();
-    let history = history::read(
+    let mut history = history::read(
         repository,
         api,
         &ledger,
@@ -76,9 +76,11 @@ pub async fn look(
     .await?;
     store.recall_pulls(name, &mut ledger, pulls.keys().copied().collect()).await?;
 
+    history.queue = queue::read(repository, queue, &tip, &history.catalog.settings_text).await?;
     let policies = policies::judge(service, repository, &ledger, &history).await?;
-    let History { settled, catalog, moving, unclaimed, trials, due } = history;
+    let History { settled, catalog, moving, unclaimed, trials, queue, due } = history;
     let seen = Observed {
+        queue,
         policies,
         reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls()).await?,
         now,
@@ -151,18 +153,12 @@ async fn report_unreachable(
 
 async fn server(service: &Service) -> anyhow::Result<Server> {
     let options = &service.options;
-    let mut versions = BTreeMap::new();
-    for kind in [EngineKind::Tofu, EngineKind::Terraform] {
-        match service.engines.find(kind).await {
-            Ok(engine) => versions.extend(engine.map(|engine| (kind, engine.version))),
-            // A broken second engine must not stop the stacks that do not use it.
-            Err(error) if kind != options.engine => tracing::debug!("{error:#}"),
-            Err(error) => return Err(error),
-        }
-    }
+    // A broken default engine must not read as one that is gone, which would make every plan stale.
+    service.engines.choose(options.engine, None).await?;
     Ok(Server {
         engine: options.engine,
-        versions,
+        engines: service.engines.all().await,
+        preview: false,
         work_dir: options.work_dir.to_string_lossy().into_owned(),
         variables: options.environments.variables_hash(&service.hash_key),
         self_approval: options.self_approval,

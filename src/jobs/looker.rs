@@ -105,6 +105,6 @@ async fn round(service: Arc<Service>, repository: Repository) -> anyhow::Result<
     let Some((api, about)) = identity::find(&service, &repository.name).await? else { return Ok(None) };
     // What was decided before a failed look may no longer be true, so it waits for one that works.
     let looked = look::look(&service, &repository, &api, about).await?;
-    publish::publish(&service, &repository, &api).await?;
-    looked
+    let held_back = publish::publish(&service, &repository, &api).await?;
+    Ok(looked?.into_iter().chain(held_back).min())
 }

@@ -6,9 +6,12 @@ mod history;
 mod identity;
 mod look;
 mod looker;
+pub mod modules;
 mod plan;
 mod policies;
+pub mod preview;
 mod publish;
+mod queue;
 mod repository;
 mod reviews;
 mod timer;
@@ -40,6 +43,7 @@ use crate::store::Store;
 /// What the operator chose.
 pub struct Options {
     pub repos: Allowlist,
+    pub module_repos: Allowlist,
     pub mirrors_dir: PathBuf,
     pub work_dir: PathBuf,
     pub engine: EngineKind,
@@ -65,6 +69,7 @@ pub struct Service {
     pub redactor: Redactor,
     /// Where the engines reach built-in state.
     pub state_address: String,
+    pub module_access: modules::ModuleAccess,
     pub lookers: Lookers,
     /// Sent to when runs were queued or retired.
     pub queue_changed: watch::Sender<()>,

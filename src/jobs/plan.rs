@@ -6,13 +6,24 @@ use tokio::time::Instant;
 
 use super::workspace::{Workspace, failing};
 use super::{Service, blocking};
-use crate::engine::Providers;
+use crate::engine::{Depth, Providers, Session};
 use crate::exec::bundle::Snapshot;
-use crate::model::binding::engine_moved;
+use crate::model::binding::{Readings, engine_moved};
+use crate::model::hash::HashKey;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, Planned};
+use crate::model::stack::Stack;
 use crate::plan::Plan;
+use crate::redact::Redactor;
 use crate::store::{Claimed, PlanFiles};
+
+/// What a plan needs besides its session.
+pub struct Order<'a> {
+    pub stack: &'a Stack,
+    pub formatted: &'a [String],
+    pub key: &'a HashKey,
+    pub redactor: &'a Redactor,
+}
 
 pub async fn run(
     service: &Service,
@@ -20,9 +31,15 @@ pub async fn run(
     formatted: &[String],
     deadline: Instant,
 ) -> Result<(Planned, PlanFiles), Failure> {
-    let (binding, environments) = (&run.task.binding, &service.options.environments);
+    let (stack, binding, redactor) = (&run.task.stack, &run.task.binding, &service.redactor);
+    // Either way the next look finds another engine than the binding names, and orders another plan.
+    if let Some(wanted) = stack.engine_version.as_ref().filter(|_| binding.engine_version.is_empty()) {
+        let download = service.engines.download(binding.engine, wanted).await;
+        let download =
+            download.map_err(|error| error.context(format!("getting {} {wanted}", binding.engine.title())));
+        download.map_err(failing(redactor, "engine"))?;
+    }
     let workspace = Workspace::open(service, run).await?;
-    // The service may have been restarted since this was queued. The next look orders another plan.
     if workspace.engine.version != binding.engine_version {
         return Err(Failure::new(
             "engine",
@@ -32,35 +49,54 @@ pub async fn run(
     if !service.runs_as_bound(binding) {
         return Err(Failure::new("plan", prose!("plangate's settings changed while it waited.")));
     }
-    let session = workspace.session(&environments.plan, deadline)?;
+    let session = workspace.session(&service.options.environments.plan, deadline)?;
     let workdir = Arc::clone(&workspace.workdir);
     let snapshot =
-        blocking(move || Ok(Snapshot::of(&workdir)?)).await.map_err(failing(service, "checkout"))?;
+        blocking(move || Ok(Snapshot::of(&workdir)?)).await.map_err(failing(redactor, "checkout"))?;
 
+    let order = Order { stack, formatted, key: &service.hash_key, redactor: &workspace.redactor };
+    let (planned, file, json) = make(&session, order, || workspace.end_module_access()).await?;
+    let workdir = Arc::clone(&workspace.workdir);
+    let bundle =
+        blocking(move || Ok(snapshot.pack(&workdir, &file)?)).await.map_err(failing(redactor, "show"))?;
+    Ok((planned, PlanFiles { bundle, json }))
+}
+
+/// Also gives the plan's file and its JSON. `fetched` is called once all modules are there.
+pub async fn make(
+    session: &Session<'_>,
+    order: Order<'_>,
+    fetched: impl FnOnce(),
+) -> Result<(Planned, Vec<u8>, Vec<u8>), Failure> {
+    let Order { stack, formatted, key, redactor } = order;
     // `fmt` ends before `plan` can run any of the pull request's code and touch the files.
-    let (unformatted, initialised) =
-        tokio::join!(session.unformatted(formatted), session.init(Providers::Select));
-    initialised?;
-    // The state is read first: if it moves before the plan reads it, the plan counts as stale.
-    let (valid, state) = tokio::join!(session.validate(), session.state(&service.hash_key));
+    // What the plan rests on is read first: if it moves before the plan reads it, the plan counts as stale.
+    let prepare = async {
+        let readings = session.dependencies(key).await?;
+        session.init(Providers::Select).await.map(|()| readings)
+    };
+    let (unformatted, readings) = tokio::join!(session.unformatted(formatted), prepare);
+    fetched();
+    let mut readings: Readings = readings?;
+    let (valid, state) = tokio::join!(session.validate(), session.state(key));
     valid?;
     let (state, unformatted) = (state?, unformatted?);
-    let made = session.plan().await?;
+    let made = session.plan(Depth::Full).await?;
 
-    let (workdir, key, redactor) =
-        (Arc::clone(&workspace.workdir), service.hash_key.clone(), workspace.redactor.clone());
-    let dir = run.task.stack.dir.clone();
-    let saved = blocking(move || {
-        let plan = Plan::parse(str::from_utf8(&made.json)?, &redactor)?;
+    let (stack, key, base) = (stack.clone(), key.clone(), redactor.clone());
+    let read = blocking(move || {
+        let plan = Plan::parse(str::from_utf8(&made.json)?, &base)?;
         anyhow::ensure!(
             !plan.is_partial(),
             "the plan is targeted or defers changes, so it would leave the stack behind"
         );
         let mut summary = plan.summarize(&key)?;
-        summary.warnings = made.output.warnings(&dir, &plan.redactor);
+        summary.warnings = made.output.warnings(stack.module_dir(), &plan.redactor);
         summary.trim();
-        Ok((summary, PlanFiles { bundle: snapshot.pack(&workdir, &made.file)?, json: made.json }))
+        readings.extend(plan.readings(&stack.reads, &key)?);
+        // What a destroy removes does not depend on them.
+        readings.retain(|_, _| !stack.removed);
+        Ok((Planned { summary, state, readings, unformatted }, made.file, made.json))
     });
-    let (summary, files) = saved.await.map_err(failing(service, "show"))?;
-    Ok((Planned { summary, state, unformatted }, files))
+    read.await.map_err(failing(redactor, "show"))
 }

@@ -48,14 +48,17 @@ fn that_may_judge<'a>(task: &Task, ledger: &'a Ledger, history: &'a History) -> 
         .filter(|settled| pull.is_none() || settled.pull == pull)
         .map(|settled| &settled.impact);
     let impacts = settled.chain(pull.and_then(|pull| history.trials.get(&pull)?.impact()));
-    let alike = impacts.flat_map(|impact| &impact.affected).filter(|affected| {
-        affected.stack.key == stack.key
-            || affected.stack.name == stack.name
-            || affected.stack.dir == stack.dir
-    });
+    let impacts = impacts
+        .chain(history.queue.iter().filter(|queued| Some(queued.pull) == pull).map(|queued| &queued.impact));
+    let alike =
+        impacts.flat_map(|impact| impact.affected.iter().chain(&impact.downstream)).filter(|affected| {
+            affected.stack.key == stack.key
+                || affected.stack.name == stack.name
+                || affected.stack.dir == stack.dir
+        });
     let mut rules: Vec<_> = alike.map(|affected| &affected.rules).collect();
     if pull.is_none() {
-        rules.extend(history.catalog.by_key(&stack.key).map(|found| &found.rules));
+        rules.extend(history.catalog.successor(stack).map(|found| &found.rules));
         rules.extend(ledger.items(&stack.key).map(|(_, item)| &item.rules));
     }
     rules.into_iter().map(|rules| &rules.policies).filter(|policies| !policies.is_empty()).collect()
@@ -89,7 +92,7 @@ async fn evaluate(
     judged.await
 }
 
-fn read(mirror: &Mirror, PolicyFile { path, blob }: &PolicyFile) -> Result<Source, Prose> {
+pub fn read(mirror: &Mirror, PolicyFile { path, blob }: &PolicyFile) -> Result<Source, Prose> {
     let blob = blob.as_ref().ok_or_else(|| policy::no_files(path))?;
     let bytes = mirror
         .blob(blob)

@@ -1,6 +1,7 @@
 //! Sends what is due. A failure leaves it due, and nothing is planned or applied again for that.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use super::Service;
 use super::repository::Repository;
@@ -10,9 +11,16 @@ use crate::model::ids::{RepoName, Sha};
 use crate::model::message::{Check, Message, Note, State, Status};
 use crate::store::Due;
 
+const BETWEEN_PROGRESS: Duration = Duration::from_secs(2);
+
 /// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
 /// status means that the plan was shown.
-pub async fn publish(service: &Service, repository: &Repository, api: &forge::Repo) -> anyhow::Result<()> {
+/// Returns how soon what was held back is due.
+pub async fn publish(
+    service: &Service,
+    repository: &Repository,
+    api: &forge::Repo,
+) -> anyhow::Result<Option<Duration>> {
     let repo = &repository.name;
     let mut due = service.store.due_messages(repo).await?;
     due.sort_by_key(|due| match &due.message {
@@ -21,6 +29,9 @@ pub async fn publish(service: &Service, repository: &Repository, api: &forge::Re
         Message::Status(_) => 2,
     });
     let (mut failure, mut unshown) = (None, BTreeSet::new());
+    let count = due.len();
+    due.retain(|due| !is_too_soon(repository, due));
+    let held_back = (due.len() < count).then_some(BETWEEN_PROGRESS);
     for due in &due {
         let sent = match &due.message {
             Message::Comment(note) => send_comment(service, repo, api, due, note).await?.map(Some),
@@ -55,7 +66,18 @@ pub async fn publish(service: &Service, repository: &Repository, api: &forge::Re
             }
         }
     }
-    failure.map_or(Ok(()), |error| Err(error.into()))
+    failure.map_or(Ok(held_back), |error| Err(error.into()))
+}
+
+/// GitHub takes 80 edits a minute, and a large change would use them up on its progress.
+fn is_too_soon(repository: &Repository, due: &Due) -> bool {
+    let Message::Comment(Note { in_progress: true, .. }) = due.message else { return false };
+    repository.remember(|memory| {
+        memory.progress.retain(|_, edited| edited.elapsed() < BETWEEN_PROGRESS);
+        let is_recent = memory.progress.contains_key(&due.message.slot());
+        memory.progress.entry(due.message.slot()).or_insert_with(Instant::now);
+        is_recent
+    })
 }
 
 fn unshowable(commit: &Sha, error: &forge::Error) -> Status {

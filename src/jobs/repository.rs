@@ -32,6 +32,8 @@ pub struct Memory {
     /// With the tip and the head that they were made from.
     trials: BTreeMap<PullNumber, ((Sha, Sha), Arc<Trial>)>,
     pub policies: PolicyFindings,
+    /// When each comment last showed its progress.
+    pub progress: BTreeMap<String, std::time::Instant>,
     pub writers: Option<(Timestamp, Option<BTreeSet<Login>>)>,
     /// The slots and versions of the comments whose refusal a status has reported.
     pub unshowable: BTreeSet<(String, i64)>,

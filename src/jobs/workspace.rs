@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use tokio::time::Instant;
 
+use super::modules::Pass;
 use super::repository::mirror_path;
 use super::{Service, blocking};
 use crate::engine::{Engine, Session, Setup};
@@ -23,40 +24,43 @@ pub struct Workspace<'a> {
     /// Shared with blocking work, so that the lock is held until that has ended too.
     pub workdir: Arc<Workdir>,
     pub redactor: Redactor,
+    pass: Pass<'a>,
 }
 
 /// Turns an error of plangate's own work into the failure of a run's `step`.
-pub fn failing<E: Into<anyhow::Error>>(service: &Service, step: &str) -> impl Fn(E) -> Failure {
-    move |error| Failure::new(step, prose!("{}", service.redactor.mask(&format!("{:#}", error.into()))))
+pub fn failing<E: Into<anyhow::Error>>(redactor: &Redactor, step: &str) -> impl Fn(E) -> Failure {
+    move |error| Failure::new(step, prose!("{}", redactor.mask(&format!("{:#}", error.into()))))
 }
 
 impl<'a> Workspace<'a> {
     pub async fn open(service: &'a Service, run: &'a Claimed) -> Result<Self, Failure> {
         let (stack, kind) = (&run.task.stack, run.task.binding.engine);
-        let engine = service.engines.find(kind).await.map_err(failing(service, "engine"))?;
+        let wanted = Some(&*run.task.binding.engine_version).filter(|version| !version.is_empty());
+        let choose = async |wanted| {
+            service.engines.choose(kind, wanted).await.map_err(failing(&service.redactor, "engine"))
+        };
+        let engine = match choose(wanted).await? {
+            None => choose(stack.engine_version.as_deref()).await?,
+            planned_with => planned_with,
+        };
         let engine = engine.ok_or_else(|| {
             Failure::new("engine", prose!("{} is not on plangate's `PATH`.", kind.program()))
         })?;
-        if let Some(wanted) =
-            stack.engine_version.as_ref().filter(|wanted| wanted.trim_start_matches('v') != engine.version)
-        {
-            return Err(Failure::new(
-                "engine",
-                prose!(
-                    "`engine_version` is {}, but the installed {} is {}.",
-                    wanted,
-                    kind.program(),
-                    engine.version
-                ),
-            ));
-        }
         let workdir = Workdir::open(&service.options.work_dir, run.repo(), &stack.key)
             .await
-            .map_err(failing(service, "checkout"))?;
+            .map_err(failing(&service.redactor, "checkout"))?;
         let workdir = Arc::new(workdir);
-        check_out(service, run, Arc::clone(&workdir)).await.map_err(failing(service, "checkout"))?;
-        let redactor = service.redactor.and([run.token.as_str()]);
-        Ok(Self { service, run, engine, workdir, redactor })
+        check_out(service, run, Arc::clone(&workdir))
+            .await
+            .map_err(failing(&service.redactor, "checkout"))?;
+        let pass = service.module_access.grant();
+        let redactor = service.redactor.and([&run.token, &pass.token]);
+        Ok(Self { service, run, engine, workdir, redactor, pass })
+    }
+
+    /// Before any of the stack's code runs.
+    pub fn end_module_access(&self) {
+        self.pass.revoke();
     }
 
     pub fn session(&self, env: &'a Variables, deadline: Instant) -> Result<Session<'_>, Failure> {
@@ -68,12 +72,12 @@ impl<'a> Workspace<'a> {
             redactor: &self.redactor,
             path: &options.environments.path,
             env,
-            init_env: &options.environments.init,
+            init_env: self.pass.variables(options.environments.init.clone(), env),
             mirror: options.provider_mirror.as_ref(),
             state: (&self.service.state_address, &self.run.token),
             deadline,
         };
-        setup.finish().map_err(failing(self.service, "checkout"))
+        setup.finish().map_err(failing(&self.redactor, "checkout"))
     }
 }
 

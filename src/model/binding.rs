@@ -1,5 +1,7 @@
 //! What a saved plan is valid for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::hash::Hasher;
@@ -26,7 +28,13 @@ pub struct Binding {
     pub variables: Digest,
     /// How often plangate has changed this state, or found it changed.
     pub epoch: u64,
+    /// For each upstream stack, how often plangate has changed an output that this one reads.
+    pub upstream: BTreeMap<String, u64>,
+    pub destroy: bool,
 }
+
+/// A keyed hash of the upstream outputs that a plan found, by the block that read them.
+pub type Readings = BTreeMap<String, Digest>;
 
 /// The live state as a plan found it. The default stands for no state at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +62,8 @@ impl Binding {
             work_dir,
             variables,
             epoch,
+            upstream,
+            destroy,
         } = self;
         let mut reasons = Vec::new();
         if *repo != now.repo {
@@ -89,6 +99,19 @@ impl Binding {
         if *epoch != now.epoch {
             reasons.push(prose!("the state changed"));
         }
+        if *upstream != now.upstream {
+            let names = upstream
+                .keys()
+                .chain(now.upstream.keys())
+                .filter(|name| upstream.get(*name) != now.upstream.get(*name));
+            reasons.push(prose!(
+                "an output of {} that it reads changed",
+                Prose::list(names.collect::<BTreeSet<_>>())
+            ));
+        }
+        if *destroy != now.destroy {
+            reasons.push(prose!("the stack was removed or restored"));
+        }
         reasons
     }
 
@@ -107,7 +130,10 @@ impl Binding {
             Backend::Missing => hasher.add_list::<&str>(&[]),
         };
         hasher.add(self.engine.program()).add(&self.engine_version).add(&self.work_dir);
-        hasher.add(&self.variables.0).add(self.epoch.to_string());
+        hasher.add(&self.variables.0).add(self.epoch.to_string()).add(self.destroy.to_string());
+        hasher.add_list(
+            &self.upstream.iter().map(|(name, epoch)| format!("{name} {epoch}")).collect::<Vec<_>>(),
+        );
         hasher.add(&state.lineage).add(state.serial.to_string()).add(&state.contents.0);
         hasher.add(&fingerprint.0).finish()
     }

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 
+/// Under which GitHub keeps the commits of its merge queue.
+pub const QUEUE_BRANCHES: &str = "gh-readonly-queue";
+
 #[derive(Clone, Debug)]
 pub struct About {
     /// Stays the same through a rename.

@@ -56,6 +56,8 @@ pub struct PullRecord {
     /// What a merge would apply. Publishing a comment sets it.
     pub shown: Option<Shown>,
     pub approvals: Vec<Approval>,
+    /// What is to become of the stacks that it removes.
+    pub fates: BTreeMap<StateKey, Fate>,
     /// The plans of the latest `/plangate approve`.
     pub approved: Option<Baseline>,
     /// The forge's id of the latest approving review, and the plans that were shown when it was made.
@@ -81,6 +83,13 @@ pub enum Phase {
     Landed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Destroy,
+    Abandon,
+}
+
 /// Plans that someone has read, kept so that later ones can be compared with them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
@@ -96,6 +105,7 @@ pub struct Shown {
     pub id: Option<PlanId>,
     pub head: Sha,
     pub plans: BTreeMap<StateKey, RunId>,
+    pub deferred: BTreeSet<StateKey>,
     /// By the forge's clock: when these plans were first published.
     pub at: Option<Timestamp>,
 }
@@ -151,6 +161,10 @@ pub struct Item {
     pub code: CodeChange,
     /// By its latest plan. `max_destroy` counts a landing's stacks together, also in recovery.
     pub destroys: usize,
+    /// For a removed stack, the last commit that held it.
+    pub held_at: Option<Sha>,
+    /// Whoever merged was told that its deferred plan waits.
+    pub announced: bool,
     /// The gate did not pass this change.
     pub stopped: bool,
     pub progress: Progress,
@@ -172,7 +186,11 @@ pub enum Progress {
         how: Prose,
         result: Option<Applied>,
     },
+    /// The stack is gone, and nothing was run for it.
+    Left(Prose),
     Behind(Setback),
+    /// Behind by design: it is planned once its upstream stacks are applied.
+    Deferred(Prose),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -186,6 +204,12 @@ pub struct Setback {
 pub struct StackRecord {
     /// See [`super::binding::Binding::epoch`].
     pub epoch: u64,
+    /// How often plangate has changed each output.
+    pub outputs: BTreeMap<String, u64>,
+    /// As the latest plan found it. It shows one state behind two names.
+    pub lineage: String,
+    /// The stack is removed, and someone has asked for its destroy plan.
+    pub destroy_asked: bool,
     /// An apply's outcome is unknown, and none has succeeded since.
     pub interrupted: bool,
     /// The run that makes the recovery plan, while the stack is behind.
@@ -209,11 +233,15 @@ impl Progress {
     }
 
     pub fn is_behind(&self) -> bool {
+        matches!(self, Self::Behind(_) | Self::Deferred(_))
+    }
+
+    pub fn is_setback(&self) -> bool {
         matches!(self, Self::Behind(_))
     }
 
     pub fn is_applied(&self) -> bool {
-        matches!(self, Self::Applied { .. })
+        matches!(self, Self::Applied { .. } | Self::Left(_))
     }
 }
 
@@ -240,7 +268,11 @@ impl PullRecord {
     /// Records that the forge took a comment that shows `shown`, at `at` by its own clock.
     pub fn publish(&mut self, shown: Shown, at: Timestamp) {
         if self.phase == Phase::Open {
-            let earlier = self.shown.take().filter(|old| old.plans == shown.plans).and_then(|old| old.at);
+            let earlier = self
+                .shown
+                .take()
+                .filter(|old| (&old.plans, &old.id) == (&shown.plans, &shown.id))
+                .and_then(|old| old.at);
             self.shown = Some(Shown { at: earlier.or(Some(at)), ..shown });
         }
     }
@@ -271,6 +303,24 @@ impl Ledger {
         let all =
             self.landings.values().flat_map(|landing| landing.items.iter().map(move |item| (landing, item)));
         all.filter(move |(_, item)| item.stack.key == *key)
+    }
+
+    pub fn behind(&self) -> impl Iterator<Item = &Item> {
+        self.landings.values().flat_map(|landing| &landing.items).filter(|item| item.progress.is_behind())
+    }
+
+    /// The outputs that the waiting and running applies on a state are about to change.
+    pub fn changing_outputs(&self, key: &StateKey) -> Vec<&str> {
+        let runs = self.items(key).filter_map(|(_, item)| match &item.progress {
+            Progress::Waiting { plan: run, .. } | Progress::Applying { run, .. } => Some(run),
+            _ => None,
+        });
+        let recovering =
+            self.stacks.get(key).and_then(|stack| stack.recovering.as_ref()).map(|apply| &apply.run);
+        let plans = runs.chain(recovering).filter_map(|id| {
+            self.runs.get(self.runs.get(id)?.task.saved_plan().map_or(id, |saved| &saved.run))
+        });
+        plans.filter_map(Run::planned).flat_map(|planned| planned.summary.output_names()).collect()
     }
 
     /// The changes to a state that were merged but not applied.

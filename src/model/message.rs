@@ -23,6 +23,9 @@ pub struct Note {
     pub text: String,
     /// The plans that count as shown once the forge has taken this text.
     pub shows: Option<Shown>,
+    /// It will soon be replaced, so it may be skipped.
+    #[serde(default)]
+    pub in_progress: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +55,7 @@ pub enum State {
 
 impl Note {
     pub fn new(pull: PullNumber, topic: impl Into<String>, text: String) -> Self {
-        Self { pull, topic: topic.into(), text, shows: None }
+        Self { pull, topic: topic.into(), text, shows: None, in_progress: false }
     }
 
     /// The first line of the comment, by which it is found again.

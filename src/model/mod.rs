@@ -16,4 +16,5 @@ pub mod rules;
 pub mod run;
 pub mod stack;
 pub mod summary;
+pub mod version;
 pub mod wildcard;

@@ -200,6 +200,15 @@ rules! {
         PARTIAL_PLAN "partial-plan" Warn
             "More changes remain after it is applied."
             "Plan again without targets."
+        DOWNSTREAM "downstream" Warn
+            "Their plans cannot be made before the merge."
+            "After the merge, read each plan and apply it."
+        ABANDON "abandon" Warn
+            "Its resources live on, and nothing manages them."
+            "Destroy the stack instead, or import them elsewhere."
+        SHARED_STATE "shared-state" Warn
+            "Each would destroy what only the other declares."
+            "Give each a state of its own."
         POLICY_WARNING "policy-warning" Warn
             "A policy warns of it."
             "See whether the warning applies."
@@ -208,6 +217,9 @@ rules! {
         ALWAYS_APPROVE "always-approve" Approve
             "`always_approve` is set."
             "Have the plan approved."
+        DESTROY_STACK "destroy-stack" Approve
+            "All that it holds goes with it."
+            "Have the plan approved, or abandon the stack instead."
         STATE_MOVED "state-moved" Approve
             "Everything would be built a second time."
             "Move the state to its new place first."

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::binding::{Binding, StateMark};
+use super::binding::{Binding, Readings, StateMark};
 use super::ids::{Digest, RunId, Sha};
 use super::prose::Prose;
 use super::stack::Stack;
@@ -47,6 +47,7 @@ pub enum Step {
 pub struct SavedPlan {
     pub run: RunId,
     pub state: StateMark,
+    pub readings: Readings,
     pub fingerprint: Digest,
     /// An empty plan is checked for freshness, but the engine does not apply it.
     pub empty: bool,
@@ -106,6 +107,7 @@ impl Outcome {
 pub struct Planned {
     pub summary: Summary,
     pub state: StateMark,
+    pub readings: Readings,
     pub unformatted: Vec<String>,
 }
 

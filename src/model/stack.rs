@@ -34,7 +34,7 @@ impl EngineKind {
 }
 
 /// Where a stack keeps its state.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
     /// A backend block. `location` is a hash, as backend settings can hold passwords.
@@ -42,6 +42,7 @@ pub enum Backend {
     /// Kept by plangate under this name.
     Builtin { name: String },
     /// Nowhere that outlives a checkout.
+    #[default]
     Missing,
 }
 
@@ -57,7 +58,8 @@ impl Backend {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Stack {
     pub name: String,
     /// From the top of the repository; `.` for the top itself.
@@ -68,14 +70,57 @@ pub struct Stack {
     /// Files relative to `dir`, or `key=value`.
     pub backend_config: Vec<String>,
     pub engine: Option<EngineKind>,
+    /// A constraint.
     pub engine_version: Option<String>,
     pub backend: Backend,
     pub key: StateKey,
     pub input_digest: Digest,
-    /// The names of the stacks that are applied first, near and far.
-    pub upstream: Vec<String>,
+    /// The names of the stacks that are applied just before it.
+    pub depends_on: Vec<String>,
+    /// How many stacks lie on the longest way to one that depends on nothing.
+    pub depth: usize,
+    pub reads: Vec<Read>,
+    pub terragrunt: Option<Terragrunt>,
+    /// It has left the repository, and its plan is to destroy all that it holds.
+    pub removed: bool,
     /// Why it cannot be planned, where that is known without running anything.
     pub refusal: Option<Prose>,
+}
+
+/// One `terraform_remote_state` block or Terragrunt `dependency`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Read {
+    /// Its address, without keys.
+    pub block: String,
+    /// None where the code could read any.
+    pub outputs: Option<BTreeSet<String>>,
+    /// The stacks that it could name. There are none where the state is not this repository's.
+    pub from: Vec<(String, StateKey)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terragrunt {
+    /// The directory whose files the engine's messages name.
+    pub module: String,
+}
+
+impl Read {
+    pub fn covers(&self, output: &str) -> bool {
+        self.outputs.as_ref().is_none_or(|outputs| outputs.contains(output))
+    }
+}
+
+impl Stack {
+    /// Each state that it takes outputs from, with the block that does.
+    pub fn sources(&self) -> impl Iterator<Item = (&Read, &String, &StateKey)> {
+        let reads =
+            self.reads.iter().filter(|read| read.outputs.as_ref().is_none_or(|outputs| !outputs.is_empty()));
+        reads.flat_map(|read| read.from.iter().map(move |(name, key)| (read, name, key)))
+    }
+
+    pub fn module_dir(&self) -> &str {
+        self.terragrunt.as_ref().map_or(&self.dir, |unit| &unit.module)
+    }
 }
 
 /// What a change does to a stack's code that its plan does not show. Addresses have no keys.
@@ -90,4 +135,5 @@ pub struct CodeChange {
     pub old_programs: BTreeSet<String>,
     /// The stack moves to a directory that the server's rules for it do not cover.
     pub leaves_server_rules: bool,
+    pub shares_state_with: Vec<String>,
 }

@@ -176,6 +176,10 @@ impl Summary {
         self.changes.iter().chain(&self.outputs)
     }
 
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().filter_map(|output| output.address.strip_prefix("output."))
+    }
+
     /// The changes that `other` does not have in this very form.
     pub fn beyond(&self, other: Option<&Self>) -> Vec<&Change> {
         let known: BTreeSet<u64> =

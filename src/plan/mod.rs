@@ -18,9 +18,11 @@ use self::fingerprint::Fingerprint;
 use self::hazards::Hazards;
 pub use self::input::{Unreadable, text};
 use self::json::{Block, RawPlan, RawResource, Sides};
-use crate::model::address::{split_index, without_keys};
+use crate::model::address::{self, split_index, without_keys};
+use crate::model::binding::Readings;
 use crate::model::diff::{Difference, Edit, Shown};
-use crate::model::hash::HashKey;
+use crate::model::hash::{HashKey, Hasher};
+use crate::model::stack::Read;
 use crate::model::summary::{Action, Change, Summary};
 use crate::redact::Redactor;
 
@@ -42,6 +44,30 @@ impl<'a> Plan<'a> {
     /// Whether it leaves changes for later, as a targeted plan does.
     pub fn is_partial(&self) -> bool {
         self.raw.complete == Some(false)
+    }
+
+    /// What its remote states gave for the outputs that the code reads.
+    pub fn readings(&self, reads: &[Read], key: &HashKey) -> Result<Readings, Unreadable> {
+        let mut states = self.raw.prior_state.values.resources();
+        states.retain(|state| address::kind(&state.address) == "data.terraform_remote_state");
+        states.sort_by_key(|state| &state.address);
+        let mut hashers: BTreeMap<String, Hasher> = BTreeMap::new();
+        for state in states {
+            let (block, values) = (without_keys(&state.address), json::parse(state.values)?);
+            // A block in a module from elsewhere is not among `reads`, and could read any.
+            let read = reads.iter().find(|read| read.block == block);
+            let hasher =
+                hashers.entry(block).or_insert_with(|| Hasher::keyed(key, "readings")).add(&*state.address);
+            for (name, value) in values["outputs"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| read.is_none_or(|read| read.covers(name)))
+            {
+                hasher.add(name).add(value.to_string());
+            }
+        }
+        Ok(hashers.into_iter().map(|(block, hasher)| (block, hasher.finish())).collect())
     }
 
     pub fn summarize(&self, key: &HashKey) -> Result<Summary, Unreadable> {

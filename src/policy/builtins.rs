@@ -26,7 +26,7 @@ fn instead(name: &str, arguments: &[Value], error: anyhow::Error) -> anyhow::Res
     let has_texts = arguments.iter().all(|argument| matches!(argument, Value::String(_) | Value::Number(_)));
     match (name, arguments) {
         // Go formats whatever it is given.
-        ("sprintf", [Value::String(format), values]) => Ok(format!("{format} {}", values.to_string()).into()),
+        ("sprintf", [Value::String(format), values]) => Ok(format!("{format} {values}").into()),
         ("to_number", [Value::String(text)]) => Ok(text.parse::<f64>().map_or(Value::Undefined, Value::from)),
         // Go's patterns allow a little more than Rust's.
         _ if name.starts_with("regex.") && has_texts => Err(error),

@@ -1,9 +1,9 @@
 //! Starts cleared plans in merge order per stack, and records how their applies ended.
 
 use super::Reconciler;
-use super::landings::{behind, stale};
+use super::landings::{behind, item, stale};
 use crate::model::ids::{LandingId, PlanId, PullNumber, RunId, Sha, StateKey};
-use crate::model::ledger::{Progress, Setback};
+use crate::model::ledger::{Item, Progress, Setback};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Failure, Outcome, SavedPlan, Source, Step, Task};
 use crate::model::stack::Stack;
@@ -23,7 +23,7 @@ impl Reconciler<'_> {
             let next = match item.progress.clone() {
                 Progress::Waiting { plan, id: plan_id } => self.take_turn(id, index, plan, plan_id),
                 Progress::Applying { run, id: plan_id } => {
-                    self.finish_apply(&key, run, &prose!("plan {}", plan_id))
+                    self.finish_apply(&key, id, run, &prose!("plan {}", plan_id))
                 }
                 _ => None,
             };
@@ -41,21 +41,27 @@ impl Reconciler<'_> {
     fn take_turn(&mut self, id: LandingId, index: usize, plan: RunId, plan_id: PlanId) -> Option<Progress> {
         let landing = &self.ledger.landings[&id];
         let stack = landing.items[index].stack.clone();
-        let is_upstream = |other: &Stack| stack.upstream.contains(&other.name);
-        if let Some(failed) =
-            landing.items.iter().find(|item| is_upstream(&item.stack) && item.progress.is_behind())
+        let upstream = self.seen.catalog.upstream_of(&stack);
+        // What depends on a removed stack is changed or destroyed before it.
+        let goes_first = |other: &Stack| match stack.removed {
+            true => other.depends_on.contains(&stack.name) || !other.removed,
+            false => upstream.contains(other.name.as_str()),
+        };
+        let own = &landing.items[..index];
+        let earlier = || self.ledger.landings.range(..id).flat_map(|(_, landing)| &landing.items);
+        let mut ahead =
+            own.iter().chain(earlier().filter(|_| !stack.removed)).filter(|item| goes_first(&item.stack));
+        let is_moving = |item: &Item| item.progress.in_flight() || self.ledger.is_recovering(&item.stack.key);
+        let is_deferred =
+            |item: &Item| goes_first(&item.stack) && matches!(item.progress, Progress::Deferred(_));
+        if ahead.clone().chain(earlier().filter(|item| item.stack.key == stack.key)).any(is_moving)
+            || own.iter().any(is_deferred)
         {
-            return Some(behind(prose!("It depends on {}, which was not applied.", failed.stack.name)));
-        }
-        let earlier = self
-            .ledger
-            .landings
-            .range(..id)
-            .flat_map(|(_, landing)| &landing.items)
-            .chain(&landing.items[..index]);
-        let mut ahead = earlier.filter(|item| item.stack.key == stack.key || is_upstream(&item.stack));
-        if ahead.any(|item| item.progress.in_flight() || self.ledger.is_recovering(&item.stack.key)) {
             return None;
+        }
+        if let Some(failed) = ahead.find(|item| item.progress.is_behind()) {
+            let how = if stack.removed { prose!("is destroyed after") } else { prose!("depends on") };
+            return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
         }
         let (pull, commit) = (landing.pull.as_ref().map(|pull| pull.number), landing.commit.clone());
         Some(match self.start_apply(plan, stack, pull, commit) {
@@ -73,38 +79,42 @@ impl Reconciler<'_> {
         commit: Sha,
     ) -> Result<RunId, Vec<Prose>> {
         let binding = self.binding(&stack, pull);
-        let found =
-            self.run(Some(&plan)).and_then(|run| Some((run.task.binding.moved(&binding), run.planned()?)));
-        let (moved, planned) = found.ok_or_else(|| vec![prose!("it is no longer stored")])?;
+        let found = self
+            .run(Some(&plan))
+            .and_then(|run| Some((run.task.binding.moved(&binding), run.planned()?, &run.task.source)));
+        let (moved, planned, source) = found.ok_or_else(|| vec![prose!("it is no longer stored")])?;
         if !moved.is_empty() {
             return Err(moved);
         }
+        let source = if stack.removed { source.clone() } else { Source { commit, head: None } };
         let summary = &planned.summary;
         let saved = SavedPlan {
             run: plan,
             state: planned.state.clone(),
+            readings: planned.readings.clone(),
             fingerprint: summary.fingerprint.clone(),
             empty: summary.is_empty(),
-            outputs: summary
-                .outputs
-                .iter()
-                .filter_map(|output| output.address.strip_prefix("output."))
-                .map(str::to_owned)
-                .collect(),
+            outputs: summary.output_names().map(str::to_owned).collect(),
         };
-        Ok(self.start(Task {
-            stack,
-            binding,
-            source: Source { commit, head: None },
-            step: Step::Apply(saved),
-        }))
+        Ok(self.start(Task { stack, binding, source, step: Step::Apply(saved) }))
     }
 
     /// None while the apply runs.
-    fn finish_apply(&mut self, key: &StateKey, run: RunId, plan: &Prose) -> Option<Progress> {
+    fn finish_apply(
+        &mut self,
+        key: &StateKey,
+        landing: LandingId,
+        run: RunId,
+        plan: &Prose,
+    ) -> Option<Progress> {
         let run = self.ledger.runs.get(&run);
         let outcome = run.map_or(Some(Outcome::Interrupted), |run| run.outcome.clone())?;
         let empty = run.and_then(|run| run.task.saved_plan()).is_some_and(|saved| saved.empty);
+        let outputs =
+            run.and_then(|run| run.task.saved_plan()).map(|saved| saved.outputs.clone()).unwrap_or_default();
+        if !matches!(outcome, Outcome::Failed(_) | Outcome::Stale(_)) {
+            self.pass_on(key, landing, &outputs);
+        }
         let record = self.ledger.stacks.entry(key.clone()).or_default();
         let untouched =
             matches!(outcome, Outcome::Failed(_)) || (empty && matches!(outcome, Outcome::Applied(_)));
@@ -138,6 +148,33 @@ impl Reconciler<'_> {
         })
     }
 
+    /// Makes stale the plans that read these outputs, and defers each reader that would else go unplanned.
+    fn pass_on(&mut self, key: &StateKey, up_to: LandingId, outputs: &[String]) {
+        let record = self.ledger.stacks.entry(key.clone()).or_default();
+        outputs.iter().for_each(|output| *record.outputs.entry(output.clone()).or_default() += 1);
+        for found in self.seen.catalog.stacks.iter().filter(|_| !outputs.is_empty()) {
+            let source = found
+                .stack
+                .sources()
+                .find(|(read, _, from)| *from == key && outputs.iter().any(|output| read.covers(output)));
+            let has_turn = |(_, item): (_, &Item)| {
+                item.progress.is_behind() || matches!(item.progress, Progress::Waiting { .. })
+            };
+            let Some((_, name, _)) = source.filter(|_| !self.ledger.items(&found.stack.key).any(has_turn))
+            else {
+                continue;
+            };
+            let mut landings = self.ledger.landings.range_mut(..=up_to).map(|(_, landing)| landing);
+            if let Some(landing) =
+                landings.rfind(|landing| landing.items.iter().any(|item| item.stack.key == *key))
+            {
+                let progress =
+                    Progress::Deferred(prose!("It reads outputs of {}, which have changed.", name));
+                landing.items.push(item(&found.stack, &found.rules, progress));
+            }
+        }
+    }
+
     fn finish_recoveries(&mut self) {
         let running = self
             .ledger
@@ -145,7 +182,8 @@ impl Reconciler<'_> {
             .iter()
             .filter_map(|(key, stack)| Some((key.clone(), stack.recovering.clone()?)));
         for (key, apply) in running.collect::<Vec<_>>() {
-            if let Some(progress) = self.finish_apply(&key, apply.run, &prose!("recovery plan {}", apply.id))
+            if let Some(progress) =
+                self.finish_apply(&key, apply.through, apply.run, &prose!("plan {}", apply.id))
             {
                 self.ledger.stacks.entry(key.clone()).or_default().recovering = None;
                 self.resolve(&key, apply.through, &progress);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Reconciler;
-use super::review::Plans;
+use super::lineup::Lineup;
 use crate::model::ids::{PlanId, PullNumber};
 use crate::model::ledger::{Baseline, Phase, Shown};
 use crate::model::prose::{Prose, prose};
@@ -53,14 +53,16 @@ impl Reconciler<'_> {
     }
 
     /// For each stack, what its plan has gained or altered since the latest approving review.
-    pub(super) fn unreviewed<'a>(&self, pull: PullNumber, plans: &Plans<'a>) -> BTreeMap<&'a str, Prose> {
+    pub(super) fn unreviewed<'a>(&self, pull: PullNumber, lineup: &Lineup<'a>) -> BTreeMap<&'a str, Prose> {
         let Some((_, baseline)) = self.ledger.pulls.get(&pull).and_then(|record| record.reviewed.as_ref())
         else {
             return BTreeMap::new();
         };
         let reviewed = self.summaries(baseline);
         let mut unreviewed = BTreeMap::new();
-        for (affected, _, planned) in plans {
+        for (affected, (_, planned)) in
+            lineup.0.iter().filter_map(|(affected, role)| Some((*affected, role.plan()?)))
+        {
             let name = affected.stack.name.as_str();
             let gained = planned.summary.beyond(reviewed.get(name).copied());
             let addresses = Prose::list(gained.iter().map(|change| &change.address));

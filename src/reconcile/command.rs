@@ -2,10 +2,11 @@
 
 use crate::config::suggestion;
 use crate::model::ids::PlanId;
+use crate::model::ledger::Fate;
 use crate::model::prose::{Prose, prose};
 
 const PREFIX: &str = "/plangate";
-const VERBS: [&str; 5] = ["allow", "apply", "approve", "help", "plan"];
+const VERBS: [&str; 7] = ["abandon", "allow", "apply", "approve", "destroy", "help", "plan"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -13,6 +14,8 @@ pub enum Command {
     Plan(Vec<String>),
     Approve(PlanId),
     Apply(PlanId),
+    /// For the removed stacks that these names or globs match.
+    Fate(Fate, Vec<String>),
     /// A commit's id, or the start of one.
     Allow(String),
 }
@@ -67,6 +70,11 @@ fn command(rest: &str) -> Result<Command, Prose> {
         "allow" => {
             hex(7..=40).map(Command::Allow).ok_or_else(|| prose!("`allow` takes the id of the head commit."))
         }
+        "destroy" | "abandon" if arguments.is_empty() => {
+            Err(prose!("{} takes the names of removed stacks.", verb))
+        }
+        "destroy" => Ok(Command::Fate(Fate::Destroy, arguments.to_vec())),
+        "abandon" => Ok(Command::Fate(Fate::Abandon, arguments.to_vec())),
         "plan" => match arguments.iter().find(|word| word.starts_with('-')) {
             Some(option) => Err(prose!("`plan` takes names of stacks, and has no option {}.", option)),
             None => Ok(Command::Plan(arguments.to_vec())),

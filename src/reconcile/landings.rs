@@ -1,17 +1,13 @@
 //! Turns each merge or direct push into one item per stack: cleared to be applied, or behind.
 
-use std::collections::BTreeMap;
-
-use super::review::Plans;
 use super::{Reconciler, Settled, history};
-use crate::discover::impact::{Affected, Impact};
-use crate::gate::Verdict;
+use crate::discover::impact::Affected;
 use crate::model::forge::{Merge, Pull};
-use crate::model::ids::{PullNumber, RunId, StateKey};
-use crate::model::ledger::{Item, Landing, MergedPull, Phase, Progress, PullRecord, Setback, Shown};
+use crate::model::ids::PullNumber;
+use crate::model::ledger::{Item, Landing, MergedPull, Phase, Progress, PullRecord, Setback};
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
-use crate::model::rules::{Level, Rules};
+use crate::model::rules::Rules;
 use crate::model::stack::Stack;
 use crate::render;
 
@@ -23,19 +19,21 @@ pub fn stale(reasons: &[Prose]) -> Progress {
     behind(prose!("The saved plan is stale: {}.", Prose::list(reasons)))
 }
 
-fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
+pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
     Item {
         stack: stack.clone(),
         rules: rules.clone(),
         moved: None,
         code: Default::default(),
         destroys: 0,
+        held_at: None,
+        announced: false,
         stopped: false,
         progress,
     }
 }
 
-fn affected_item(affected: &Affected, progress: Progress) -> Item {
+pub fn affected_item(affected: &Affected, progress: Progress) -> Item {
     Item {
         moved: affected.moved.as_ref().map(|moved| moved.how.clone()),
         code: affected.code.clone(),
@@ -72,18 +70,25 @@ impl Reconciler<'_> {
                 impact
                     .affected
                     .iter()
+                    .filter(|affected| !affected.succeeded)
                     .map(|affected| affected_item(affected, behind(reason.clone())))
                     .collect()
             }
         };
-        let removed = prose!("The stack was removed, and its resources were left as they are.");
-        items.extend(impact.removed.iter().map(|stack| item(stack, &impact.rules, behind(removed.clone()))));
-        // Upstream stacks have fewer upstream stacks, so this is an order in which they can go.
-        items.sort_by_key(|item| item.stack.upstream.len());
+        // An order in which they can go: upstream stacks first, and destroys last and the other way round.
+        items.sort_by_key(|Item { stack, .. }| {
+            (stack.removed, if stack.removed { usize::MAX - stack.depth } else { stack.depth })
+        });
+        for item in items.iter_mut().filter(|item| item.stack.removed) {
+            item.held_at = Some(settled.before.clone());
+        }
         impact.affected.iter().for_each(|affected| self.follow_move(affected));
 
         let pull = merged.map(|(pull, merge)| self.close_record(pull, merge));
-        let alert_due = items.iter().any(|item| item.progress.is_behind());
+        let alert_due = items.iter().any(|item| item.progress.is_setback());
+        for item in items.iter().filter(|item| item.progress.is_applied()) {
+            self.resolve(&item.stack.key, self.ledger.repo.last_landing, &item.progress);
+        }
         let landing = Landing {
             commit: settled.commit.clone(),
             pull,
@@ -113,89 +118,6 @@ impl Reconciler<'_> {
         for item in items.filter(|item| item.stack.key == moved.from && item.progress.is_behind()) {
             item.stack = affected.stack.clone();
         }
-    }
-
-    /// Compares the plans that were shown with the merged commit, and judges the gate again.
-    fn judge_merge(&self, pull: &Pull, merge: &Merge, impact: &Impact) -> Vec<Item> {
-        let record = self.ledger.pulls.get(&pull.number);
-        let shown = record
-            .and_then(|record| record.shown.as_ref())
-            .filter(|shown| shown.at.is_some_and(|at| at <= merge.at));
-        let mut plans = Plans::new();
-        let mut found: BTreeMap<&StateKey, (RunId, Vec<Prose>)> = BTreeMap::new();
-        for affected in &impact.affected {
-            let Some(id) = shown.and_then(|shown| self.shown_run(shown, &affected.stack)) else { continue };
-            let run = &self.ledger.runs[&id];
-            if let Some(planned) = run.planned() {
-                plans.push((affected, id, planned));
-                found.insert(
-                    &affected.stack.key,
-                    (id, run.task.binding.moved(&self.binding(&affected.stack, Some(pull.number)))),
-                );
-            }
-        }
-        let fresh =
-            |affected: &Affected| found.get(&affected.stack.key).is_some_and(|(_, moved)| moved.is_empty());
-        // After a push that was never planned, what looks stale may be code that no gate has seen.
-        let all_planned = plans.len() == impact.affected.len()
-            && (shown.is_some_and(|shown| shown.head == pull.head) || impact.affected.iter().all(fresh));
-
-        let cleared = match shown.and_then(|shown| shown.id.clone()).filter(|_| all_planned) {
-            _ if impact.mistake.is_some() => {
-                Err(never_passed(prose!("the merged settings do not load"), impact.mistake.clone()))
-            }
-            _ if !impact.removed.is_empty() => {
-                Err(never_passed(prose!("the pull request removes a stack"), None))
-            }
-            None => Err(never_passed(prose!("not every plan was finished and shown before the merge"), None)),
-            Some(id) => {
-                let (judgement, stopped) = self.judge(pull.number, impact, &plans, fresh);
-                let approvals = record
-                    .iter()
-                    .flat_map(|record| &record.approvals)
-                    .filter(|approval| approval.at <= merge.at);
-                let ruling =
-                    judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped));
-                let blocking =
-                    ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
-                let details = blocking.take(10).map(|finding| finding.message.clone());
-                match ruling.verdict() {
-                    Verdict::Pass => Ok(ruling.id),
-                    Verdict::NeedsApproval => Err(never_passed(
-                        prose!("the plan needed an approval that it did not have at the merge"),
-                        details,
-                    )),
-                    Verdict::Denied => Err(never_passed(prose!("the plan is denied"), details)),
-                }
-            }
-        };
-
-        let judged = |affected: &Affected| {
-            let progress = match (&affected.stack.refusal, found.get(&affected.stack.key), &cleared) {
-                (Some(refusal), ..) => behind(refusal.clone()),
-                (None, Some((_, moved)), _) if !moved.is_empty() => stale(moved),
-                (None, _, Err(setback)) => Progress::Behind(setback.clone()),
-                (None, Some((plan, _)), Ok(id)) => Progress::Waiting { plan: *plan, id: id.clone() },
-                (None, None, Ok(_)) => behind(prose!("It has no saved plan.")),
-            };
-            let planned = found.get(&affected.stack.key).and_then(|(id, _)| self.ledger.runs[id].planned());
-            let destroys = planned.map_or(0, |planned| planned.summary.losses());
-            Item { destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) }
-        };
-        impact.affected.iter().map(judged).collect()
-    }
-
-    /// The plan that was shown for `stack`, also if it was made for another state, so that the
-    /// refusal can name what moved.
-    fn shown_run(&self, shown: &Shown, stack: &Stack) -> Option<RunId> {
-        let find = |alike: &dyn Fn(&Stack) -> bool| {
-            shown.plans.values().find(|id| self.run(Some(id)).is_some_and(|run| alike(&run.task.stack)))
-        };
-        let exact = shown.plans.get(&stack.key).filter(|id| self.ledger.runs.contains_key(id));
-        exact
-            .or_else(|| find(&|old| old.name == stack.name))
-            .or_else(|| find(&|old| old.dir == stack.dir))
-            .copied()
     }
 
     /// Deals with pull requests that read as merged although the history is settled without them.
@@ -258,8 +180,4 @@ fn adopt(landing: &mut Landing, pull: MergedPull) {
     }
     landing.watchers.retain(|watcher| *watcher != pull.number);
     (landing.pull, landing.alert_due) = (Some(pull), true);
-}
-
-fn never_passed(why: Prose, details: impl IntoIterator<Item = Prose>) -> Setback {
-    Setback { reason: prose!("The gate did not pass: {}.", why), details: details.into_iter().collect() }
 }

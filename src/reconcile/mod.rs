@@ -7,18 +7,22 @@
 mod applies;
 mod baselines;
 pub mod command;
+mod fates;
 pub mod history;
 mod landings;
+mod lineup;
+mod merges;
 mod observed;
 mod pulls;
+mod queue;
 mod recovery;
 mod reports;
 mod requests;
 mod review;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::observed::{Observed, PolicyFindings, Request, Server, Settled, Trial};
+pub use self::observed::{Observed, PolicyFindings, Queued, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
 use crate::gate::Barred;
 use crate::model::binding::Binding;
@@ -27,6 +31,7 @@ use crate::model::ledger::{Ledger, Progress};
 use crate::model::message::Message;
 use crate::model::run::{Run, Task};
 use crate::model::stack::Stack;
+use crate::model::version::satisfies;
 
 struct Reconciler<'a> {
     ledger: &'a mut Ledger,
@@ -38,6 +43,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     let mut reconciler = Reconciler { ledger, seen, messages: Vec::new() };
     reconciler.track_pulls();
     reconciler.track_reviews();
+    reconciler.track_lineages();
     // An approval made just before a merge counts, though both are heard in one look.
     let (early, late): (Vec<_>, Vec<_>) =
         seen.requests.iter().partition(|request| reconciler.precedes_landing(request));
@@ -47,7 +53,11 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     reconciler.plan_recoveries();
     late.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.plan_recoveries();
+    // A deferred stack that turned out to need nothing lets those after it go.
+    reconciler.advance_applies();
+    reconciler.plan_recoveries();
     reconciler.review_pulls();
+    reconciler.review_queue();
     reconciler.report_landings();
     reconciler.drop_unused_runs();
     reconciler.messages
@@ -58,7 +68,20 @@ impl Reconciler<'_> {
     fn binding(&self, stack: &Stack, pull: Option<PullNumber>) -> Binding {
         let server = &self.seen.server;
         let engine = stack.engine.unwrap_or(server.engine);
+        let version = server
+            .engines
+            .iter()
+            .find(|(kind, version)| *kind == engine && satisfies(version, stack.engine_version.as_deref()));
+        let mut upstream = BTreeMap::new();
+        for (read, name, key) in stack.sources().filter(|_| !stack.removed) {
+            let outputs = self.ledger.stacks.get(key).into_iter().flat_map(|record| &record.outputs);
+            outputs
+                .filter(|(output, _)| read.covers(output))
+                .for_each(|(_, changes)| *upstream.entry(name.clone()).or_default() += changes);
+        }
         Binding {
+            upstream,
+            destroy: stack.removed,
             repo: self.seen.repo.clone(),
             pull,
             branch: self.seen.branch.clone(),
@@ -67,7 +90,7 @@ impl Reconciler<'_> {
             workspace: stack.workspace.clone(),
             input_digest: stack.input_digest.clone(),
             engine,
-            engine_version: server.versions.get(&engine).cloned().unwrap_or_default(),
+            engine_version: version.map(|(_, version)| version.clone()).unwrap_or_default(),
             work_dir: server.work_dir.clone(),
             variables: server.variables.clone(),
             epoch: self.ledger.epoch(&stack.key),
@@ -86,6 +109,13 @@ impl Reconciler<'_> {
 
     fn barred(&self, authors: BTreeSet<Login>, stopped: BTreeSet<Login>) -> Barred {
         if self.seen.server.self_approval { Barred::default() } else { Barred { authors, stopped } }
+    }
+
+    fn track_lineages(&mut self) {
+        let Ledger { runs, stacks, .. } = &mut *self.ledger;
+        for (run, planned) in runs.values().filter_map(|run| Some((run, run.planned()?))) {
+            stacks.entry(run.task.stack.key.clone()).or_default().lineage.clone_from(&planned.state.lineage);
+        }
     }
 
     fn drop_unused_runs(&mut self) {

@@ -28,6 +28,7 @@ pub struct Observed {
     pub pulls: BTreeMap<PullNumber, Pull>,
     /// For each open pull request to the tracked branch.
     pub trials: BTreeMap<PullNumber, Arc<Trial>>,
+    pub queue: Vec<Queued>,
     /// Pull requests whose new head is in the hands of an author with write access.
     pub vouched: BTreeSet<PullNumber>,
     /// The history after the cursor that can now be settled, in order.
@@ -52,7 +53,10 @@ pub type PolicyFindings = BTreeMap<RunId, BTreeMap<Policies, Arc<[Hazard]>>>;
 #[derive(Clone)]
 pub struct Server {
     pub engine: EngineKind,
-    pub versions: BTreeMap<EngineKind, String>,
+    /// The installed versions, in the order in which they are preferred.
+    pub engines: Vec<(EngineKind, String)>,
+    /// No pull request exists, so the comment offers no commands.
+    pub preview: bool,
     pub work_dir: String,
     pub variables: Digest,
     pub self_approval: bool,
@@ -77,8 +81,19 @@ impl Trial {
     }
 }
 
+/// A pull request's commit in GitHub's merge queue.
+pub struct Queued {
+    pub pull: PullNumber,
+    pub commit: Sha,
+    /// From the commit ahead of it in the queue.
+    pub impact: Impact,
+    /// The states that those ahead of it touch.
+    pub ahead: BTreeSet<StateKey>,
+}
+
 /// A merge, or a direct push when `pull` is None.
 pub struct Settled {
+    pub before: Sha,
     pub commit: Sha,
     pub pull: Option<PullNumber>,
     pub pushers: BTreeSet<Login>,

@@ -1,11 +1,12 @@
 //! Keeps each open pull request's plans fresh, and its comment and status true.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Reconciler, Trial};
 use crate::discover::impact::Impact;
+use crate::gate::Ruling;
 use crate::model::forge::{Origin, Pull, PullState};
-use crate::model::ids::{PullNumber, Sha};
+use crate::model::ids::{PullNumber, Sha, StateKey};
 use crate::model::ledger::{Ledger, Phase, PullRecord, Shown};
 use crate::model::message::{Check, Message, Note, State, Status};
 use crate::model::prose::{Prose, prose};
@@ -112,35 +113,7 @@ impl Reconciler<'_> {
         let plannable = trial.impact().filter(|impact| impact.mistake.is_none() && self.is_trusted(pull));
         self.order_plans(pull, plannable);
 
-        let (page, ruling) = {
-            let ruling = trial.impact().and_then(|impact| self.ruling(pull, impact));
-            let situation = match trial {
-                Trial::Unreadable(why) => Situation::Unreadable(why),
-                _ if overtaken => Situation::Overtaken,
-                Trial::Conflict(files) => Situation::Conflict(files),
-                Trial::Merged(impact) | Trial::NothingLeft(impact) => match &impact.mistake {
-                    Some(mistake) => Situation::Mistake(mistake),
-                    None if plannable.is_none() && !impact.affected.is_empty() => Situation::Untrusted(
-                        impact.affected.iter().map(|affected| affected.stack.name.as_str()).collect(),
-                    ),
-                    None => Situation::Reviewed(Review {
-                        rows: impact
-                            .affected
-                            .iter()
-                            .map(|each| self.row(&each.stack, self.current_run(pull, &each.stack)))
-                            .collect(),
-                        removed: impact.removed.iter().map(|stack| stack.name.as_str()).collect(),
-                        unread: &impact.unread,
-                        lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
-                        since: ruling.as_ref().and_then(|ruling| self.since(pull.number, &ruling.id)),
-                        ruling: ruling.as_ref(),
-                    }),
-                },
-            };
-            let reviewed = matches!(situation, Situation::Reviewed(_));
-            (render::summary(&situation, &pull.head, &self.seen.branch), ruling.filter(|_| reviewed))
-        };
-
+        let (page, ruling, deferred) = self.page(pull, trial, overtaken);
         let record = self.ledger.pulls.entry(pull.number).or_default();
         let mut findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings);
         record.outgrew_review = findings.any(|finding| *finding.rule == rules::CHANGED_AFTER_REVIEW);
@@ -149,9 +122,51 @@ impl Reconciler<'_> {
         if let Some(id) = id.as_ref().filter(|_| settled) {
             record.approvals.retain(|approval| approval.id == *id);
         }
-        let shows =
-            settled.then(|| Shown { id, head: pull.head.clone(), plans: record.plans.clone(), at: None });
+        let shows = settled.then(|| Shown {
+            id,
+            head: pull.head.clone(),
+            plans: record.plans.clone(),
+            deferred,
+            at: None,
+        });
         self.messages.extend(announce(pull, record, page, shows));
+    }
+
+    /// Also the ruling that it shows, and the stacks that it shows as deferred.
+    fn page(
+        &self,
+        pull: &Pull,
+        trial: &Trial,
+        overtaken: bool,
+    ) -> (Page, Option<Ruling>, BTreeSet<StateKey>) {
+        let page = |situation| render::summary(&situation, &pull.head, &self.seen.branch);
+        let blocked = |situation| (page(situation), None, BTreeSet::new());
+        let impact = match trial {
+            Trial::Unreadable(why) => return blocked(Situation::Unreadable(why)),
+            _ if overtaken => return blocked(Situation::Overtaken),
+            Trial::Conflict(files) => return blocked(Situation::Conflict(files)),
+            Trial::Merged(impact) | Trial::NothingLeft(impact) => impact,
+        };
+        if let Some(mistake) = &impact.mistake {
+            return blocked(Situation::Mistake(mistake));
+        }
+        if !self.is_trusted(pull) && !impact.affected.is_empty() {
+            return blocked(Situation::Untrusted(
+                impact.affected.iter().map(|affected| affected.stack.name.as_str()).collect(),
+            ));
+        }
+        let lineup = self.current_lineup(pull, impact);
+        let ruling = self.ruling(pull, impact, &lineup);
+        let review = Review {
+            rows: self.rows(pull, &lineup),
+            unread: &impact.unread,
+            lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
+            since: ruling.as_ref().and_then(|ruling| self.since(pull.number, &ruling.id)),
+            ruling: ruling.as_ref(),
+            preview: self.seen.server.preview,
+        };
+        let page = render::summary(&Situation::Reviewed(review), &pull.head, &self.seen.branch);
+        (page, ruling, lineup.deferred().map(|stack| stack.key.clone()).collect())
     }
 
     /// Keeps each plan whose binding holds, and starts the ones that are missing.
@@ -168,20 +183,30 @@ impl Reconciler<'_> {
                 self.run(Some(id)).is_some_and(|run| {
                     // A failure can be a passing one, so any push tries again.
                     let retry = matches!(run.outcome, Some(Outcome::Failed(_)))
-                        && run.task.source.head.as_ref() != Some(&pull.head);
+                        && run.task.source.head.as_ref().is_some_and(|head| *head != pull.head);
                     let in_the_way = run.outcome.is_none() && self.ledger.is_busy(&stack.key);
                     run.task.binding == binding && !retry && !in_the_way
                 })
             });
             let run = existing.or_else(|| {
-                let source = Source { commit: self.seen.tip.clone(), head: Some(pull.head.clone()) };
+                let source = Source {
+                    commit: self.seen.tip.clone(),
+                    head: (!stack.removed).then(|| pull.head.clone()),
+                };
                 let step = Step::Plan { formatted: affected.formatted.clone() };
-                (!self.must_wait(&stack.key))
+                (!self.must_wait(stack))
                     .then(|| self.start(Task { stack: stack.clone(), binding, source, step }))
             });
             plans.extend(run.map(|run| (stack.key.clone(), run)));
         }
-        self.ledger.pulls.entry(pull.number).or_default().plans = plans;
+        let record = self.ledger.pulls.entry(pull.number).or_default();
+        record.plans = plans;
+        // A fate is for this removal, and not for a later one.
+        if let Some(impact) = impact {
+            record.fates.retain(|key, _| {
+                impact.affected.iter().any(|each| each.stack.removed && each.stack.key == *key)
+            });
+        }
     }
 }
 
@@ -198,7 +223,11 @@ fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Show
     }
     record.commented |= page.worth_a_comment;
     if record.commented {
-        messages.push(Message::Comment(Note { shows, ..Note::new(pull.number, SUMMARY, page.text) }));
+        messages.push(Message::Comment(Note {
+            shows,
+            in_progress: page.state == State::Pending,
+            ..Note::new(pull.number, SUMMARY, page.text)
+        }));
     }
     messages
 }

@@ -3,17 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::Reconciler;
+use super::landings::behind;
 use crate::gate::{Judgement, Ruling, Subject, Verdict};
 use crate::model::hash::Hasher;
-use crate::model::ids::{PlanId, StateKey};
+use crate::model::ids::{PlanId, Sha, StateKey};
 use crate::model::ledger::{Item, Progress, Recovering};
 use crate::model::prose::{Prose, prose};
+use crate::model::rules::Rules;
 use crate::model::run::{Run, Source, Step, Task};
+use crate::model::stack::Stack;
+use crate::model::summary::Summary;
+
+pub struct Target<'a> {
+    pub stack: &'a Stack,
+    pub rules: &'a Rules,
+    pub commit: &'a Sha,
+}
 
 impl Reconciler<'_> {
     pub(super) fn behind_keys(&self) -> BTreeSet<StateKey> {
-        let items = self.ledger.landings.values().flat_map(|landing| &landing.items);
-        items.filter(|item| item.progress.is_behind()).map(|item| item.stack.key.clone()).collect()
+        self.ledger.behind().map(|item| item.stack.key.clone()).collect()
     }
 
     pub(super) fn plan_recoveries(&mut self) {
@@ -22,56 +31,84 @@ impl Reconciler<'_> {
         behind.iter().for_each(|key| self.weigh_recovery(key));
         let behind = self.behind_keys();
         for (_, record) in self.ledger.stacks.iter_mut().filter(|(key, _)| !behind.contains(key)) {
-            record.recovery = None;
+            (record.recovery, record.destroy_asked) = (None, false);
             record.recovery_approvals.clear();
         }
     }
 
+    /// What is planned for a state that is behind: its stack at the tip, else its removed stack.
+    pub(super) fn target(&self, key: &StateKey) -> Option<Target<'_>> {
+        let (_, last) = self.ledger.carried(key).pop()?;
+        match self.seen.catalog.successor(&last.stack) {
+            Some(found) => {
+                Some(Target { stack: &found.stack, rules: &found.rules, commit: &self.ledger.repo.cursor })
+            }
+            None => Some(Target { stack: &last.stack, rules: &last.rules, commit: last.held_at.as_ref()? }),
+        }
+    }
+
     fn plan_recovery(&mut self, key: &StateKey) {
-        let found = self.seen.catalog.by_key(key);
-        if found.is_none() && self.ledger.carried(key).iter().all(|(_, item)| !item.stack.backend.is_ours()) {
-            let progress = Progress::Applied { how: prose!("in that it is no longer a stack"), result: None };
-            return self.resolve(key, self.ledger.repo.last_landing, &progress);
+        let target = self.target(key);
+        let twin = target
+            .as_ref()
+            .filter(|target| target.stack.removed)
+            .and_then(|target| self.twin(target.stack, None));
+        let left = match twin {
+            Some(twin) => Some(prose!("its state lives on in {}", twin)),
+            None if target.is_none()
+                && self.ledger.carried(key).iter().all(|(_, item)| !item.stack.backend.is_ours()) =>
+            {
+                Some(prose!("it is no longer a stack"))
+            }
+            None => None,
+        };
+        if let Some(why) = left {
+            return self.resolve(key, self.ledger.repo.last_landing, &Progress::Left(why));
         }
         // A plan made before an upstream stack is applied could rest on outputs that are about to change.
-        let plannable = found.filter(|found| {
-            found.stack.refusal.is_none() && !self.ledger.is_busy(key) && self.held_by(key).is_empty()
+        let plannable = target.filter(|target| {
+            target.stack.refusal.is_none() && !self.ledger.is_busy(key) && self.held_by(key).is_empty()
         });
-        let run = plannable.map(|found| {
-            let binding = self.binding(&found.stack, None);
-            let existing = self.ledger.stacks.get(key).and_then(|record| record.recovery);
-            existing
-                .filter(|id| self.run(Some(id)).is_some_and(|run| run.task.binding == binding))
-                .unwrap_or_else(|| {
-                    let source = Source { commit: self.ledger.repo.cursor.clone(), head: None };
-                    self.start(Task {
-                        stack: found.stack.clone(),
-                        binding,
-                        source,
-                        step: Step::Plan { formatted: Vec::new() },
+        let run =
+            plannable.map(|target| (target.stack.clone(), target.commit.clone())).map(|(stack, commit)| {
+                let binding = self.binding(&stack, None);
+                let existing = self.ledger.stacks.get(key).and_then(|record| record.recovery);
+                existing
+                    .filter(|id| self.run(Some(id)).is_some_and(|run| run.task.binding == binding))
+                    .unwrap_or_else(|| {
+                        self.start(Task {
+                            stack,
+                            binding,
+                            source: Source { commit, head: None },
+                            step: Step::Plan { formatted: Vec::new() },
+                        })
                     })
-                })
-        });
+            });
         self.ledger.stacks.entry(key.clone()).or_default().recovery = run;
     }
 
-    /// The upstream stacks that must be applied before this one is recovered.
+    /// The stacks that must be applied before this one is recovered.
     pub(super) fn held_by(&self, key: &StateKey) -> BTreeSet<&str> {
-        let upstream = self.seen.catalog.by_key(key).map_or(&[][..], |found| &found.stack.upstream);
+        let Some(Target { stack, .. }) = self.target(key) else { return BTreeSet::new() };
+        let upstream = self.seen.catalog.upstream_of(stack);
+        let goes_first = |other: &Stack| match stack.removed {
+            true => other.removed && other.depends_on.contains(&stack.name),
+            false => upstream.contains(other.name.as_str()),
+        };
         let items = self.ledger.landings.values().flat_map(|landing| &landing.items);
-        let open = items.filter(|item| !item.progress.is_applied() && upstream.contains(&item.stack.name));
-        open.map(|item| item.stack.name.as_str()).collect()
+        items
+            .filter(|item| !item.progress.is_applied() && goes_first(&item.stack))
+            .map(|item| item.stack.name.as_str())
+            .collect()
     }
 
     /// Notes what a finished recovery plan says about the changes that it carries.
     fn weigh_recovery(&mut self, key: &StateKey) {
-        let (Some(ruling), Some(planned)) =
-            (self.recovery_ruling(key), self.recovery_run(key).and_then(Run::planned))
-        else {
-            return;
-        };
-        let (empty, destroys) = (planned.summary.is_empty(), planned.summary.losses());
-        if empty && !self.ledger.stacks[key].interrupted {
+        let Some(run) = self.recovery_run(key).filter(|run| run.outcome.is_some()) else { return };
+        let summary = run.planned().map(|planned| &planned.summary);
+        let is_done =
+            |summary: &Summary| summary.is_empty() || (run.task.stack.removed && summary.changes.is_empty());
+        if summary.is_some_and(is_done) && !self.ledger.stacks[key].interrupted {
             let progress = Progress::Applied {
                 how: prose!("in that a fresh plan found nothing to change"),
                 result: None,
@@ -80,35 +117,48 @@ impl Reconciler<'_> {
             // Its downstream stacks can be planned now.
             return self.behind_keys().iter().for_each(|key| self.plan_recovery(key));
         }
-        let items = self.ledger.landings.values_mut().flat_map(|landing| &mut landing.items);
-        for item in items.filter(|item| item.stack.key == *key && item.progress.is_behind()) {
-            item.destroys = destroys;
-            item.stopped |= ruling.verdict() != Verdict::Pass;
+        let (destroys, verdict) =
+            (summary.map(Summary::losses), self.recovery_ruling(key).map(|ruling| ruling.verdict()));
+        for landing in self.ledger.landings.values_mut() {
+            for item in
+                landing.items.iter_mut().filter(|item| item.stack.key == *key && item.progress.is_behind())
+            {
+                item.destroys = destroys.unwrap_or(item.destroys);
+                item.stopped |= verdict.is_some_and(|verdict| verdict != Verdict::Pass);
+                if let Progress::Deferred(_) = item.progress {
+                    let is_stuck = verdict.is_none_or(|verdict| verdict == Verdict::Denied);
+                    if is_stuck {
+                        item.progress = behind(prose!("It was deferred, and its plan failed or is denied."));
+                    }
+                    landing.alert_due |= is_stuck || !std::mem::replace(&mut item.announced, true);
+                }
+            }
         }
     }
 
     /// None while the tracked branch is moving under it.
     pub(super) fn recovery_run(&self, key: &StateKey) -> Option<&Run> {
-        self.run(self.ledger.stacks.get(key)?.recovery.as_ref()).filter(|_| !self.must_wait(key))
+        self.run(self.ledger.stacks.get(key)?.recovery.as_ref())
+            .filter(|run| !self.must_wait(&run.task.stack))
     }
 
     /// Judges by the tip's rules, and also by those from before each carried merge, so that a
     /// forced merge which loosens the rules does not free its own change.
     pub(super) fn recovery_ruling(&self, key: &StateKey) -> Option<Ruling> {
-        let (found, record, run) =
-            (self.seen.catalog.by_key(key)?, self.ledger.stacks.get(key)?, self.recovery_run(key)?);
-        let summary = &run.planned()?.summary;
+        let (found, record, run) = (self.target(key)?, self.ledger.stacks.get(key)?, self.recovery_run(key)?);
+        let summary = &run.planned().filter(|_| !found.stack.removed || record.destroy_asked)?.summary;
         let carried = self.ledger.carried(key);
         let mut judgement = Judgement::default();
         for (landing, item) in &carried {
             let shares_limit = |other: &&Item| other.stack.key != *key && other.rules.max_destroy.is_some();
             let other_destroys = landing.items.iter().filter(shares_limit).map(|other| other.destroys).sum();
-            for rules in [&found.rules, &item.rules] {
+            for rules in [found.rules, &item.rules] {
                 let subject = Subject {
                     moved: item.moved.as_ref(),
                     code: Some(&item.code),
                     policies: self.seen.policy_findings(record.recovery?, &rules.policies),
                     interrupted: record.interrupted,
+                    removed: found.stack.removed,
                     ..Subject::new(&found.stack.name, summary, rules)
                 };
                 judgement.add_plans(&[subject], other_destroys);
@@ -144,9 +194,8 @@ impl Reconciler<'_> {
             }
         };
         let plan = self.ledger.stacks.get(key).and_then(|record| record.recovery);
-        let (plan, found) = plan
-            .zip(self.seen.catalog.by_key(key))
-            .ok_or_else(|| prose!("that plan is no longer stored."))?;
+        let (plan, found) =
+            plan.zip(self.target(key)).ok_or_else(|| prose!("that plan is no longer stored."))?;
         let started = self.start_apply(plan, found.stack.clone(), None, self.ledger.repo.cursor.clone());
         let run = started.map_err(|reasons| prose!("that plan is stale: {}.", Prose::list(reasons)))?;
         let through = self.ledger.repo.last_landing;

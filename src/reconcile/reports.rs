@@ -2,7 +2,7 @@
 
 use super::Reconciler;
 use super::review::describe;
-use crate::model::ledger::{Item, Landing};
+use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::message::{Check, Message, Note, Status};
 use crate::render::{self, Recovery, Way};
 
@@ -19,7 +19,13 @@ impl Reconciler<'_> {
             for number in landing.audience().filter(|_| page.worth_a_comment) {
                 let own = landing.pull.as_ref().is_some_and(|pull| pull.number == number);
                 let topic = if own { "merge".to_owned() } else { format!("recovery:{id}") };
-                messages.push(Message::Comment(Note::new(number, topic, page.text.clone())));
+                let in_progress = landing.items.len() > 1
+                    && !landing.alert_due
+                    && landing.items.iter().any(|item| matches!(item.progress, Progress::Applying { .. }));
+                messages.push(Message::Comment(Note {
+                    in_progress,
+                    ..Note::new(number, topic, page.text.clone())
+                }));
             }
             messages.extend(alert(landing));
             messages.push(Message::Status(Status {
@@ -37,7 +43,7 @@ impl Reconciler<'_> {
 
     fn way_forward(&self, item: &Item) -> Way<'_> {
         let key = &item.stack.key;
-        let Some(found) = self.seen.catalog.by_key(key) else { return Way::Removed };
+        let Some(found) = self.target(key) else { return Way::Gone };
         if let Some(apply) = self.ledger.stacks.get(key).and_then(|record| record.recovering.as_ref()) {
             return Way::Applying(&apply.id);
         }
@@ -45,9 +51,12 @@ impl Reconciler<'_> {
         if !held_by.is_empty() {
             return Way::Held(held_by.into_iter().collect());
         }
+        if found.stack.removed && !self.ledger.stacks.get(key).is_some_and(|record| record.destroy_asked) {
+            return Way::Undecided;
+        }
         let ruling = self.recovery_ruling(key);
         Way::Recovery(Box::new(Recovery {
-            row: self.row(&found.stack, self.recovery_run(key)),
+            row: self.row(found.stack, self.recovery_run(key)),
             carries: self.ledger.carried(key).into_iter().map(|(landing, _)| describe(landing)).collect(),
             lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
             ruling,

@@ -14,7 +14,7 @@ use crate::model::prose::{Prose, prose};
 use crate::render;
 
 /// What was done, or why nothing was.
-type Answer = Result<Prose, Prose>;
+pub type Answer = Result<Prose, Prose>;
 
 impl Reconciler<'_> {
     pub(super) fn precedes_landing(&self, request: &Request) -> bool {
@@ -55,6 +55,7 @@ impl Reconciler<'_> {
             _ if !open && pull.merge().is_none() => Err(prose!("this pull request is closed.")),
             Command::Approve(id) if open || self.precedes_landing(request) => self.approve(request, pull, id),
             Command::Approve(id) => self.approve_recovery(request, id),
+            Command::Fate(fate, patterns) => self.choose_fate(pull, *fate, patterns),
             Command::Plan(names) if open => self.plan_again(pull, names),
             Command::Plan(names) => self.plan_recovery_again(pull, names),
             Command::Apply(_) if open => Err(prose!(
@@ -62,9 +63,8 @@ impl Reconciler<'_> {
             )),
             Command::Apply(id) => {
                 let (key, ruling) = self.recovery_named(request, id)?;
-                self.start_recovery(&key, &ruling).map(|()| {
-                    prose!("Applying recovery plan {}. The result will be in the apply report above.", id)
-                })
+                self.start_recovery(&key, &ruling)
+                    .map(|()| prose!("Applying plan {}. The result will be in the apply report above.", id))
             }
             Command::Allow(commit) if open => self.allow(pull, commit),
             Command::Allow(_) | Command::Help => Err(prose!("this pull request is already merged.")),
@@ -73,7 +73,7 @@ impl Reconciler<'_> {
 
     fn approve(&mut self, request: &Request, pull: &Pull, id: &PlanId) -> Answer {
         let impact = self.seen.trials.get(&pull.number).and_then(|trial| trial.impact());
-        let ruling = impact.and_then(|impact| self.ruling(pull, impact));
+        let ruling = impact.and_then(|impact| self.ruling(pull, impact, &self.current_lineup(pull, impact)));
         let record = self.ledger.pulls.entry(pull.number).or_default();
         let shown = record.shown.as_ref().and_then(|shown| shown.id.as_ref());
         match ruling.as_ref().map(|ruling| &ruling.id).or(shown) {
@@ -179,26 +179,27 @@ impl Reconciler<'_> {
 
     fn plan_recovery_again(&mut self, pull: &Pull, names: &[String]) -> Answer {
         let keys = if names.is_empty() { self.shown_recoveries(pull) } else { self.behind_keys() };
-        let behind: Vec<_> = keys
-            .iter()
-            .filter_map(|key| Some((self.seen.catalog.by_key(key)?.stack.name.as_str(), key)))
-            .collect();
+        let behind: Vec<(String, &StateKey)> =
+            keys.iter().filter_map(|key| Some((self.target(key)?.stack.name.clone(), key))).collect();
+        let behind: Vec<_> = behind.iter().map(|(name, key)| (name.as_str(), *key)).collect();
         let chosen = choose(&behind, names, &prose!("that is behind"))?;
-        let shown = self.shown_recoveries(pull);
         for (_, key) in &chosen {
             self.ledger.stacks.entry((*key).clone()).or_default().recovery = None;
-            let carries = |item: &Item| item.stack.key == **key && item.progress.is_behind();
-            let latest = self.ledger.landings.values_mut().rfind(|landing| landing.items.iter().any(carries));
-            if let Some(landing) =
-                latest.filter(|landing| !shown.contains(key) && !landing.watchers.contains(&pull.number))
-            {
-                landing.watchers.push(pull.number);
-            }
+            self.watch(pull, key);
         }
         Ok(prose!(
             "Making a recovery plan for {}. It will be in the apply report on this pull request.",
             Prose::list(chosen.iter().map(|(name, _)| name))
         ))
+    }
+
+    /// Has a merged pull request show the recovery of a state.
+    pub(super) fn watch(&mut self, pull: &Pull, key: &StateKey) {
+        if !self.shown_recoveries(pull).contains(key) {
+            let carries = |item: &Item| item.stack.key == *key && item.progress.is_behind();
+            let latest = self.ledger.landings.values_mut().rfind(|landing| landing.items.iter().any(carries));
+            latest.into_iter().for_each(|landing| landing.watchers.push(pull.number));
+        }
     }
 
     fn allow(&mut self, pull: &Pull, commit: &str) -> Answer {

@@ -3,24 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::Reconciler;
+use super::lineup::{Lineup, Role};
 use crate::discover::impact::{Affected, Impact};
 use crate::gate::{self, Judgement, Ruling, Subject};
 use crate::model::forge::Pull;
 use crate::model::hash::Hasher;
-use crate::model::ids::{Login, PlanId, PullNumber, RunId, StateKey};
+use crate::model::ids::{Login, PlanId, PullNumber, RunId};
 use crate::model::ledger::{Actor, Landing};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Outcome, Planned, Run};
+use crate::model::rules;
+use crate::model::run::{Outcome, Run};
 use crate::model::stack::Stack;
+use crate::model::summary::{Hazard, Summary};
 use crate::render::{Row, Standing};
 
-/// One affected stack and its plan.
-pub type Plans<'a> = Vec<(&'a Affected, RunId, &'a Planned)>;
+/// Deferred stacks that count as `many-dependents`.
+const MANY_STACKS: usize = 10;
 
 impl Reconciler<'_> {
     /// Whether a plan made now would be overtaken by what the tracked branch already holds.
-    pub(super) fn must_wait(&self, key: &StateKey) -> bool {
-        self.seen.moving.contains(key) || self.ledger.is_busy(key)
+    pub(super) fn must_wait(&self, stack: &Stack) -> bool {
+        let mut sources = stack.sources();
+        self.seen.moving.contains(&stack.key)
+            || self.ledger.is_busy(&stack.key)
+            || sources.any(|(read, _, key)| {
+                self.ledger.changing_outputs(key).into_iter().any(|output| read.covers(output))
+            })
     }
 
     pub(super) fn row<'a>(&self, stack: &'a Stack, run: Option<&'a Run>) -> Row<'a> {
@@ -32,39 +40,61 @@ impl Reconciler<'_> {
             (None, Some(Some(Outcome::Failed(failure)))) => Standing::Failed(failure),
             (None, Some(Some(_))) => Standing::Refused(prose!("Its run ended without a plan.")),
         };
-        Row { name: &stack.name, engine: run.map(|run| run.task.binding.engine_title()), standing }
+        Row { engine: run.map(|run| run.task.binding.engine_title()), ..Row::new(&stack.name, standing) }
+    }
+
+    pub(super) fn rows<'a>(&'a self, pull: &Pull, lineup: &Lineup<'a>) -> Vec<Row<'a>> {
+        let row = |(affected, role): &(&'a Affected, Role<'a>)| {
+            let mut row =
+                self.row(&affected.stack, self.run(self.current_run(pull, &affected.stack).as_ref()));
+            (row.removed, row.changed, row.cause) =
+                (affected.stack.removed, &affected.changed, affected.cause);
+            match role {
+                Role::Missing | Role::Apply(..) => {}
+                Role::Deferred(why, preview) => {
+                    row.deferred = Some(why.clone());
+                    if preview.is_none() {
+                        row.standing = Standing::Aside("deferred");
+                    }
+                }
+                Role::Undecided(planned) => row.standing = Standing::Undecided(planned.summary.changes.len()),
+                Role::Abandoned => row.standing = Standing::Aside("abandoned"),
+                Role::Succeeded(_) => row.standing = Standing::Aside("renamed"),
+            }
+            row
+        };
+        lineup.0.iter().map(row).collect()
     }
 
     /// The run that plans a stack for `pull`, unless its binding is broken.
-    pub(super) fn current_run(&self, pull: &Pull, stack: &Stack) -> Option<&Run> {
-        let run = self.run(self.ledger.pulls.get(&pull.number)?.plans.get(&stack.key))?;
-        (run.task.binding == self.binding(stack, Some(pull.number)) && !self.must_wait(&stack.key))
-            .then_some(run)
+    fn current_run(&self, pull: &Pull, stack: &Stack) -> Option<RunId> {
+        let id = self.ledger.pulls.get(&pull.number)?.plans.get(&stack.key)?;
+        let holds = self.run(Some(id))?.task.binding == self.binding(stack, Some(pull.number));
+        (holds && stack.refusal.is_none() && !self.must_wait(stack)).then_some(*id)
     }
 
-    /// None until every affected stack has a fresh saved plan.
-    pub(super) fn ruling(&self, pull: &Pull, impact: &Impact) -> Option<Ruling> {
-        let record = self.ledger.pulls.get(&pull.number)?;
-        let plans = impact.affected.iter().map(|affected| {
-            Some((
-                affected,
-                *record.plans.get(&affected.stack.key)?,
-                self.current_run(pull, &affected.stack)?.planned()?,
-            ))
-        });
-        let plans: Plans = plans.collect::<Option<_>>()?;
-        let id = self.plan_id(pull, impact, &plans);
-        let (judgement, stopped) = self.judge(pull.number, impact, &plans, |_| true);
-        Some(judgement.rule(id, &record.approvals, self.barred([pull.author.clone()].into(), stopped)))
+    pub(super) fn current_lineup<'a>(&'a self, pull: &Pull, impact: &'a Impact) -> Lineup<'a> {
+        self.lineup(pull.number, impact, |stack| self.current_run(pull, stack), &BTreeSet::new())
     }
 
-    fn plan_id(&self, pull: &Pull, impact: &Impact, plans: &Plans) -> PlanId {
-        let parts: BTreeSet<_> = plans
-            .iter()
-            .map(|(affected, _, plan)| {
-                [&affected.stack.key.0, &plan.summary.fingerprint.0, &affected.edits.0]
-            })
-            .collect();
+    /// None until every affected stack has a fresh saved plan, or needs none.
+    pub(super) fn ruling(&self, pull: &Pull, impact: &Impact, lineup: &Lineup) -> Option<Ruling> {
+        let approvals = &self.ledger.pulls.get(&pull.number).filter(|_| lineup.is_complete())?.approvals;
+        let (judgement, stopped) = self.judge(pull.number, impact, lineup, |_| true);
+        Some(judgement.rule(
+            self.plan_id(pull, impact, lineup),
+            approvals,
+            self.barred([pull.author.clone()].into(), stopped),
+        ))
+    }
+
+    fn plan_id(&self, pull: &Pull, impact: &Impact, lineup: &Lineup) -> PlanId {
+        let mut parts = BTreeSet::new();
+        for (affected, role) in &lineup.0 {
+            let fingerprint = role.plan().map_or("", |(_, planned)| &planned.summary.fingerprint.0);
+            let word = if matches!(role, Role::Deferred(..)) { "deferred" } else { "" };
+            parts.insert([&affected.stack.key.0, fingerprint, &affected.edits.0, word]);
+        }
         let mut hasher = Hasher::new("plan id");
         hasher.add(&self.seen.repo.0).add(pull.number.to_string());
         for part in &parts {
@@ -82,22 +112,24 @@ impl Reconciler<'_> {
         &self,
         pull: PullNumber,
         impact: &Impact,
-        plans: &Plans,
+        lineup: &Lineup,
         fresh: impl Fn(&Affected) -> bool,
     ) -> (Judgement, BTreeSet<Login>) {
-        let mut stopped = BTreeSet::new();
-        let mut subjects = Vec::new();
-        let mut unreviewed = self.unreviewed(pull, plans);
-        for (affected, run, plan) in plans {
-            let mut subject = Subject::new(&affected.stack.name, &plan.summary, &affected.rules);
-            subject.unformatted =
-                plan.unformatted.iter().filter(|file| affected.changed.contains(file)).collect();
-            subject.code = Some(&affected.code);
-            subject.policies = self.seen.policy_findings(*run, &affected.rules.policies);
+        let (mut judgement, mut stopped, mut subjects) = (Judgement::default(), BTreeSet::new(), Vec::new());
+        let (mut unreviewed, nothing) = (self.unreviewed(pull, lineup), Summary::default());
+        for (affected, role) in &lineup.0 {
+            let (name, plan) = (&affected.stack.name, role.plan());
+            let mut subject =
+                Subject::new(name, plan.map_or(&nothing, |(_, planned)| &planned.summary), &affected.rules);
+            let unformatted = plan.into_iter().flat_map(|(_, planned)| &planned.unformatted);
+            subject.unformatted = unformatted.filter(|file| affected.changed.contains(file)).collect();
+            (subject.code, subject.removed) = (Some(&affected.code), affected.stack.removed);
+            subject.policies =
+                plan.map_or(Some(&[]), |(run, _)| self.seen.policy_findings(run, &affected.rules.policies));
             subject.unreviewed = unreviewed.remove(subject.stack);
             subject.moved = affected.moved.as_ref().map(|moved| &moved.how);
             let keys = affected.moved.iter().map(|moved| &moved.from).chain([&affected.stack.key]);
-            for key in keys.filter(|_| fresh(affected)) {
+            for key in keys.filter(|_| plan.is_some() && fresh(affected)) {
                 subject.interrupted |= self.ledger.stacks.get(key).is_some_and(|stack| stack.interrupted);
                 for (landing, item) in self.ledger.carried(key) {
                     subject.carried.push(describe(landing));
@@ -105,8 +137,27 @@ impl Reconciler<'_> {
                 }
             }
             subjects.push(subject);
+            if matches!(role, Role::Abandoned) {
+                let rule =
+                    if affected.rules.always_approve { &rules::ALWAYS_APPROVE } else { &rules::ABANDON };
+                judgement.raise(
+                    Hazard::new(rule, None, prose!("The stack is abandoned.")),
+                    &affected.rules,
+                    name,
+                );
+            }
         }
-        let mut judgement = Judgement::default();
+        let deferred: Vec<&String> = lineup.deferred().map(|stack| &stack.name).collect();
+        if !deferred.is_empty() {
+            let message = prose!(
+                "The blast radius reaches {}: {}.",
+                Prose::count(deferred.len(), "downstream stack"),
+                Prose::list(&deferred)
+            );
+            let rule =
+                if deferred.len() < MANY_STACKS { &rules::DOWNSTREAM } else { &rules::MANY_DEPENDENTS };
+            judgement.raise(Hazard::new(rule, None, message), &impact.rules, "");
+        }
         judgement.add_plans(&subjects, 0);
         judgement.add_repository(&impact.rules);
         (judgement, stopped)

@@ -1,5 +1,7 @@
 //! The folded end of a review: attribute diffs, drift, the engine's warnings and the blast-radius graph.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::budget::{Budget, Fitted};
@@ -44,6 +46,10 @@ pub fn all(rows: &[Row], groups: &[Group], budget: &mut Budget) -> Fitted<Fold> 
             None => folds.left_out += 1,
         }
     };
+    let reasons = reasons(rows);
+    if !reasons.is_empty() {
+        add("Why these stacks", &[""], Prose::default(), "", 6, &mut reasons.into_iter());
+    }
     for (index, Group { names, summary, counts }) in groups.iter().enumerate() {
         let mut entries = summary.all().map(|change| entry(change, diff::change));
         add(
@@ -76,6 +82,22 @@ pub fn all(rows: &[Row], groups: &[Group], budget: &mut Budget) -> Fitted<Fold> 
         add("Blast radius", &group.names, intro, "mermaid", 1, &mut [graph].into_iter());
     }
     folds
+}
+
+/// Stacks that the same change selects share a line.
+fn reasons(rows: &[Row]) -> Vec<String> {
+    let mut alike: BTreeMap<Prose, Vec<&str>> = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.cause.is_some() || !row.changed.is_empty()) {
+        let changed = (!row.changed.is_empty()).then(|| prose!("{} changed", Prose::list(row.changed)));
+        let parts: Vec<String> = row
+            .cause
+            .map(str::to_owned)
+            .into_iter()
+            .chain(changed.map(|changed| changed.to_string()))
+            .collect();
+        alike.entry(Prose::trusted(parts.join(", and "))).or_default().push(row.name);
+    }
+    alike.into_iter().map(|(why, names)| prose!("{}: {}.", Prose::list(names), why).to_string()).collect()
 }
 
 /// Markdown does not work in a title, so a name goes there only if it could not be markup.

@@ -20,7 +20,10 @@ const AROUND_A_RECOVERY: usize = 1000;
 
 /// The way forward for a stack that is behind.
 pub enum Way<'a> {
-    Removed,
+    /// It has moved to a state that is no stack's.
+    Gone,
+    /// It is removed, and waits for its fate.
+    Undecided,
     /// These upstream stacks go first.
     Held(Vec<&'a str>),
     Recovery(Box<Recovery<'a>>),
@@ -71,15 +74,24 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
         [] if landing.is_finished() => (State::Success, prose!("✅ Applied"), format!("Applied {stacks}")),
         [] => (State::Pending, prose!("⏳ Applying"), format!("Applying {stacks}")),
         // The rest are still on their way, and the verdict is not in.
-        _ if landing.items.iter().any(|item| item.progress.in_flight()) => (
+        _ if landing.items.iter().any(|item| matches!(item.progress, Progress::Applying { .. })) => (
             State::Pending,
-            prose!("⏳ Applying, with {} behind", Prose::count(waiting.len(), "stack")),
-            format!("Applying {stacks}, {} behind", waiting.len()),
+            prose!("⏳ Applying, with {} behind or deferred", Prose::count(waiting.len(), "stack")),
+            format!("Applying {stacks}, {} behind or deferred", waiting.len()),
         ),
-        [first, ..] => (
+        _ if !waiting.iter().any(|item| item.progress.is_setback()) => (
+            State::Pending,
+            prose!("⏸️ Merged: {} of {} deferred", waiting.len(), stacks),
+            format!("{} deferred, see the apply report", Prose::count(waiting.len(), "stack")),
+        ),
+        _ => (
             State::Failure,
             prose!("❌ Merged, but not applied: {} of {} behind", waiting.len(), stacks),
-            behind_description(landing, first, waiting.len()),
+            behind_description(
+                landing,
+                waiting.iter().find(|item| item.progress.is_setback()).unwrap_or(&waiting[0]),
+                waiting.len(),
+            ),
         ),
     };
 
@@ -150,6 +162,8 @@ fn line(item: &Item) -> Line {
             );
             return Line { text, details: details(&result.details) };
         }
+        Progress::Left(why) => prose!("{} needs nothing: {}.", name, why),
+        Progress::Deferred(why) => prose!("{} is **deferred**. {}", name, why),
         Progress::Behind(setback) => {
             return Line {
                 text: prose!("{} is **behind**. {}", name, setback.reason),
@@ -191,25 +205,29 @@ pub fn done(counts: &Counts) -> Prose {
 
 fn way_lead(item: &Item, way: &Way) -> Lead {
     let name = &item.stack.name;
-    let plain = |next: Prose| Lead { title: prose!("Recovery of {}", name), next, ..Default::default() };
+    let kind = if item.progress.is_setback() { prose!("Recovery plan") } else { prose!("Deferred plan") };
+    let plain = |next: Prose| Lead { title: prose!("{} for {}", kind, name), next, ..Default::default() };
     let recovery = match way {
-        Way::Removed => {
+        Way::Undecided => {
+            return plain(prose!("It is removed, and may still hold resources. {}", words::fates(name)));
+        }
+        Way::Gone => {
             return plain(prose!(
                 "It is no longer in the repository. Restore it in a pull request, which clears this mark."
             ));
         }
         Way::Held(upstream) => {
-            return plain(prose!("Its recovery plan is made once {} is applied.", Prose::list(upstream)));
+            return plain(prose!("It is made once {} is applied.", Prose::list(upstream)));
         }
-        Way::Applying(id) => return plain(prose!("Recovery plan {} is being applied.", id)),
+        Way::Applying(id) => return plain(prose!("Plan {} is being applied.", id)),
         Way::Recovery(recovery) => recovery,
     };
     let Some(ruling) = &recovery.ruling else {
         return plain(if recovery.row.is_pending() {
-            prose!("A recovery plan is being made, and will appear here.")
+            prose!("It is being made, and will appear here.")
         } else {
             prose!(
-                "No recovery plan could be made. Fix this in a new pull request, or say `/plangate plan` to try again."
+                "It could not be made. Fix this in a new pull request, or say `/plangate plan` to try again."
             )
         });
     };
@@ -232,12 +250,8 @@ fn way_lead(item: &Item, way: &Way) -> Lead {
             "It is denied by the rules of today or those from before the merge. Open a pull request on this stack that takes the change back, or one that today's rules allow."
         )),
     };
-    lead.title = prose!(
-        "Recovery plan {} for {}: {}",
-        ruling.id,
-        name,
-        words::intent(recovery.row.summary().as_slice())
-    );
+    lead.title =
+        prose!("{} {} for {}: {}", kind, ruling.id, name, words::intent(recovery.row.summary().as_slice()));
     lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
     lead
 }

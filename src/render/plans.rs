@@ -20,6 +20,12 @@ pub struct Row<'a> {
     pub name: &'a str,
     pub engine: Option<String>,
     pub standing: Standing<'a>,
+    /// Why it is planned after the merge.
+    pub deferred: Option<Prose>,
+    pub removed: bool,
+    /// Why it is selected: what concerns it as a whole, and its inputs that changed.
+    pub cause: Option<&'static str>,
+    pub changed: &'a [String],
 }
 
 pub enum Standing<'a> {
@@ -29,9 +35,21 @@ pub enum Standing<'a> {
     Refused(Prose),
     Failed(&'a Failure),
     Planned(&'a Summary),
+    /// It is removed while it holds so many resources.
+    Undecided(usize),
+    /// It needs no plan now, for this reason.
+    Aside(&'static str),
 }
 
 impl<'a> Row<'a> {
+    pub fn new(name: &'a str, standing: Standing<'a>) -> Self {
+        Self { name, engine: None, standing, deferred: None, removed: false, cause: None, changed: &[] }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.standing, Standing::Refused(_) | Standing::Failed(_))
+    }
+
     pub fn summary(&self) -> Option<&'a Summary> {
         match self.standing {
             Standing::Planned(summary) => Some(summary),
@@ -62,6 +80,7 @@ struct View {
     destroys: Fitted<Prose>,
     advice: Fitted<Advice>,
     findings: Fitted<Section>,
+    deferred: Fitted<Prose>,
     since: Option<Section>,
     table: Fitted<[String; 6]>,
     unchanged: Option<Prose>,
@@ -90,6 +109,7 @@ pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budg
     let problems = budget.fit(40, rows.iter().flat_map(Row::problems), |problem| problem);
     let destroys = destroys(&groups, ruling, budget);
     let findings = findings::sections(ruling, budget);
+    let deferred = budget.fit(40, deferrals(rows), |line| line);
     let since = since.map(|since| findings::since(since, rows, budget));
     let advice =
         groups.iter().flat_map(|group| group.summary.advice.iter().map(move |advice| (group, advice)));
@@ -98,17 +118,20 @@ pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budg
         blocks: Budget::of_comment().fit(8, &advice.moves, diff::moved_block),
     });
 
-    let unplanned = rows.iter().filter(|row| row.summary().is_none()).map(unplanned_cells);
+    let unplanned = unplanned_cells(rows);
     let table = budget.fit(70, unplanned.chain(groups.iter().map(group_cells)), |cells| cells);
-    let unchanged: Vec<&str> =
-        rows.iter().filter(|row| row.summary().is_some_and(Summary::is_empty)).map(|row| row.name).collect();
+    let unchanged: Vec<&str> = rows
+        .iter()
+        .filter(|row| row.deferred.is_none() && row.summary().is_some_and(Summary::is_empty))
+        .map(|row| row.name)
+        .collect();
     let unchanged = match unchanged[..] {
         [] | [""] => None,
         [name] => Some(prose!("{} has no changes.", name)),
         _ => Some(prose!("{} stacks have no changes.", unchanged.len())),
     };
     let folds = folds::all(rows, &groups, budget);
-    fill("plans.md", &View { problems, destroys, advice, findings, since, table, unchanged, folds })
+    fill("plans.md", &View { problems, destroys, advice, findings, deferred, since, table, unchanged, folds })
 }
 
 /// Each change that takes an object away, with the gravest finding on it. Where not all fit,
@@ -210,11 +233,38 @@ fn group_cells(Group { names, summary, counts }: &Group) -> [String; 6] {
     ]
 }
 
-fn unplanned_cells(row: &Row) -> [String; 6] {
-    let note = match row.standing {
-        Standing::Waiting => "waits for an earlier merge to be applied",
-        Standing::Planning => "planning",
-        _ => "no plan",
-    };
-    [&cell(&prose!("{}", row.name)), "", "", "", "", note].map(str::to_owned)
+/// Stacks that stand alike share a row.
+fn unplanned_cells(rows: &[Row]) -> impl Iterator<Item = [String; 6]> {
+    let mut alike: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for row in rows {
+        let note = match row.standing {
+            Standing::Waiting => "waits for an earlier merge to be applied",
+            Standing::Planning => "planning",
+            Standing::Refused(_) | Standing::Failed(_) => "no plan",
+            Standing::Undecided(_) => "removed",
+            Standing::Aside(why) => why,
+            Standing::Planned(_) if row.deferred.is_some() => "deferred",
+            Standing::Planned(_) => continue,
+        };
+        alike.entry(note).or_default().push(row.name);
+    }
+    alike
+        .into_iter()
+        .map(|(note, names)| [&cell(&Prose::list(names)), "", "", "", "", note].map(str::to_owned))
+}
+
+fn deferrals(rows: &[Row]) -> impl Iterator<Item = Prose> {
+    let mut alike: BTreeMap<(&Prose, bool), Vec<&str>> = BTreeMap::new();
+    for (row, why) in rows.iter().filter_map(|row| Some((row, row.deferred.as_ref()?))) {
+        alike
+            .entry((why, row.summary().is_some_and(|summary| !summary.is_empty())))
+            .or_default()
+            .push(row.name);
+    }
+    alike.into_iter().map(|((why, has_preview), names)| {
+        let preview = has_preview.then(|| {
+            prose!(" What is shown for it here was planned on today's outputs, and is not applied.")
+        });
+        prose!("{}: {}{}", Prose::list(names), why, preview.unwrap_or_default())
+    })
 }

@@ -28,12 +28,14 @@ pub enum Situation<'a> {
 
 pub struct Review<'a> {
     pub rows: Vec<Row<'a>>,
-    pub removed: Vec<&'a str>,
+
     pub unread: &'a [String],
     /// None until every stack has a plan.
     pub ruling: Option<&'a Ruling>,
     pub lacks_approvers: bool,
     pub since: Option<Since<'a>>,
+    /// No pull request exists, so there is nothing to approve or to merge.
+    pub preview: bool,
 }
 
 #[derive(Serialize)]
@@ -57,7 +59,8 @@ pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
             .filter_map(|row| row.engine.as_ref())
             .collect();
         footer.extend(engines.into_iter().map(|engine| prose!("{}", engine)));
-        footer.extend(review.ruling.map(|ruling| prose!("plan id {}", ruling.id)));
+        footer
+            .extend(review.ruling.filter(|_| !review.preview).map(|ruling| prose!("plan id {}", ruling.id)));
         plans = plans::render(&review.rows, review.ruling, review.since.as_ref(), &mut budget);
         unread = review.unread;
         worth_a_comment = state != State::Success || !review.rows.is_empty() || !unread.is_empty();
@@ -150,20 +153,27 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                         Lead { title, next, ..Default::default() },
                     )
                 }
-                _ if !review.removed.is_empty() => blocked(
-                    prose!("Blocked: a stack is removed"),
-                    prose!(
-                        "{} would no longer be a stack, and any resources in its state would be left unmanaged. Keep it, and delete its resources' blocks to destroy them.",
-                        Prose::list(&review.removed)
-                    ),
-                    Vec::new(),
-                ),
-                None => {
-                    let failed = review.rows.iter().filter(|row| row.summary().is_none()).count();
+                None if review.rows.iter().any(|row| !row.removed && row.has_failed()) => {
+                    let failed = review.rows.iter().filter(|row| row.has_failed()).count();
                     let next = prose!(
                         "Fix what is listed below and push. If the cause lay elsewhere, say `/plangate plan` to try again."
                     );
                     blocked(prose!("Planning failed for {}", Prose::count(failed, "stack")), next, Vec::new())
+                }
+                None => {
+                    let undecided = review
+                        .rows
+                        .iter()
+                        .filter(|row| row.has_failed() || matches!(row.standing, Standing::Undecided(_)));
+                    let Fitted { mut shown, left_out } = budget.fit(30, undecided, choices);
+                    shown.extend(
+                        (left_out > 0).then(|| prose!("and {} more. Both commands take globs.", left_out)),
+                    );
+                    blocked(
+                        prose!("Blocked: a stack is removed"),
+                        prose!("Choose what becomes of what it holds:"),
+                        shown,
+                    )
                 }
                 Some(ruling) => verdict(review, ruling),
             }
@@ -173,7 +183,7 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
 
 /// The comment for a plan that no pull request goes with.
 pub fn lone_review(stack: &str, summary: &Summary, ruling: &Ruling) -> String {
-    let rows = [Row { name: stack, engine: None, standing: Standing::Planned(summary) }];
+    let rows = [Row::new(stack, Standing::Planned(summary))];
     let (word, next) = match ruling.verdict() {
         Verdict::Pass => ("Passes", prose!("No rule blocks this plan.")),
         Verdict::NeedsApproval => {
@@ -205,9 +215,15 @@ fn icon(ruling: &Ruling) -> Prose {
 }
 
 fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
+    let intent = || words::intent(&plans::summaries(&review.rows));
+    let deferred = review.rows.iter().filter(|row| row.deferred.is_some()).count();
     let (intent, merging) = match review.rows[..] {
         [] => (prose!("no stack is affected"), prose!("Merging applies nothing.")),
-        _ => (words::intent(&plans::summaries(&review.rows)), prose!("Merging applies exactly this plan.")),
+        _ if deferred > 0 => (
+            prose!("{}, {} deferred", intent(), Prose::count(deferred, "stack")),
+            prose!("Merging applies exactly this plan, and then plans the deferred stacks."),
+        ),
+        _ => (intent(), prose!("Merging applies exactly this plan.")),
     };
     let mut lead = Lead::default();
     let (state, word) = match ruling.verdict() {
@@ -227,6 +243,12 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
             (State::Failure, "Denied")
         }
     };
+    if review.preview {
+        lead = Lead {
+            next: prose!("This is a preview. A pull request gets a plan of its own."),
+            ..Default::default()
+        };
+    }
     lead.title = prose!("{} {}: {}", icon(ruling), Prose::trusted(word), intent);
     (state, format!("{word}: {intent}"), lead)
 }
@@ -263,4 +285,12 @@ pub(super) fn nobody_can_approve() -> Prose {
     prose!(
         "**Nobody else can approve this.** Give another person the right to, or start plangate with `--self-approval`, or merge `self_approval: true` into `plangate.yaml` first."
     )
+}
+
+fn choices(row: &Row) -> Prose {
+    let holds = match row.standing {
+        Standing::Undecided(count) => prose!("holds {}", Prose::count(count, "resource")),
+        _ => prose!("could not be planned"),
+    };
+    prose!("{} {}. {}", row.name, holds, words::fates(row.name))
 }

@@ -29,13 +29,12 @@ fn ruling(stacks: &[(String, &Summary)]) -> Ruling {
 }
 
 fn comment(stacks: &[(String, &Summary)]) -> String {
-    let rows =
-        stacks.iter().map(|(name, summary)| Row { name, engine: None, standing: Standing::Planned(summary) });
+    let rows = stacks.iter().map(|(name, summary)| Row::new(name, Standing::Planned(summary)));
     let (ruling, by) = (ruling(stacks), Login::new("someone"));
     let since = Some(Since { id: &ruling.id, by: &by, summaries: Default::default() });
     let review = Review {
         rows: rows.collect(),
-        removed: Vec::new(),
+        preview: false,
         unread: &[],
         ruling: Some(&ruling),
         lacks_approvers: true,

@@ -43,13 +43,13 @@ pub(super) async fn queue(
     id: RunId,
     task: &Task,
 ) -> anyhow::Result<()> {
-    sqlx::query("INSERT INTO runs (repo, id, state_key, applies, state, queued_at, task) VALUES ($1, $2, $3, $4, 'queued', $5, $6)")
+    sqlx::query("INSERT INTO runs (repo, id, state_key, applies, state, queued_at, task, pull) VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7)")
         .bind(&repo.0)
         .bind(id.0)
         .bind(&task.stack.key.0)
         .bind(task.saved_plan().map(|saved| saved.run.0))
         .bind(jiff::Timestamp::now().as_millisecond())
-        .bind(serde_json::to_string(task)?)
+        .bind(serde_json::to_string(task)?).bind(task.binding.pull.unwrap_or_default().0)
         .execute(&mut **tx)
         .await?;
     Ok(())
@@ -68,7 +68,8 @@ pub(super) async fn retire(tx: &mut Transaction, repo: &RepoName, id: RunId) -> 
 }
 
 impl Store {
-    /// Takes the oldest run whose state is free, applies first.
+    /// Takes the oldest run whose state is free, applies first. Pull requests take turns: the
+    /// rest of its pull request's plans go to the back.
     pub async fn claim(&self) -> anyhow::Result<Option<Claimed>> {
         let token = hex::encode(random::<32>());
         let sql = "UPDATE runs SET state = 'running', token_hash = $1 WHERE (repo, id) IN (
@@ -76,10 +77,20 @@ impl Store {
                            SELECT 1 FROM runs WHERE repo = next.repo AND state_key = next.state_key AND state = 'running')
                        ORDER BY applies IS NULL, queued_at, id LIMIT 1)
                    RETURNING id, task";
-        let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&self.pool).await?.pop() else {
+        let mut tx = self.pool.begin().await?;
+        let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&mut *tx).await?.pop() else {
             return Ok(None);
         };
-        Ok(Some(Claimed { id: RunId(row.try_get("id")?), task: json(&row, "task")?, token }))
+        let run = Claimed { id: RunId(row.try_get("id")?), task: json(&row, "task")?, token };
+        let sql = "UPDATE runs SET queued_at = (SELECT max(queued_at) + 1 FROM runs WHERE state = 'queued')
+                   WHERE repo = $1 AND pull = $2 AND state = 'queued' AND applies IS NULL";
+        sqlx::query(sql)
+            .bind(&run.repo().0)
+            .bind(run.task.binding.pull.unwrap_or_default().0)
+            .execute(&mut *tx)
+            .await?;
+        tx.commit().await?;
+        Ok(Some(run))
     }
 
     /// Records "apply started". Only one caller ever gets true for a saved plan.

@@ -1,5 +1,6 @@
 //! The HTTP routes.
 
+mod git;
 mod state;
 mod webhook;
 
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::jobs::Service;
 
+pub const GIT_ROUTE: &str = "/git";
 pub const STATE_ROUTE: &str = "/state";
 
 pub struct Web {
@@ -32,6 +34,7 @@ pub async fn serve(listener: tokio::net::TcpListener, web: Web) -> std::io::Resu
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/webhook", post(webhook::hear))
+        .route(&format!("{GIT_ROUTE}/{{*path}}"), any(git::fetch))
         .route(STATE_ROUTE, any(state::serve));
     axum::serve(listener, routes.with_state(Arc::new(web))).await
 }

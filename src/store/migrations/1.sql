@@ -42,7 +42,7 @@ CREATE TABLE stacks (
 CREATE TABLE runs (
     repo TEXT NOT NULL, id BIGINT NOT NULL, state_key TEXT NOT NULL, applies BIGINT,
     state TEXT NOT NULL, started BIGINT NOT NULL DEFAULT 0, retired BIGINT NOT NULL DEFAULT 0,
-    queued_at BIGINT NOT NULL, task TEXT NOT NULL, outcome TEXT, token_hash TEXT,
+    pull BIGINT NOT NULL, queued_at BIGINT NOT NULL, task TEXT NOT NULL, outcome TEXT, token_hash TEXT,
     PRIMARY KEY (repo, id)
 );
 CREATE UNIQUE INDEX one_run_per_state ON runs (repo, state_key) WHERE state = 'running';

@@ -26,7 +26,7 @@ use super::service::Service;
 use super::stack::{BACKEND_FILE, Stack};
 use super::state::{RemoteState, StateBackend};
 use super::store::{Backlog, Store};
-use super::wait;
+use super::{tools, wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
@@ -99,7 +99,12 @@ impl World {
             Repository::Gitea(_) => "gitea",
             Repository::GitHub(_) => "github",
         };
-        let path = format!("{}:{}", self.engine.bin().display(), search_path());
+        let path = format!(
+            "{}:{}:{}",
+            self.engine.bin().display(),
+            tools::path("terragrunt").display(),
+            search_path()
+        );
         self.service
             .flag("--forge", forge)
             .flag("--forge-url", &self.forge().url())

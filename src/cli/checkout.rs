@@ -1,0 +1,207 @@
+//! `plangate stacks` and `plangate plan`, which work on a checkout and its uncommitted changes.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::{BLOCKED, Usage};
+use crate::discover::impact::Impact;
+use crate::discover::{Catalog, Context, FactCache};
+use crate::engine::default_kind;
+use crate::exec::environment::NEVER_PASSED;
+use crate::git::Mirror;
+use crate::jobs::preview::{self, Caller, Change, Ending};
+use crate::model::ids::Sha;
+use crate::model::prose::one_line;
+use crate::model::stack::{EngineKind, Stack};
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// The branch or commit that the changes would be merged into
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// The engine of stacks that name none [default: tofu if it is on PATH, else terraform]
+    #[arg(long, env = "PLANGATE_ENGINE")]
+    engine: Option<EngineKind>,
+}
+
+#[derive(clap::Args)]
+pub struct StacksArgs {
+    #[command(flatten)]
+    common: Common,
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// Its fields are interface: add, but never rename.
+#[derive(Serialize)]
+struct Listed<'a> {
+    name: &'a str,
+    dir: &'a str,
+    workspace: &'a str,
+    depends_on: &'a [String],
+    reasons: Vec<String>,
+    removed: bool,
+    problem: Option<&'a str>,
+}
+
+struct Checkout {
+    mirror: Mirror,
+    context: Context,
+    cache: FactCache,
+}
+
+impl Checkout {
+    fn open(common: &Common) -> anyhow::Result<Self> {
+        let engine =
+            common.engine.unwrap_or_else(|| default_kind(&std::env::var("PATH").unwrap_or_default()));
+        Ok(Self {
+            mirror: Mirror::of_checkout(Path::new("."))?,
+            context: Context { engine, server: Default::default() },
+            cache: FactCache::default(),
+        })
+    }
+
+    fn catalog(&mut self, tree: &Sha) -> anyhow::Result<Catalog> {
+        self.mirror.read_tree(tree, |tree| Catalog::of(tree, "", &self.context, &mut self.cache))
+    }
+
+    fn sound_catalog(&mut self, tree: &Sha) -> anyhow::Result<Catalog> {
+        let catalog = self.catalog(tree)?;
+        match catalog.mistake.as_ref().or(catalog.cycle.as_ref()) {
+            Some(mistake) => bail!("{mistake}"),
+            None => Ok(catalog),
+        }
+    }
+
+    fn change(mut self, base_name: &str) -> anyhow::Result<Change> {
+        let (base, work) = (self.mirror.revision(base_name)?, self.mirror.commit_work()?);
+        let (base_tree, merged) = (self.mirror.tree_of(&base)?, self.mirror.merged(&base, &work)?);
+        let (before, after) = (self.catalog(&base_tree)?, self.sound_catalog(&merged)?);
+        let impact = Impact::between(&before, &after, &self.mirror.edits(&base_tree, &merged)?);
+        Ok(Change {
+            mirror: self.mirror,
+            base_name: base_name.to_owned(),
+            base,
+            work,
+            merged,
+            before,
+            impact,
+        })
+    }
+}
+
+fn listed(stack: &Stack, reasons: Vec<String>) -> Listed<'_> {
+    let Stack { name, dir, workspace, depends_on, removed, refusal, .. } = stack;
+    Listed {
+        name,
+        dir,
+        workspace,
+        depends_on,
+        reasons,
+        removed: *removed,
+        problem: refusal.as_ref().map(|why| why.as_str()),
+    }
+}
+
+pub fn stacks(args: &StacksArgs) -> anyhow::Result<ExitCode> {
+    let mut checkout = Checkout::open(&args.common)?;
+    let printed = match &args.common.base {
+        Some(base) => {
+            let affected = checkout.change(base)?.impact.affected;
+            print(
+                args.format,
+                &affected
+                    .iter()
+                    .map(|each| listed(&each.stack, each.reasons().collect()))
+                    .collect::<Vec<_>>(),
+            )
+        }
+        None => {
+            let tree = checkout.mirror.tree_of(&checkout.mirror.commit_work()?)?;
+            let mut stacks = checkout.sound_catalog(&tree)?.stacks;
+            stacks.sort_by_key(|found| found.stack.depth);
+            print(
+                args.format,
+                &stacks.iter().map(|found| listed(&found.stack, Vec::new())).collect::<Vec<_>>(),
+            )
+        }
+    };
+    super::unless_reader_left(printed).map(|()| ExitCode::SUCCESS)
+}
+
+fn print(format: Format, stacks: &[Listed]) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(stacks)?)?,
+        Format::Text => {
+            for stack in stacks {
+                let after =
+                    (!stack.depends_on.is_empty()).then(|| format!("after {}", stack.depends_on.join(", ")));
+                writeln!(out, "{}", one_line(stack.name, usize::MAX))?;
+                for note in
+                    stack.reasons.iter().map(String::as_str).chain(after.as_deref()).chain(stack.problem)
+                {
+                    writeln!(out, "  {}", one_line(note, usize::MAX))?;
+                }
+            }
+        }
+    }
+    out.flush()
+}
+
+pub fn plan(args: &Common) -> anyhow::Result<ExitCode> {
+    let checkout = Checkout::open(args)?;
+    let base = args.base.as_deref().or(checkout.mirror.usual_base());
+    let base =
+        base.ok_or_else(|| Usage("there is no main or master branch here: name one with --base".into()))?;
+    let (engine, change) = (checkout.context.engine, checkout.change(base)?);
+    let mut variables = super::variables();
+    variables.retain(|name, _| !NEVER_PASSED.contains(&name.as_str()));
+    let scratch = tempfile::TempDir::with_prefix("plangate-").context("making a directory to plan in")?;
+
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{spinner} planning {msg} ({pos} of {len}, {elapsed})")?);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    let progress = |stack: &str, count: usize| {
+        bar.set_length(count as u64);
+        bar.set_message(one_line(stack, 80));
+        bar.inc(1);
+        if bar.is_hidden() {
+            eprintln!("planning {} ({} of {count})", bar.message(), bar.position());
+        }
+    };
+    let caller = Caller {
+        engine,
+        variables: &variables,
+        redactor: &super::own_secrets(),
+        work_dir: scratch.path(),
+        progress: &progress,
+    };
+    let ended = super::block_on(async {
+        tokio::select! {
+            ended = preview::run(change, &caller) => ended,
+            // Dropping the plan kills the engine. An interrupt could make it write the state.
+            _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        }
+    });
+    bar.finish_and_clear();
+    let (comment, ending) = ended?;
+    super::unless_reader_left(writeln!(io::stdout(), "{comment}"))?;
+    Ok(match ending {
+        Ending::Passed => ExitCode::SUCCESS,
+        Ending::Blocked => ExitCode::from(BLOCKED),
+        Ending::Failed => ExitCode::FAILURE,
+    })
+}

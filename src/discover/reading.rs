@@ -1,0 +1,85 @@
+//! What one stack reads: the inputs of its modules, and those that its settings and its unit add.
+
+use std::collections::BTreeSet;
+
+use super::inputs::Inputs;
+use super::modules::{Module, is_variables};
+use super::remote::{Constants, Variables};
+use super::stacks::{Entries, Finder};
+use super::terragrunt::{Source, Unit};
+use crate::config::mistake_at;
+use crate::config::paths::{self, Glob};
+use crate::model::prose::{Prose, prose};
+use crate::model::stack::Stack;
+
+impl<'a> Finder<'a> {
+    /// Also why a checkout would not hold them all.
+    pub(super) fn inputs(
+        &mut self,
+        stack: &Stack,
+        root: &'a str,
+        own: &Module,
+        entries: &Entries,
+    ) -> (BTreeSet<String>, Option<Prose>) {
+        let mut inputs = Inputs::of(self.tree, self.modules, root);
+        inputs.add_modules(&stack.dir);
+        if let Some(unit) = &own.unit {
+            unit.paths.iter().for_each(|path| inputs.add(path));
+            if let Source::Within(folder) = &unit.source {
+                inputs.add(folder);
+            }
+        }
+        let missing = self.add_named_inputs(&mut inputs, stack, entries);
+        inputs.add_variables(self.cache);
+        let refusal = missing.or(inputs.refusal());
+        (inputs.paths, refusal)
+    }
+
+    /// Returns a complaint about a named file that is missing, which Terraform can plan without.
+    fn add_named_inputs(&mut self, inputs: &mut Inputs, stack: &Stack, entries: &Entries) -> Option<Prose> {
+        for pattern in entries.iter().flat_map(|entry| &entry.value.inputs) {
+            match self.path(&globset::escape(&stack.dir), pattern).map(Glob::try_from) {
+                Some(Ok(glob)) => inputs.add_matching(&glob),
+                Some(Err(error)) => self.misfits.push(mistake_at(pattern, &prose!("{}", error))),
+                None => {}
+            }
+        }
+        let files =
+            stack.var_files.iter().chain(stack.backend_config.iter().filter(|source| !source.contains('=')));
+        let mut missing = None;
+        for path in files.filter_map(|file| paths::join(&stack.dir, file)) {
+            inputs.add(&path);
+            if self.tree.file(&path).is_none() {
+                missing.get_or_insert(prose!(
+                    "{} is named in `plangate.yaml`, but is not in the repository.",
+                    path
+                ));
+            }
+        }
+        missing
+    }
+
+    /// In the order in which the engine loads them.
+    pub(super) fn variables(
+        &mut self,
+        stack: &Stack,
+        inputs: &BTreeSet<String>,
+        unit: Option<&Unit>,
+    ) -> Variables {
+        let beside = || inputs.iter().filter(|path| is_variables(path) && paths::parent(path) == stack.dir);
+        let named =
+            |part: &'static str| beside().filter(move |path| paths::file_name(path).contains(part)).cloned();
+        let listed = stack.var_files.iter().filter_map(|file| paths::join(&stack.dir, file));
+        let mut variables = unit.map(|unit| unit.inputs.clone()).unwrap_or_default();
+        for path in named("terraform.tfvars").chain(named(".auto.tfvars")).chain(listed) {
+            let facts = self
+                .tree
+                .file(&path)
+                .map(|entry| self.cache.facts(self.tree, &path, entry))
+                .unwrap_or_default();
+            variables
+                .extend(facts.variables.iter().map(|(name, value)| (name.clone(), value.value(&Constants))));
+        }
+        variables
+    }
+}

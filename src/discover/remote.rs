@@ -1,0 +1,146 @@
+//! The states that a stack's `terraform_remote_state` blocks name, as far as its code and variables say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::expr::{Members, Scope, Val};
+use super::locals::Locals;
+use super::modules::{Module, Modules};
+use super::tree::Tree;
+use super::uses;
+use crate::config::paths;
+use crate::model::stack::DEFAULT_WORKSPACE;
+
+/// Modules that call one another several times can multiply without end.
+const MOST_MODULES: usize = 500;
+const MOST_INSTANCES: usize = 200;
+
+pub type Variables = BTreeMap<String, Val>;
+
+pub struct RemoteState {
+    pub block: String,
+    pub outputs: Option<BTreeSet<String>>,
+    /// One for each instance.
+    pub places: Vec<Place>,
+}
+
+pub struct Place {
+    pub backend: Val,
+    pub config: Val,
+    pub workspace: Val,
+}
+
+struct InModule<'a> {
+    module: &'a Module,
+    variables: Variables,
+    workspace: &'a str,
+    locals: Locals,
+}
+
+struct InInstance<'a> {
+    module: &'a InModule<'a>,
+    key: Val,
+    value: Val,
+}
+
+impl Scope for InModule<'_> {
+    fn name(&self, root: &str, key: &str) -> Option<Val> {
+        let files = || self.module.files.values();
+        match (root, key) {
+            ("terraform" | "tofu", "workspace") => Some(Val::Text(self.workspace.to_owned())),
+            ("local", _) => self.locals.get(key, files().find_map(|facts| facts.locals.get(key)), self),
+            ("var", _) => self
+                .variables
+                .get(key)
+                .cloned()
+                .or_else(|| Some(files().find_map(|facts| facts.variables.get(key))?.value(&Constants))),
+            _ => None,
+        }
+    }
+
+    fn call(&self, _: &str, _: &[Val]) -> Option<Val> {
+        None
+    }
+}
+
+impl Scope for InInstance<'_> {
+    fn name(&self, root: &str, key: &str) -> Option<Val> {
+        match (root, key) {
+            ("each", "key") => Some(self.key.clone()),
+            ("each", "value") => Some(self.value.clone()),
+            _ => self.module.name(root, key),
+        }
+    }
+
+    fn call(&self, _: &str, _: &[Val]) -> Option<Val> {
+        None
+    }
+}
+
+/// Where no name means anything, as in a variable file.
+pub struct Constants;
+
+impl Scope for Constants {
+    fn name(&self, _: &str, _: &str) -> Option<Val> {
+        None
+    }
+
+    fn call(&self, _: &str, _: &[Val]) -> Option<Val> {
+        None
+    }
+}
+
+/// Of the root module in `dir`, and of the local modules that it calls.
+pub fn states(
+    tree: &Tree,
+    modules: &Modules,
+    dir: &str,
+    workspace: &str,
+    variables: Variables,
+) -> Vec<RemoteState> {
+    let (mut found, mut waiting) = (Vec::new(), vec![(String::new(), dir.to_owned(), variables)]);
+    for _ in 0..MOST_MODULES {
+        let Some((prefix, dir, variables)) = waiting.pop() else { break };
+        let Some(module) = modules.dirs.get(&dir) else { continue };
+        let scope = InModule { module, variables, workspace, locals: Locals::default() };
+        for facts in module.files.values() {
+            for (block, arguments) in &facts.remote_states {
+                let outputs = uses::outputs_of(block, module.files.values().flat_map(|facts| &facts.uses));
+                found.push(RemoteState {
+                    block: format!("{prefix}{block}"),
+                    outputs,
+                    places: places(arguments, &scope),
+                });
+            }
+            for call in &facts.calls {
+                let callee = paths::join(&dir, &call.source).and_then(|path| tree.resolve(&path).path);
+                let given = call.arguments.iter().map(|(name, value)| (name.clone(), value.value(&scope)));
+                waiting.extend(
+                    callee.map(|callee| (format!("{prefix}module.{}.", call.name), callee, given.collect())),
+                );
+            }
+        }
+    }
+    found
+}
+
+fn places(arguments: &Members, module: &InModule) -> Vec<Place> {
+    let instances: Vec<(Val, Val)> = match arguments.get("for_each").map(|each| each.value(module)) {
+        Some(Val::Object(members)) => {
+            members.into_iter().map(|(key, value)| (Val::Text(key), value)).collect()
+        }
+        Some(Val::List(items)) => items.into_iter().map(|item| (item.clone(), item)).collect(),
+        _ => vec![(Val::computed(), Val::computed())],
+    };
+    let place = |(key, value)| {
+        let scope = InInstance { module, key, value };
+        let argument = |name| arguments.get(name).map(|argument| argument.value(&scope));
+        let [backend, config] =
+            ["backend", "config"].map(|name| argument(name).unwrap_or_else(Val::computed));
+        Place {
+            backend,
+            config,
+            workspace: argument("workspace").unwrap_or(Val::Text(DEFAULT_WORKSPACE.to_owned())),
+        }
+    };
+    instances.into_iter().take(MOST_INSTANCES).map(place).collect()
+}

@@ -1,0 +1,237 @@
+//! Terragrunt units, read from their files. Terragrunt's own `find` would run the repository's commands.
+
+mod scope;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hcl_edit::structure::Body;
+
+use self::scope::{InFile, Reader, TOP};
+use super::expr::{self, Expr, Members, Val};
+use super::facts::{self, BackendBlock, FactCache, Facts};
+use super::mentions::COMPUTED;
+use super::remote::Variables;
+use super::tree::Tree;
+use super::uses::{self, Use};
+use crate::config::{self, paths};
+use crate::model::stack::EngineKind;
+
+pub const UNIT_FILE: &str = "terragrunt.hcl";
+/// These make their units with a command, so discovery cannot see them.
+pub const UNSUPPORTED_FILES: [&str; 2] = ["terragrunt.stack.hcl", "terragrunt.hcl.json"];
+
+/// One file: its attributes, and each block's with the blocks inside it.
+#[derive(Default)]
+pub struct Config {
+    parsed: bool,
+    attributes: Members,
+    blocks: Vec<(String, String, Members)>,
+    uses: Vec<Use>,
+}
+
+/// Where a unit's module comes from.
+#[derive(Default)]
+pub enum Source {
+    #[default]
+    Own,
+    Local(String),
+    /// Somewhere in this directory.
+    Within(String),
+    Remote,
+}
+
+pub struct Dependency {
+    pub block: String,
+    /// With `*` for what is computed.
+    pub dir: String,
+    pub outputs: Option<BTreeSet<String>>,
+}
+
+#[derive(Default)]
+pub struct Unit {
+    pub source: Source,
+    /// The files and directories that it reads, besides its module.
+    pub paths: BTreeSet<String>,
+    pub included: BTreeSet<String>,
+    pub backend: Option<BackendBlock>,
+    pub dependencies: Vec<Dependency>,
+    pub inputs: Variables,
+    pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    /// A file of it does not parse or cannot be found, so it may have anything.
+    pub unclear: bool,
+}
+
+impl Config {
+    pub fn cached(tree: &Tree, path: &str, cache: &mut FactCache) -> Option<Arc<Self>> {
+        let entry = tree.file(path)?;
+        let config = cache.configs.entry(entry.id.clone()).or_insert_with(|| {
+            let text = config::decode(&(tree.blob)(entry));
+            let mut config = Self::default();
+            let whole = facts::parse(&text);
+            match &whole {
+                Some(body) => config.add(body),
+                // One mistake must not hide an include, or the unit would seem to have moved.
+                None => text
+                    .replace("\r\n", "\n")
+                    .split_inclusive("\n}\n")
+                    .filter_map(facts::parse)
+                    .for_each(|body| config.add(&body)),
+            }
+            Arc::new(Self { parsed: whole.is_some(), ..config })
+        });
+        Some(Arc::clone(config))
+    }
+
+    fn add(&mut self, body: &Body) {
+        self.attributes.extend(expr::members(body));
+        self.uses.extend(uses::in_body(body));
+        for block in body.blocks() {
+            let mut members = expr::members(&block.body);
+            let inner = block.body.blocks().map(|inner| Expr::Object(expr::members(&inner.body)));
+            members.insert("(blocks)".to_owned(), Expr::List(inner.collect()));
+            let label = block.labels.first().map_or("", |label| label.as_str());
+            self.blocks.push((block.ident.as_str().to_owned(), label.to_owned(), members));
+        }
+    }
+
+    fn blocks<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = (&'a String, &'a Members)> {
+        self.blocks
+            .iter()
+            .filter(move |(kind, ..)| kind == wanted)
+            .map(|(_, label, members)| (label, members))
+    }
+}
+
+/// By directory. A file that others include, and that has no module, is only their common part.
+pub fn units(
+    tree: &Tree,
+    has_module: impl Fn(&str) -> bool,
+    cache: &mut FactCache,
+) -> BTreeMap<String, Unit> {
+    let files = tree
+        .entries
+        .keys()
+        .filter(|path| paths::file_name(path) == UNIT_FILE && !super::modules::is_cached(path));
+    let mut units: BTreeMap<String, Unit> =
+        files.map(|path| (paths::parent(path).to_owned(), Unit::read(tree, path, cache))).collect();
+    let included: BTreeSet<String> = units.values().flat_map(|unit| &unit.included).cloned().collect();
+    units.retain(|dir, unit| {
+        let is_common = paths::join(dir, UNIT_FILE).is_some_and(|file| included.contains(&file));
+        has_module(dir)
+            || (!is_common
+                && (unit.unclear || !matches!(unit.source, Source::Own) || !unit.included.is_empty()))
+    });
+    units
+}
+
+impl Unit {
+    fn read(tree: &Tree, file: &str, cache: &mut FactCache) -> Self {
+        let dir = paths::parent(file);
+        let reader = Reader::new(tree, dir, cache);
+        let mut unit = Self::default();
+        let Some(own) = reader.open(file, dir) else { return Self { unclear: true, ..unit } };
+        let included: Vec<_> = own.config.blocks("include").map(|(label, _)| own.included(label)).collect();
+        unit.unclear = included.iter().any(Option::is_none);
+        // The unit's own file comes last, as it wins.
+        for scope in included.iter().flatten().chain([&own]) {
+            unit.included.extend((scope.file != file).then(|| scope.file.clone()));
+            unit.take_settings(scope, tree, dir);
+        }
+        let mut dependencies: BTreeMap<String, String> = BTreeMap::new();
+        let mut uses = Vec::new();
+        // Looking through one file can open more.
+        for scope in (0..).map_while(|index| reader.opened(index)) {
+            unit.unclear |= !scope.config.parsed;
+            uses.extend(scope.config.uses.iter().cloned());
+            scope.note_paths();
+            for (label, members) in scope.config.blocks("dependency") {
+                let enabled = scope.text(members.get("enabled")).is_none_or(|enabled| enabled != "false");
+                let place = scope.text(members.get("config_path")).filter(|_| enabled);
+                dependencies.extend(place.map(|place| (format!("dependency.{label}"), place)));
+            }
+            for paths in scope.config.blocks("dependencies").filter_map(|(_, members)| members.get("paths")) {
+                dependencies.extend(
+                    paths
+                        .value(&scope)
+                        .items()
+                        .iter()
+                        .map(|path| (path.text().to_owned(), path.text().to_owned())),
+                );
+            }
+        }
+        for (block, place) in dependencies {
+            let pattern =
+                scope::locate(dir, place.trim_end_matches(UNIT_FILE)).map(|dir| dir.replace(COMPUTED, "*"));
+            let outputs = uses::outputs_of(&block, uses.iter());
+            unit.dependencies.extend(pattern.map(|dir| Dependency { block, dir, outputs }));
+        }
+        unit.paths = reader.paths();
+        if unit.unclear {
+            // It could include any of the files above it.
+            let above = paths::lineage(dir).chain(["."]).flat_map(|above| tree.files_in(above));
+            unit.paths.extend(above.filter(|path| path.ends_with(".hcl")).cloned());
+        }
+        unit
+    }
+
+    fn take_settings(&mut self, scope: &InFile, tree: &Tree, dir: &str) {
+        let (config, attribute) = (&scope.config, |name| scope.text(scope.config.attributes.get(name)));
+        if let Some(source) =
+            config.blocks("terraform").find_map(|(_, members)| scope.text(members.get("source")))
+        {
+            self.source = Source::of(&source, tree, dir);
+        }
+        for contents in
+            config.blocks("generate").filter_map(|(_, members)| scope.text(members.get("contents")))
+        {
+            let written = Facts::of_hcl(&contents.replace(COMPUTED, "${computed}")).backend;
+            self.backend = written.filter(|_| contents.contains("backend")).or(self.backend.take());
+        }
+        let block = config.blocks("remote_state").next().map(|(_, members)| Expr::Object(members.clone()));
+        if let Some(state) =
+            block.as_ref().or(config.attributes.get("remote_state")).map(|state| state.value(scope))
+        {
+            let plain = |value: &Val| value.known().filter(|text| !text.contains(TOP)).map(str::to_owned);
+            let settings = state
+                .get("config")
+                .into_iter()
+                .flat_map(Val::entries)
+                .map(|(name, value)| (name.clone(), plain(value)));
+            let kind = state.get("backend").and_then(Val::known).unwrap_or("terragrunt").to_owned();
+            self.backend = Some(BackendBlock { kind, settings: settings.collect() });
+        }
+        let inputs = config.attributes.get("inputs").map(|inputs| inputs.value(scope));
+        self.inputs
+            .extend(inputs.iter().flat_map(Val::entries).map(|(name, value)| (name.clone(), value.clone())));
+        let binary = attribute("terraform_binary");
+        let named = [EngineKind::Tofu, EngineKind::Terraform]
+            .into_iter()
+            .find(|kind| binary.as_deref().map(paths::file_name) == Some(kind.program()));
+        self.engine = named.or(self.engine);
+        self.engine_version = attribute("terraform_version_constraint").or(self.engine_version.take());
+    }
+}
+
+impl Source {
+    fn of(written: &str, tree: &Tree, dir: &str) -> Self {
+        if written.contains("://")
+            || written.contains("::")
+            || written.contains("?ref=")
+            || written.contains("?version=")
+        {
+            return Self::Remote;
+        }
+        let Some(path) = scope::locate(dir, written) else { return Self::Remote };
+        if path.contains(COMPUTED) {
+            return scope::widest(dir, written).map_or(Self::Remote, Self::Within);
+        }
+        match tree.resolve(&path).path {
+            Some(path) if tree.under(&path).next().is_some() => Self::Local(path),
+            // A submodule, or a mistake for Terragrunt to report.
+            _ if facts::is_local(written) || written.starts_with(TOP) => Self::Within(path),
+            _ => Self::Remote,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Which outputs of other stacks a file names.
+
+use std::collections::BTreeSet;
+
+use hcl_edit::expr::{Traversal, TraversalOperator};
+use hcl_edit::structure::Body;
+use hcl_edit::visit::{self, Visit};
+
+/// A block that reads a state, and the output that is taken from it. None stands for any.
+pub type Use = (Option<String>, Option<String>);
+
+pub fn in_body(body: &Body) -> Vec<Use> {
+    let mut finder = Finder(Vec::new());
+    finder.visit_body(body);
+    finder.0
+}
+
+/// None where `block` could be read in any way.
+pub fn outputs_of<'a>(block: &str, uses: impl Iterator<Item = &'a Use>) -> Option<BTreeSet<String>> {
+    uses.filter(|(used, _)| used.as_ref().is_none_or(|used| used == block))
+        .map(|(_, output)| output.clone())
+        .collect()
+}
+
+struct Finder(Vec<Use>);
+
+impl Visit for Finder {
+    fn visit_traversal(&mut self, traversal: &Traversal) {
+        let step = |step: &TraversalOperator| match step {
+            TraversalOperator::GetAttr(name) => name.as_str().to_owned(),
+            TraversalOperator::Index(key) => key.as_str().unwrap_or_default().to_owned(),
+            _ => String::new(),
+        };
+        let root = traversal.expr.as_variable().map(|name| name.as_str());
+        if matches!(root, Some("data" | "dependency" | "local" | "include")) {
+            let steps: Vec<String> = root
+                .map(str::to_owned)
+                .into_iter()
+                .chain(traversal.operators.iter().map(|each| step(each.value())))
+                .collect();
+            let found = match steps.iter().position(|step| step == "dependency") {
+                _ if steps.starts_with(&["data".into(), "terraform_remote_state".into()]) => Some((0, 3)),
+                found => found.map(|start| (start, start + 2)),
+            };
+            if let Some((start, end)) = found.filter(|(_, end)| *end <= steps.len()) {
+                // An instance's key may come between.
+                let mut rest = steps[end..].iter().take(3).skip_while(|step| *step != "outputs").skip(1);
+                self.0.push((
+                    Some(steps[start..end].join(".")),
+                    rest.next().filter(|name| !name.is_empty()).cloned(),
+                ));
+            }
+        }
+        visit::visit_traversal(self, traversal);
+    }
+}

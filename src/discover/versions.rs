@@ -1,0 +1,38 @@
+//! The engine and version that the usual version files name.
+
+use super::tree::Tree;
+use crate::config::{self, paths};
+use crate::model::stack::EngineKind;
+use crate::model::version::Version;
+
+/// Each file, with the word that starts its line for an engine, if it has one.
+const FILES: [(&str, &str, EngineKind); 4] = [
+    (".opentofu-version", "", EngineKind::Tofu),
+    (".terraform-version", "", EngineKind::Terraform),
+    (".tool-versions", "opentofu", EngineKind::Tofu),
+    (".tool-versions", "terraform", EngineKind::Terraform),
+];
+
+/// The nearest file at or above `dir` decides. Where it names both engines, `preferred` wins.
+/// The version is None where it is left open, as by `latest`.
+pub fn named(
+    tree: &Tree,
+    dir: &str,
+    only: Option<EngineKind>,
+    preferred: EngineKind,
+) -> Option<(EngineKind, Option<String>)> {
+    paths::lineage(dir).chain(["."]).find_map(|dir| {
+        let found = FILES.iter().filter(|(.., kind)| only.is_none_or(|only| only == *kind)).filter_map(
+            |(file, tool, kind)| {
+                let text = config::decode(&tree.read(&paths::join(dir, file)?)?);
+                let lines =
+                    text.lines().map(|line| line.split('#').next().unwrap_or_default().split_whitespace());
+                let version = lines.into_iter().find_map(|mut words| {
+                    (tool.is_empty() || words.next() == Some(tool)).then(|| words.next()).flatten()
+                })?;
+                Some((*kind, Version::parse(version).map(|version| version.to_string())))
+            },
+        );
+        found.min_by_key(|(kind, _)| *kind != preferred)
+    })
+}

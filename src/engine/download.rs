@@ -1,0 +1,121 @@
+//! Fetches an engine from its makers' releases, or from a mirror, and verifies its checksum.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+use url::Url;
+
+use super::Installed;
+use crate::exec::workdir::private_dir;
+use crate::model::stack::EngineKind;
+use crate::model::version::{Constraint, Version};
+
+const LARGEST_FILE: usize = 512 << 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+pub struct Downloads {
+    pub dir: PathBuf,
+    mirror: Option<Url>,
+    turn: Mutex<()>,
+}
+
+impl Downloads {
+    pub fn new(dir: PathBuf, mirror: Option<Url>) -> Self {
+        Self { dir, mirror, turn: Mutex::default() }
+    }
+
+    /// The address of the list of versions, and that under which each has its directory.
+    fn addresses(&self, kind: EngineKind) -> (String, String) {
+        let under = |top: &str| {
+            (format!("{top}/{}/index.json", kind.program()), format!("{top}/{}/", kind.program()))
+        };
+        match (&self.mirror, kind) {
+            (Some(mirror), _) => under(mirror.as_str().trim_end_matches('/')),
+            (None, EngineKind::Terraform) => under("https://releases.hashicorp.com"),
+            (None, EngineKind::Tofu) => (
+                "https://get.opentofu.org/tofu/api.json".to_owned(),
+                "https://github.com/opentofu/opentofu/releases/download/v".to_owned(),
+            ),
+        }
+    }
+}
+
+impl Installed {
+    /// Installs the newest release that `wanted` allows, unless one that will do is there by now.
+    pub async fn download(&self, kind: EngineKind, wanted: &str) -> anyhow::Result<()> {
+        let downloads = self
+            .downloads
+            .as_ref()
+            .with_context(|| format!("no installed {} is {wanted}", kind.program()))?;
+        let _turn = downloads.turn.lock().await;
+        if self.choose(kind, Some(wanted)).await?.is_some() {
+            return Ok(());
+        }
+        let (index, releases) = downloads.addresses(kind);
+        let constraint = Constraint::parse(wanted).context("it is not a version")?;
+        let version = match constraint.exact() {
+            Some(version) => version.clone(),
+            None => newest(&get(&index).await?, &constraint)?
+                .context("no release matches: is it meant for the other engine?")?,
+        };
+        let (program, os) = (kind.program(), std::env::consts::OS.replace("macos", "darwin"));
+        let processor = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+        let name = format!("{program}_{version}_{os}_{processor}.zip");
+        let sums =
+            String::from_utf8(get(&format!("{releases}{version}/{program}_{version}_SHA256SUMS")).await?)?;
+        let sum = sums.lines().find_map(|line| line.trim().strip_suffix(&name)?.split_whitespace().next());
+        let sum = sum.with_context(|| format!("the release has no checksum for {name}"))?.to_owned();
+        let archive = get(&format!("{releases}{version}/{name}")).await?;
+        let target = downloads.dir.join(format!("{program}-{version}"));
+        let install = move || {
+            ensure!(hex::encode(Sha256::digest(&archive)) == sum, "{name} does not match its checksum");
+            unpack(&archive, program, &target)
+        };
+        tokio::task::spawn_blocking(install).await??;
+        self.choose(kind, Some(wanted))
+            .await?
+            .map(drop)
+            .with_context(|| format!("what came as {version} is not that version"))
+    }
+}
+
+/// OpenTofu lists its versions in an array, and HashiCorp as an object's keys.
+fn newest(index: &[u8], wanted: &Constraint) -> anyhow::Result<Option<Version>> {
+    let index: Value = serde_json::from_slice(index).context("the list of releases is not JSON")?;
+    let listed =
+        index["versions"].as_array().into_iter().flatten().filter_map(|release| release["id"].as_str());
+    let keys =
+        index["versions"].as_object().into_iter().flat_map(|releases| releases.keys().map(String::as_str));
+    let versions = listed.chain(keys).filter_map(Version::parse);
+    Ok(versions
+        .filter(|version| !version.is_prerelease() && wanted.allows(version))
+        .max_by_key(Version::release))
+}
+
+async fn get(url: &str) -> anyhow::Result<Vec<u8>> {
+    let client =
+        reqwest::Client::builder().connect_timeout(LONGEST_SILENCE).read_timeout(LONGEST_SILENCE).build()?;
+    let (mut reply, mut body) = (client.get(url).send().await?.error_for_status()?, Vec::new());
+    while let Some(chunk) = reply.chunk().await? {
+        body.extend(chunk);
+        ensure!(body.len() <= LARGEST_FILE, "{url} is larger than the limit of 512 MiB");
+    }
+    Ok(body)
+}
+
+fn unpack(archive: &[u8], program: &str, target: &Path) -> anyhow::Result<()> {
+    let partial = target.with_file_name("partial");
+    private_dir(target.parent().unwrap_or(target))?;
+    let mut archive = zip::ZipArchive::new(Cursor::new(archive))?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o700).open(&partial)?;
+    io::copy(&mut archive.by_name(program)?.take(LARGEST_FILE as u64), &mut file)?;
+    file.sync_all()?;
+    Ok(fs::rename(partial, target)?)
+}

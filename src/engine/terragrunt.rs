@@ -1,0 +1,169 @@
+//! What is particular to running the engine through Terragrunt.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use super::output::Output;
+use super::{Result, Session};
+use crate::exec::environment::Variables;
+use crate::exec::process::{Finished, Stop};
+use crate::model::binding::Readings;
+use crate::model::hash::{HashKey, Hasher};
+use crate::model::prose::prose;
+use crate::model::run::Failure;
+
+pub const PROGRAM: &str = "terragrunt";
+/// The step of failures that an upstream unit's apply can mend.
+const STEP: &str = "dependency";
+
+#[derive(Deserialize)]
+struct Rendered {
+    dependency: Option<BTreeMap<String, Dependency>>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    config_path: String,
+    enabled: Option<bool>,
+    skip: Option<bool>,
+    mock_outputs: Option<BTreeMap<String, IgnoredAny>>,
+}
+
+pub fn variables(engine: &Path) -> Vec<(&'static str, String)> {
+    // A retry could start an apply twice.
+    let switches =
+        ["TG_NON_INTERACTIVE", "TG_NO_COLOR", "TG_NO_AUTO_RETRY", "TG_TF_FORWARD_STDOUT", "TG_NO_TIPS"];
+    let values =
+        [("TG_TF_PATH", &*engine.to_string_lossy()), ("TG_LOG_FORMAT", "json"), ("TG_LOG_LEVEL", "warn")]
+            .map(|(name, value)| (name, value.to_owned()));
+    switches.map(|name| (name, "true".to_owned())).into_iter().chain(values).collect()
+}
+
+/// The engine's JSON among what hooks and an automatic `init` print. It is the last there is, and can be none.
+pub fn document(stdout: &[u8]) -> &[u8] {
+    let starts =
+        (0..stdout.len()).rev().filter(|at| stdout[*at] == b'{' && (*at == 0 || stdout[at - 1] == b'\n'));
+    let whole = |start: usize| {
+        let mut values = serde_json::Deserializer::from_slice(&stdout[start..]).into_iter::<IgnoredAny>();
+        values.next()?.ok().map(|_| &stdout[start..start + values.byte_offset()])
+    };
+    starts.into_iter().find_map(whole).unwrap_or_default()
+}
+
+pub fn used_mocks(finished: &Finished) -> Result<()> {
+    match String::from_utf8_lossy(&finished.stderr).contains("mock outputs provided") {
+        true => {
+            Err(Failure::new(STEP, prose!("it was made on mock outputs, and such a plan is never applied.")))
+        }
+        false => Ok(()),
+    }
+}
+
+/// Terragrunt's own errors, without the lines of source between them.
+pub fn complaints(stderr: &[u8]) -> Vec<String> {
+    let lines =
+        stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    let errors = lines
+        .filter(|line| line["level"] == "error")
+        .filter_map(|line| line["msg"].as_str().map(str::to_owned));
+    let is_source = |text: &String| {
+        text.trim_start().split_once(": ").is_some_and(|(number, _)| number.parse::<usize>().is_ok())
+    };
+    errors.filter(|text| !is_source(text)).collect()
+}
+
+impl Session<'_> {
+    async fn ask<T: DeserializeOwned>(&self, args: &[&str], env: &Variables, program: &Path) -> Result<T> {
+        let finished = self.run(program, args, env, Stop::Kill).await?;
+        self.check(STEP, &finished, &Output::default())?;
+        serde_json::from_slice(document(&finished.stdout))
+            .map_err(|_| Failure::new(STEP, prose!("Terragrunt printed no readable answer to {}.", args[0])))
+    }
+
+    /// The real outputs that the unit takes from its dependencies. It fails where a mock would stand in for one.
+    pub async fn dependencies(&self, key: &HashKey) -> Result<Readings> {
+        let Some(program) = self
+            .terragrunt
+            .as_ref()
+            .filter(|_| self.stack.reads.iter().any(|read| read.block.starts_with("dependency.")))
+        else {
+            return Ok(Readings::new());
+        };
+        // Both can fetch a dependency's module, as `init` does.
+        let rendered: Rendered = self.ask(&["render", "--json"], &self.init_env, program).await?;
+        let mut readings = Readings::new();
+        for (name, dependency) in
+            rendered.dependency.into_iter().flatten().filter(|(_, each)| each.enabled != Some(false))
+        {
+            let (block, dir) = (
+                format!("dependency.{name}"),
+                self.dir.join(dependency.config_path.trim_end_matches("terragrunt.hcl")),
+            );
+            let real: BTreeMap<String, Value> = match dependency.skip {
+                Some(true) => BTreeMap::new(),
+                _ => {
+                    self.ask(
+                        &["run", "--working-dir", &dir.to_string_lossy(), "--", "output", "-json"],
+                        &self.init_env,
+                        program,
+                    )
+                    .await?
+                }
+            };
+            let read = self.stack.reads.iter().find(|read| read.block == block);
+            let is_read = |output: &str| read.is_none_or(|read| read.covers(output));
+            let named = read.into_iter().flat_map(|read| read.outputs.iter().flatten());
+            let mocked =
+                dependency.mock_outputs.iter().flat_map(BTreeMap::keys).filter(|output| is_read(output));
+            if let Some(output) =
+                named.filter(|_| real.is_empty()).chain(mocked).find(|output| !real.contains_key(*output))
+            {
+                return Err(Failure::new(
+                    STEP,
+                    prose!("{} has no output {} yet, and a plan on a mock is never applied.", name, output),
+                ));
+            }
+            let mut hasher = Hasher::keyed(key, "readings");
+            for (output, value) in real.iter().filter(|(output, _)| is_read(output)) {
+                hasher.add(output).add(value["value"].to_string());
+            }
+            readings.insert(block, hasher.finish());
+        }
+        Ok(readings)
+    }
+
+    /// Whether the engine would keep the state in the checkout, which is deleted after the run.
+    /// Of a unit whose module is fetched, only its `init` tells.
+    pub(super) fn has_no_backend(&self) -> bool {
+        let dirs = walkdir::WalkDir::new(self.dir.join(".terragrunt-cache")).into_iter().flatten();
+        let mut settings = dirs
+            .map(|entry| entry.into_path())
+            .chain([self.dir.join(".terraform/terraform.tfstate")])
+            .filter(|path| path.ends_with(".terraform/terraform.tfstate"));
+        let is_remote = |path: PathBuf| {
+            let settings: Value = std::fs::read(path)
+                .ok()
+                .and_then(|json| serde_json::from_slice(&json).ok())
+                .unwrap_or_default();
+            settings["backend"]["type"]
+                .as_str()
+                .is_some_and(|kind| !matches!(kind, "local" | "cloud" | "remote"))
+        };
+        self.terragrunt.is_some() && !settings.any(is_remote)
+    }
+
+    /// A file that the engine leaves in its own directory, which for a unit lies in the cache.
+    pub(super) fn engine_file(&self, name: &str) -> Option<PathBuf> {
+        let cached = walkdir::WalkDir::new(self.dir.join(".terragrunt-cache"))
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".terraform");
+        let mut places = [self.dir.join(name)]
+            .into_iter()
+            .chain(cached.flatten().filter(|entry| entry.file_name() == name).map(|entry| entry.into_path()));
+        places.find(|path| path.symlink_metadata().is_ok_and(|meta| meta.is_file()))
+    }
+}

@@ -1,0 +1,54 @@
+//! A developer's own checkout, read without writing anything to it.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use git2::{IndexAddOption, Repository, Signature};
+
+use super::{Merged, Mirror, sha};
+use crate::model::ids::Sha;
+
+/// Where a pull request would go, if nobody says.
+const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+
+impl Mirror {
+    /// The checkout that holds `dir`. What is made through it stays in memory.
+    pub fn of_checkout(dir: &Path) -> anyhow::Result<Self> {
+        let repo = Repository::discover(dir)
+            .map_err(|error| anyhow::anyhow!("this is not a Git checkout: {}", error.message()))?;
+        repo.odb()?.add_new_mempack_backend(1000)?;
+        Ok(Self(repo))
+    }
+
+    /// A commit on top of `HEAD` with all that `git add --all` would take.
+    pub fn commit_work(&self) -> anyhow::Result<Sha> {
+        let mut index = self.0.index()?;
+        index.add_all(["*"], IndexAddOption::DEFAULT, None).context("reading the working tree")?;
+        let tree = self.0.find_tree(index.write_tree()?)?;
+        let head = self.0.head().and_then(|head| head.peel_to_commit()).ok();
+        let nobody = Signature::new("plangate", "plangate@localhost", &git2::Time::new(0, 0))?;
+        Ok(sha(self.0.commit(None, &nobody, &nobody, "", &tree, &Vec::from_iter(&head))?))
+    }
+
+    pub fn revision(&self, name: &str) -> anyhow::Result<Sha> {
+        let commit = self.0.revparse_single(name).and_then(|object| object.peel_to_commit());
+        Ok(sha(commit.ok().with_context(|| format!("{name} names no commit here"))?.id()))
+    }
+
+    pub fn usual_base(&self) -> Option<&'static str> {
+        USUAL_BASES.into_iter().find(|name| self.revision(name).is_ok())
+    }
+
+    /// The tree that merging `work` into `base` would give.
+    pub fn merged(&self, base: &Sha, work: &Sha) -> anyhow::Result<Sha> {
+        if self.0.merge_base(super::oid(base)?, super::oid(work)?).is_err() {
+            bail!(
+                "the base has no history in common with this checkout: if the clone is shallow, fetch more of it"
+            );
+        }
+        match self.merge(base, work)? {
+            Merged::Tree(tree) => Ok(tree),
+            Merged::Conflict(files) => bail!("the changes conflict with the base in {}", files.join(", ")),
+        }
+    }
+}

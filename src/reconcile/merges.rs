@@ -1,0 +1,113 @@
+//! At a merge, compares the plans that were shown with the merged commit, and judges the gate again.
+
+use super::Reconciler;
+use super::landings::{affected_item, behind, stale};
+use super::lineup::{Lineup, Role};
+use crate::discover::impact::{Affected, Impact};
+use crate::gate::Verdict;
+use crate::model::forge::{Merge, Pull};
+use crate::model::ids::{PlanId, RunId};
+use crate::model::ledger::{Item, Progress, Setback, Shown};
+use crate::model::prose::{Prose, prose};
+use crate::model::rules::Level;
+use crate::model::stack::Stack;
+
+impl Reconciler<'_> {
+    pub(super) fn judge_merge(&self, pull: &Pull, merge: &Merge, impact: &Impact) -> Vec<Item> {
+        let shown = self.ledger.pulls.get(&pull.number).and_then(|record| record.shown.as_ref());
+        let shown = shown.filter(|shown| shown.at.is_some_and(|at| at <= merge.at));
+        let run_of = |stack: &Stack| self.shown_run(shown?, stack);
+        let lineup = self.lineup(
+            pull.number,
+            impact,
+            run_of,
+            &shown.map(|shown| shown.deferred.clone()).unwrap_or_default(),
+        );
+        let moved = |affected: &Affected| {
+            let run = self.run(run_of(&affected.stack).as_ref());
+            run.map(|run| run.task.binding.moved(&self.binding(&affected.stack, Some(pull.number))))
+                .unwrap_or_default()
+        };
+        let cleared =
+            self.clearance((pull, merge), impact, &lineup, shown, &|affected| moved(affected).is_empty());
+
+        let judged = |(affected, role): &(&Affected, Role)| {
+            let is_touched = impact.affected.iter().any(|each| std::ptr::eq(each, *affected));
+            let progress = match (role, &affected.stack.refusal, &cleared) {
+                (Role::Succeeded(Some(twin)), ..) => Progress::Left(prose!("its state lives on in {}", twin)),
+                (Role::Succeeded(None), ..) => {
+                    Progress::Left(prose!("it was renamed, and its old state is left as it is"))
+                }
+                (Role::Abandoned, _, Ok(_)) => {
+                    Progress::Left(prose!("it was abandoned, and its resources are left as they are"))
+                }
+                (Role::Deferred(why, _), _, Ok(_)) => Progress::Deferred(why.clone()),
+                // It gets its turn when the outputs that it reads do change.
+                _ if !is_touched => return None,
+                (_, Some(refusal), _) => behind(refusal.clone()),
+                (Role::Apply(..), ..) if !moved(affected).is_empty() => stale(&moved(affected)),
+                (_, _, Err(setback)) => Progress::Behind(setback.clone()),
+                (Role::Apply(plan, _), _, Ok(id)) => Progress::Waiting { plan: *plan, id: id.clone() },
+                (_, _, Ok(_)) => behind(prose!("It has no saved plan.")),
+            };
+            let destroys = role.plan().map_or(0, |(_, planned)| planned.summary.losses());
+            Some(Item { destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) })
+        };
+        lineup.0.iter().filter_map(judged).collect()
+    }
+
+    /// The id under which the gate passes the pull request, or why it does not.
+    fn clearance(
+        &self,
+        (pull, merge): (&Pull, &Merge),
+        impact: &Impact,
+        lineup: &Lineup,
+        shown: Option<&Shown>,
+        fresh: &dyn Fn(&Affected) -> bool,
+    ) -> Result<PlanId, Setback> {
+        if impact.mistake.is_some() {
+            return Err(never_passed(prose!("the merged settings do not load"), impact.mistake.clone()));
+        }
+        if lineup.0.iter().any(|(_, role)| matches!(role, Role::Undecided(_))) {
+            return Err(never_passed(prose!("nobody had chosen the fate of a removed stack"), None));
+        }
+        // After a push that was never planned, what looks stale may be code that no gate has seen.
+        let shown = shown.filter(|shown| {
+            lineup.is_complete() && (shown.head == pull.head || impact.affected.iter().all(fresh))
+        });
+        let Some(id) = shown.and_then(|shown| shown.id.clone()) else {
+            return Err(never_passed(prose!("not every plan was finished and shown before the merge"), None));
+        };
+        let (judgement, stopped) = self.judge(pull.number, impact, lineup, fresh);
+        let approvals = self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| &record.approvals);
+        let approvals = approvals.filter(|approval| approval.at <= merge.at);
+        let ruling = judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped));
+        let blocking = ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
+        let details = blocking.take(10).map(|finding| finding.message.clone());
+        match ruling.verdict() {
+            Verdict::Pass => Ok(ruling.id),
+            Verdict::NeedsApproval => Err(never_passed(
+                prose!("the plan needed an approval that it did not have at the merge"),
+                details,
+            )),
+            Verdict::Denied => Err(never_passed(prose!("the plan is denied"), details)),
+        }
+    }
+
+    /// The plan that was shown for `stack`, also if it was made for another state, so that the
+    /// refusal can name what moved.
+    fn shown_run(&self, shown: &Shown, stack: &Stack) -> Option<RunId> {
+        let find = |alike: &dyn Fn(&Stack) -> bool| {
+            shown.plans.values().find(|id| self.run(Some(id)).is_some_and(|run| alike(&run.task.stack)))
+        };
+        let exact = shown.plans.get(&stack.key).filter(|id| self.ledger.runs.contains_key(id));
+        exact
+            .or_else(|| find(&|old| old.name == stack.name))
+            .or_else(|| find(&|old| old.dir == stack.dir))
+            .copied()
+    }
+}
+
+fn never_passed(why: Prose, details: impl IntoIterator<Item = Prose>) -> Setback {
+    Setback { reason: prose!("The gate did not pass: {}.", why), details: details.into_iter().collect() }
+}

@@ -1,0 +1,70 @@
+//! GitHub's merge queue. Its commit is green only if the pull request's saved plans hold there.
+
+use super::lineup::Role;
+use super::{Queued, Reconciler};
+use crate::gate::Verdict;
+use crate::model::message::{Check, Message, State, Status};
+use crate::model::prose::one_line;
+
+impl Reconciler<'_> {
+    pub(super) fn review_queue(&mut self) {
+        for queued in &self.seen.queue {
+            let Some((state, description)) = self.standing_in_queue(queued) else { continue };
+            self.messages.push(Message::Status(Status {
+                commit: queued.commit.clone(),
+                check: Check::Plan,
+                state,
+                description,
+            }));
+        }
+    }
+
+    /// None once the pull request is no longer open, or its merge is under way.
+    fn standing_in_queue(&self, Queued { pull, impact, ahead, .. }: &Queued) -> Option<(State, String)> {
+        let (record, pull) = (self.ledger.pulls.get(pull)?, self.seen.pulls.get(pull)?);
+        let own = record.status.as_ref()?;
+        let lineup = self.current_lineup(pull, impact);
+        let outputs_ahead = |key| {
+            let plans = self
+                .seen
+                .queue
+                .iter()
+                .filter_map(|other| self.run(self.ledger.pulls.get(&other.pull)?.plans.get(key)));
+            plans
+                .filter(|_| ahead.contains(key))
+                .filter_map(|run| run.planned())
+                .flat_map(|planned| planned.summary.output_names())
+                .collect::<Vec<_>>()
+        };
+        let overtaken = lineup.0.iter().find(|(affected, role)| {
+            let reads_ahead = || {
+                affected
+                    .stack
+                    .sources()
+                    .any(|(read, _, key)| outputs_ahead(key).into_iter().any(|output| read.covers(output)))
+            };
+            matches!(role, Role::Apply(..) | Role::Missing)
+                && (ahead.contains(&affected.stack.key) || reads_ahead())
+        });
+        let ruling = self
+            .ruling(pull, impact, &lineup)
+            .filter(|ruling| ruling.verdict() == Verdict::Pass && impact.mistake.is_none());
+        let shown = record.shown.as_ref().and_then(|shown| shown.id.as_ref());
+        Some(match overtaken {
+            Some((affected, _)) => {
+                let name = one_line(&affected.stack.name, 40);
+                (
+                    State::Failure,
+                    format!(
+                        "The plan for {name} would be stale: a pull request ahead changes it. Queue this one again later"
+                    ),
+                )
+            }
+            None if own.state != State::Success => (own.state, own.description.clone()),
+            None if ruling.is_some_and(|ruling| lineup.0.is_empty() || shown == Some(&ruling.id)) => {
+                (State::Success, "The saved plans hold here".to_owned())
+            }
+            None => (State::Failure, "The saved plans are stale here, or do not pass the gate".to_owned()),
+        })
+    }
+}
