@@ -152,4 +152,6 @@ fn own_settings(tree: &Tree) -> Result<(String, Settings), Prose> {
 }
 
 #[cfg(test)]
+mod layouts;
+#[cfg(test)]
 pub mod tests;

@@ -193,12 +193,7 @@ fn what_cannot_be_planned_is_refused_by_name() {
             .refusal()
             .contains("submodule `sub`")
     );
-    assert!(
-        one(&backend("a"))
-            .with("b/main.tf", backend("a"))
-            .refusal()
-            .contains("`a` and `b` name the same state")
-    );
+
     assert!(
         one(&backend("a"))
             .with("plangate.yaml", "stacks: [{ dir: a, var_files: [x.tfvars] }]")
@@ -231,7 +226,7 @@ fn settings_that_do_not_fit_the_tree_name_their_line() {
         ("stacks:\n  - dir: a\n    state: builtin\n", "line 2: `a` has `state: builtin` and also"),
         ("stacks:\n  - dir: a\n    name: b\n", "line 2: two stacks are named `b`"),
         ("stacks:\n  - dir: a\n    depends_on: [c]\n", "line 3: there is no stack named `c`"),
-        ("stacks:\n  - { dir: a, depends_on: [b] }\n  - { dir: b, depends_on: [a] }\n", "cycle: `a` and `b`"),
+        ("stacks:\n  - { dir: a, depends_on: [b] }\n  - { dir: b, depends_on: [a] }\n", "cycle: `a → b → a`"),
     ] {
         let mistake = two_stacks().with("plangate.yaml", settings).catalog().mistake.unwrap().to_string();
         assert!(mistake.contains(words), "{mistake}");

@@ -28,6 +28,16 @@ impl Commit<'_> {
         self.reaches(APPLY, &[State::Pending])
     }
 
+    #[track_caller]
+    pub fn plan_passes(&self) -> Status {
+        self.reaches(PLAN, &[State::Success])
+    }
+
+    #[track_caller]
+    pub fn plan_fails(&self) -> Status {
+        self.reaches(PLAN, &[State::Failure])
+    }
+
     /// Waits for `plangate/apply` to be anything but pending.
     #[track_caller]
     pub fn apply_verdict(&self) -> Status {

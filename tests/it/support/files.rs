@@ -9,6 +9,7 @@ pub struct Files(pub(super) Vec<(String, Edit)>);
 #[derive(Clone, Debug)]
 pub(super) enum Edit {
     Write { mode: &'static str, bytes: Vec<u8> },
+    Submodule(String),
     Delete,
 }
 
@@ -22,6 +23,10 @@ pub fn executable(path: &str, script: &str) -> Files {
 
 pub fn symlink(path: &str, target: &str) -> Files {
     write(path, "120000", target.as_bytes())
+}
+
+pub fn submodule(path: &str, commit: &str) -> Files {
+    Files(vec![(path.to_owned(), Edit::Submodule(commit.to_owned()))])
 }
 
 /// The repository's `plangate.yaml`.

@@ -64,6 +64,7 @@ impl Git {
         for (path, edit) in &files.0 {
             match edit {
                 Edit::Delete => writeln!(script, "D {path}").unwrap(),
+                Edit::Submodule(commit) => writeln!(script, "M 160000 {commit} {path}").unwrap(),
                 Edit::Write { mode, bytes } => {
                     writeln!(script, "M {mode} inline {path}\ndata {}", bytes.len()).unwrap();
                     script.extend(bytes);

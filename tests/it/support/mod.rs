@@ -34,7 +34,7 @@ mod world;
 
 pub use delivery::Delivery;
 pub use engine::{Engine, Release};
-pub use files::{Files, delete, executable, file, settings, symlink};
+pub use files::{Files, delete, executable, file, settings, submodule, symlink};
 pub use forge::{MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
 pub use pull::Pull;
 pub use stack::Stack;

@@ -69,6 +69,20 @@ impl Hub {
         sha
     }
 
+    pub fn enqueue(&mut self, number: u64, ahead: &str) -> String {
+        let (base, sha) = (self.pull(number).base.clone(), self.combine(number, ahead, MergeStyle::Commit));
+        let reference = format!("refs/heads/gh-readonly-queue/{base}/pr-{number}-{ahead}");
+        self.git.run(&["update-ref", &reference, &sha]);
+        let base = format!("refs/heads/{base}");
+        let group = json!({"head_sha": sha, "head_ref": reference, "base_sha": ahead, "base_ref": base});
+        self.announce(
+            "merge_group",
+            User::Author,
+            json!({"action": "checks_requested", "merge_group": group}),
+        );
+        sha
+    }
+
     /// Closes the pull requests that have been merged, unless that fact is withheld.
     pub fn show_merges(&mut self) {
         if self.faults.withholds(Fact::Merged) {

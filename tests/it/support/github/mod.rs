@@ -87,6 +87,10 @@ impl GitHub {
         &self.server.url
     }
 
+    pub(super) fn enqueue(&self, number: u64, ahead: &str) -> String {
+        self.hub().enqueue(number, ahead)
+    }
+
     pub fn fail(&self, fault: Fault) {
         self.hub().faults.staged.push(fault);
     }

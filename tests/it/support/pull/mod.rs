@@ -77,6 +77,11 @@ impl<'w> Pull<'w> {
         self.world.commit(sha)
     }
 
+    /// On GitHub, puts it in the merge queue, and returns the queue's commit.
+    pub fn enqueue_after(&self, ahead: &Commit) -> Commit<'w> {
+        self.world.commit(self.world.github().enqueue(self.number, &ahead.sha))
+    }
+
     pub fn close(&self) {
         self.world.webhooks.expect("pull_request", self.author);
         self.world.forge().close(self.author, self.number);

@@ -12,12 +12,12 @@ const ALERT: &str = "<!-- plangate:alert";
 impl Pull<'_> {
     #[track_caller]
     pub fn plan_passes(&self) -> Status {
-        self.head().reaches(PLAN, &[State::Success])
+        self.head().plan_passes()
     }
 
     #[track_caller]
     pub fn plan_fails(&self) -> Status {
-        self.head().reaches(PLAN, &[State::Failure])
+        self.head().plan_fails()
     }
 
     #[track_caller]

@@ -111,6 +111,8 @@ impl World {
             .flag("--repos", &self.full_name())
             .flag("--engine", self.engine.default.name())
             .flag("--provider-mirror", &self.providers.mirror())
+            // Nothing is there, and no test can reach the real releases.
+            .flag("--engine-mirror", &self.state("releases").address)
             .env("PATH", &path)
             .env("PLANGATE_WEBHOOK_SECRET", WEBHOOK_SECRET);
         for (name, value) in self.forge().credentials() {
