@@ -6,14 +6,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from stage import entry, overhead, review
+from stage import entry, overhead, review, stacks
 from stage.checkout import ENGINES, build_plangate, install_tools
 from stage.report import hardware
 
 # Takes the binary, the tools directory, the engines and the number of rounds.
 Benchmark = Callable[[Path, Path, list[str], int], str]
 
-BENCHMARKS: dict[str, Benchmark] = {"overhead": overhead.run, "review": review.run}
+BENCHMARKS: dict[str, Benchmark] = {
+    "overhead": overhead.run,
+    "review": review.run,
+    "stacks": stacks.run,
+}
 
 
 def main() -> None:
