@@ -77,8 +77,9 @@ impl Impact {
             .into_iter()
             .filter(|(old, _)| old.stack.backend.is_ours() && !states.contains(&old.stack.key))
             .collect();
-        orphans.sort_by_key(|(old, _)| (Reverse(old.stack.depth), &old.stack.key));
+        orphans.sort_by_key(|(old, _)| &old.stack.key);
         orphans.dedup_by_key(|(old, _)| &old.stack.key);
+        orphans.sort_by_key(|(old, _)| (Reverse(old.stack.depth), &old.stack.name));
         affected.extend(orphans.into_iter().map(|(old, succeeded)| Affected::removed(old, succeeded, edits)));
 
         let read: BTreeSet<&String> =

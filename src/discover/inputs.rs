@@ -13,6 +13,7 @@ use crate::model::prose::{Prose, prose};
 pub struct Inputs<'a> {
     tree: &'a Tree<'a>,
     modules: &'a Modules,
+    backend_files: &'a BTreeSet<String>,
     root: &'a str,
     seen_modules: BTreeSet<String>,
     seen_paths: BTreeSet<String>,
@@ -23,9 +24,15 @@ pub struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     /// The root module in `root`, and the local modules that it calls at any depth.
-    pub fn of(tree: &'a Tree<'a>, modules: &'a Modules, root: &'a str) -> Self {
+    pub fn of(
+        tree: &'a Tree<'a>,
+        modules: &'a Modules,
+        backend_files: &'a BTreeSet<String>,
+        root: &'a str,
+    ) -> Self {
         let (seen_modules, seen_paths, paths) = Default::default();
-        let mut inputs = Self { tree, modules, root, seen_modules, seen_paths, paths, missing: None };
+        let mut inputs =
+            Self { tree, modules, backend_files, root, seen_modules, seen_paths, paths, missing: None };
         inputs.add_modules(root);
         inputs
     }
@@ -44,7 +51,8 @@ impl<'a> Inputs<'a> {
         let (tree, modules) = (self.tree, self.modules);
         for (path, _) in tree.under(dir).filter(|(path, _)| belongs_to_module(modules, dir, path)) {
             // A link to another module's directory is no more read than a directory in its place.
-            if !tree.resolve(path).path.is_some_and(|target| modules.dirs.contains_key(&target)) {
+            let is_module = tree.resolve(path).path.is_some_and(|target| modules.dirs.contains_key(&target));
+            if !is_module && !self.backend_files.contains(path) {
                 self.add(path);
             }
         }

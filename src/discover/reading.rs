@@ -21,7 +21,7 @@ impl<'a> Finder<'a> {
         own: &Module,
         entries: &Entries,
     ) -> (BTreeSet<String>, Option<Prose>) {
-        let mut inputs = Inputs::of(self.tree, self.modules, root);
+        let mut inputs = Inputs::of(self.tree, self.modules, self.backend_files, root);
         inputs.add_modules(&stack.dir);
         if let Some(unit) = &own.unit {
             unit.paths.iter().for_each(|path| inputs.add(path));

@@ -1,6 +1,6 @@
 //! Decides which directories are stacks, and lays the settings over them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_saphyr::Spanned;
@@ -40,6 +40,8 @@ pub(super) struct Finder<'a> {
     pub cache: &'a mut FactCache,
     traits: traits::Known,
     default_engine: EngineKind,
+    /// The files that the settings name as some stack's `backend_config`.
+    pub backend_files: &'a BTreeSet<String>,
     pub misfits: Vec<Prose>,
 }
 
@@ -51,7 +53,13 @@ pub fn find(
     cache: &mut FactCache,
 ) -> (Vec<Found>, Faults) {
     let (settings, modules) = (&rulebook.settings, &Modules::read(tree, cache));
+    let backend_files = settings.stacks.iter().flat_map(|entry| {
+        let files = entry.value.backend_config.iter().flatten();
+        files.filter_map(|file| paths::resolve(entry.value.dir.text(), &file.value))
+    });
+    let backend_files = &backend_files.collect();
     let mut finder = Finder {
+        backend_files,
         tree,
         modules,
         rulebook,
@@ -152,8 +160,12 @@ impl<'a> Finder<'a> {
         } else {
             block.is_some() || module.configures_provider() || last(&entries, |entry| &entry.state).is_some()
         };
-        // A module with a complete backend is applied by itself too, whoever else calls it.
-        if !is_stack && !location.as_ref().is_some_and(|location| location.known) {
+        // A module with a complete backend is applied by itself too, unless a unit does that for it.
+        let is_source = || {
+            let mut units = self.modules.dirs.values().filter_map(|module| module.unit.as_ref());
+            units.any(|unit| matches!(&unit.source, Source::Local(source) if source == dir))
+        };
+        if !is_stack && (!location.as_ref().is_some_and(|location| location.known) || is_source()) {
             return None;
         }
         if let Some(location) = &location {

@@ -69,7 +69,7 @@ pub fn complaints(stderr: &[u8]) -> Vec<String> {
         stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
     let errors = lines
         .filter(|line| line["level"] == "error")
-        .filter_map(|line| line["msg"].as_str().map(str::to_owned));
+        .filter_map(|line| line["msg"].as_str().map(|text| console::strip_ansi_codes(text).into_owned()));
     let is_source = |text: &String| {
         text.trim_start().split_once(": ").is_some_and(|(number, _)| number.parse::<usize>().is_ok())
     };

@@ -32,8 +32,10 @@ fn is_made_again(path: &Path) -> bool {
         .any(|made| path.ends_with(made))
 }
 
-fn walk(workdir: &Workdir) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
-    WalkDir::new(workdir.checkout()).into_iter().filter_entry(|entry| !is_made_again(entry.path()))
+fn walk(workdir: &Workdir, skip: impl Fn(&Path) -> bool) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+    WalkDir::new(workdir.checkout())
+        .into_iter()
+        .filter_entry(move |entry| !is_made_again(entry.path()) && !skip(entry.path()))
 }
 
 impl Snapshot {
@@ -42,18 +44,22 @@ impl Snapshot {
             let entry = entry?;
             Ok((entry.path().to_owned(), stamp(&entry)?))
         };
-        walk(workdir).map(stamped).collect::<io::Result<_>>().map(Self)
+        walk(workdir, |_| false).map(stamped).collect::<io::Result<_>>().map(Self)
     }
 
     /// Packs `plan`, which is the plan file as it was shown, and what changed since the snapshot.
-    pub fn pack(&self, workdir: &Workdir, plan: &[u8]) -> io::Result<Vec<u8>> {
+    pub fn pack(&self, workdir: &Workdir, stack_dir: &str, plan: &[u8]) -> io::Result<Vec<u8>> {
         let inside =
             |path: &Path| path.strip_prefix(&workdir.root).map(Path::to_owned).map_err(io::Error::other);
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         archive.follow_symlinks(false);
         let mut size = plan.len() as u64;
-        for entry in walk(workdir) {
+        let own = workdir.checkout().join(stack_dir);
+        // Terragrunt would take a dependency's cache as initialised, though its backend is left out.
+        let is_dependency = |path: &Path| path.ends_with(".terragrunt-cache") && path.parent() != Some(&own);
+        for entry in walk(workdir, is_dependency) {
             let entry = entry?;
+
             let (kind, stamp) = (entry.file_type(), stamp(&entry)?);
             if self.0.get(entry.path()) != Some(&stamp)
                 && (kind.is_file() || kind.is_dir() || kind.is_symlink())

@@ -56,9 +56,10 @@ pub async fn run(
 
     let order = Order { stack, formatted, key: &service.hash_key, redactor: &workspace.redactor };
     let (planned, file, json) = make(&session, order, || workspace.end_module_access()).await?;
-    let workdir = Arc::clone(&workspace.workdir);
-    let bundle =
-        blocking(move || Ok(snapshot.pack(&workdir, &file)?)).await.map_err(failing(redactor, "show"))?;
+    let (workdir, dir) = (Arc::clone(&workspace.workdir), stack.dir.clone());
+    let bundle = blocking(move || Ok(snapshot.pack(&workdir, &dir, &file)?))
+        .await
+        .map_err(failing(redactor, "show"))?;
     Ok((planned, PlanFiles { bundle, json }))
 }
 

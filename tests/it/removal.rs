@@ -74,7 +74,7 @@ github_conversation!(a_rename_is_the_same_stack_unless_its_key_changes, |w| {
 
     pr.push(new.backend_at(&old.state));
     pr.plan_passes();
-    pr.summary().says("No changes");
+    pr.summary().says("no changes");
     pr.ask(Author, "/plangate destroy old").says("names no removed stack");
     pr.merge().apply_succeeds();
     assert_eq!(old.resources(), ["terraform_data.db"]);

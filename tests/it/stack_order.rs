@@ -92,7 +92,9 @@ github_conversation!(a_merge_that_changes_an_output_plans_its_readers_again, |w|
     waiting.plan_passes();
     first.plan_passes();
     let deferred = first.merge();
-    waiting.summary_saying("1 to add, 1 to change");
+    waiting.summary_saying("1 to add, 1 to change").says("`carried`");
+    waiting.ask(Reviewer, &waiting.approve_command());
+
     waiting.plan_passes();
     waiting.merge().apply_succeeds();
     deferred.apply_succeeds();
