@@ -119,7 +119,20 @@ pub fn stacks(args: &StacksArgs) -> anyhow::Result<ExitCode> {
     let mut checkout = Checkout::open(&args.common)?;
     let printed = match &args.common.base {
         Some(base) => {
-            let affected = checkout.change(base)?.impact.affected;
+            let Impact { affected, downstream, unread, .. } = checkout.change(base)?.impact;
+            let readers = downstream
+                .iter()
+                .map(|each| format!("{} is deferred if an output that it reads changes", each.stack.name));
+            let unread = unread.iter().map(|path| format!("no stack reads {path}"));
+            for note in affected
+                .is_empty()
+                .then(|| "no stack is affected".to_owned())
+                .into_iter()
+                .chain(readers)
+                .chain(unread)
+            {
+                eprintln!("{}", one_line(&note, usize::MAX));
+            }
             print(
                 args.format,
                 &affected

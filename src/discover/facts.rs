@@ -26,6 +26,8 @@ pub struct Facts {
     pub backend: Option<BackendBlock>,
     pub configures_provider: bool,
     pub calls: Vec<Call>,
+    /// The source of one of its modules is an expression.
+    pub computes_source: bool,
     pub mentions: Vec<Mention>,
     /// Each resource that sets `prevent_destroy`, and whether plainly to true.
     pub guards: Vec<(String, bool)>,
@@ -173,18 +175,15 @@ impl Facts {
                 }
                 "provider" => self.configures_provider = true,
                 "module" => {
-                    let source = block.body.get_attribute("source").and_then(|source| source.value.as_str());
+                    let source = block.body.get_attribute("source").map(|source| source.value.as_str());
+                    self.computes_source |= source == Some(None);
+                    let source = source.flatten().map(|source| source.replace('\\', "/"));
                     if let Some(source) = source.filter(|source| is_local(source)) {
                         let line = text.zip(block.span()).map(|(text, span)| {
                             lines = (span.start, lines.1 + text[lines.0..span.start].matches('\n').count());
                             lines.1
                         });
-                        self.calls.push(Call {
-                            name,
-                            source: source.to_owned(),
-                            line,
-                            arguments: expr::members(&block.body),
-                        });
+                        self.calls.push(Call { name, source, line, arguments: expr::members(&block.body) });
                     }
                 }
                 _ => {}

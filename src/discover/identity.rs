@@ -57,6 +57,9 @@ pub fn locate(tree: &Tree, stack: &Stack, block: &BackendBlock) -> Location {
     settings.retain(|name, _| {
         required.is_empty() || required.contains(&name.as_str()) || optional.contains(&name.as_str())
     });
+    if let Some(Some(prefix)) = settings.get_mut("prefix").filter(|_| block.kind == "gcs") {
+        *prefix = prefix.trim_matches('/').to_owned();
+    }
     let computed = settings.values().any(Option::is_none);
     let known = !required.is_empty() && !computed && required.iter().all(|name| settings.contains_key(*name));
 

@@ -47,8 +47,6 @@ pub struct Affected {
     pub code: CodeChange,
     /// Why it is selected, besides `changed`.
     pub cause: Option<&'static str>,
-    /// It is removed, but seems to live on under another name and with another state.
-    pub succeeded: bool,
 }
 
 /// The stack now names another state.
@@ -63,8 +61,12 @@ impl Impact {
         let (mut pairs, gone) = pair(before, after);
         pairs.sort_by_key(|(_, new)| new.stack.depth);
         let (mut affected, mut downstream, mut reached) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut readers: BTreeMap<&StateKey, Vec<String>> = BTreeMap::new();
         for (old, new) in pairs {
-            let touched = old.is_none_or(|old| old.stack.input_digest != new.stack.input_digest);
+            let lost = old.map(|old| lost_sources(old, new)).unwrap_or_default();
+            let touched =
+                !lost.is_empty() || old.is_none_or(|old| old.stack.input_digest != new.stack.input_digest);
+            lost.into_iter().for_each(|key| readers.entry(key).or_default().push(new.stack.name.clone()));
             if touched || new.stack.sources().any(|(_, name, _)| reached.contains(name)) {
                 reached.insert(&new.stack.name);
                 if touched { &mut affected } else { &mut downstream }
@@ -75,12 +77,12 @@ impl Impact {
         let states: BTreeSet<&StateKey> = after.stacks.iter().map(|found| &found.stack.key).collect();
         let mut orphans: Vec<_> = gone
             .into_iter()
-            .filter(|(old, _)| old.stack.backend.is_ours() && !states.contains(&old.stack.key))
+            .filter(|old| old.stack.backend.is_ours() && !states.contains(&old.stack.key))
             .collect();
-        orphans.sort_by_key(|(old, _)| &old.stack.key);
-        orphans.dedup_by_key(|(old, _)| &old.stack.key);
-        orphans.sort_by_key(|(old, _)| (Reverse(old.stack.depth), &old.stack.name));
-        affected.extend(orphans.into_iter().map(|(old, succeeded)| Affected::removed(old, succeeded, edits)));
+        orphans.sort_by_key(|old| &old.stack.key);
+        orphans.dedup_by_key(|old| &old.stack.key);
+        orphans.sort_by_key(|old| (Reverse(old.stack.depth), &old.stack.name));
+        affected.extend(orphans.into_iter().map(|old| Affected::removed(old, &readers, edits)));
 
         let read: BTreeSet<&String> =
             before.stacks.iter().chain(&after.stacks).flat_map(|found| &found.inputs).collect();
@@ -110,6 +112,14 @@ impl Impact {
     }
 }
 
+/// The stacks that a block named before, where that block now names none.
+fn lost_sources<'a>(old: &'a Found, new: &Found) -> BTreeSet<&'a StateKey> {
+    let is_dangling =
+        |block: &str| new.stack.reads.iter().any(|read| read.block == block && read.from.is_empty());
+    let lost = old.stack.reads.iter().filter(|read| is_dangling(&read.block));
+    lost.flat_map(|read| &read.from).map(|(_, key)| key).collect()
+}
+
 /// Stacks on one state take turns, and one change can have only one of those turns.
 fn note_shared_states(affected: &mut [Affected], after: &Catalog) {
     let mut all: BTreeMap<&StateKey, Vec<&String>> = BTreeMap::new();
@@ -132,9 +142,9 @@ fn note_shared_states(affected: &mut [Affected], after: &Catalog) {
 
 type Pairs<'a> = Vec<(Option<&'a Found>, &'a Found)>;
 
-/// Each later stack with its earlier self. Also the earlier stacks that are gone, each with whether
-/// a later one only looks like it.
-fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<(&'a Found, bool)>) {
+/// Each later stack with its earlier self, and the earlier stacks that are gone. One that only looks like
+/// a stack that is gone takes its gate and needs approval, but that stack still needs a fate.
+fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<&'a Found>) {
     type Likeness = fn(&Found) -> Option<(&str, &str)>;
     let likenesses: [Likeness; 4] = [
         |found| Some((&found.stack.key.0, &found.stack.name)),
@@ -152,9 +162,8 @@ fn pair<'a>(before: &'a Catalog, after: &'a Catalog) -> (Pairs<'a>, Vec<(&'a Fou
         alike.into_values().flatten().collect::<Vec<_>>()
     };
     let gone = likenesses.into_iter().fold(before.stacks.iter().collect(), &mut match_up);
-    let unlike = match_up(gone.clone(), |found| Some((&found.shape.as_ref()?.0, "")));
-    let unlike: BTreeSet<&String> = unlike.iter().map(|old| &old.stack.name).collect();
-    (pairs, gone.into_iter().map(|old| (old, !unlike.contains(&old.stack.name))).collect())
+    match_up(gone.clone(), |found| Some((&found.shape.as_ref()?.0, "")));
+    (pairs, gone)
 }
 
 impl Affected {
@@ -166,7 +175,7 @@ impl Affected {
             .chain(self.changed.iter().map(|path| format!("{path} changed")))
     }
 
-    fn removed(old: &Found, succeeded: bool, edits: &Edits) -> Self {
+    fn removed(old: &Found, readers: &BTreeMap<&StateKey, Vec<String>>, edits: &Edits) -> Self {
         Self {
             stack: Stack { removed: true, ..old.stack.clone() },
             formatted: Vec::new(),
@@ -174,9 +183,11 @@ impl Affected {
             changed: old.inputs.iter().filter(|path| edits.contains_key(*path)).cloned().collect(),
             edits: Hasher::new("removal").finish(),
             moved: None,
-            code: old.traits.change_to(&old.traits),
+            code: CodeChange {
+                read_by: readers.get(&old.stack.key).cloned().unwrap_or_default(),
+                ..old.traits.change_to(&old.traits)
+            },
             cause: Some("it is removed"),
-            succeeded,
         }
     }
 
@@ -196,6 +207,9 @@ impl Affected {
             None => Some("it is new"),
             Some(old) if old.stack.dir != new.stack.dir => Some("it is renamed"),
             Some(old) if settings(old) != settings(new) => Some("its state, engine or settings changed"),
+            Some(old) if !lost_sources(old, new).is_empty() => {
+                Some("a stack that it reads is gone or has moved")
+            }
             Some(old) if changed.is_empty() && old.inputs != new.inputs => Some("its list of inputs changed"),
             Some(_) => None,
         };
@@ -208,7 +222,6 @@ impl Affected {
         Self {
             code,
             cause,
-            succeeded: false,
             stack: new.stack.clone(),
             formatted: new.formatted.clone(),
             rules: old.map_or_else(|| before.rules_for(&new.stack), |old| old.rules.clone()),

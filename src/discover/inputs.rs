@@ -92,6 +92,27 @@ impl<'a> Inputs<'a> {
         callees
     }
 
+    /// Where a module's source is computed, any module among the inputs could be the one.
+    pub fn add_computed_calls(&mut self) {
+        let modules = self.modules;
+        let mut files = self
+            .seen_modules
+            .iter()
+            .filter_map(|dir| modules.dirs.get(dir))
+            .flat_map(|module| module.files.values());
+        if files.any(|facts| facts.computes_source) {
+            let dirs: BTreeSet<_> = self
+                .paths
+                .iter()
+                .filter_map(|path| modules.dirs.get_key_value(paths::parent(path)))
+                .map(|(dir, _)| dir)
+                .collect();
+            let missing = self.missing.take();
+            dirs.into_iter().for_each(|dir| self.add_modules(dir));
+            self.missing = missing;
+        }
+    }
+
     fn add_loose(&mut self) {
         let (tree, modules, root) = (self.tree, self.modules, self.root);
         let is_loose = |path: &str| {

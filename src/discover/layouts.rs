@@ -125,3 +125,68 @@ fn stacks_on_one_state_change_one_at_a_time() {
     assert_eq!(refusals(&one), [false]);
     assert_eq!(refusals(&one.with("b/x.tf", "")), [true, true]);
 }
+
+#[test]
+fn an_example_that_calls_a_stack_leaves_it_a_stack() {
+    let files = Files::default().with("app/main.tf", "terraform {\n  backend \"s3\" {}\n}\n");
+    assert_eq!(files.with("app/examples/x/main.tf", call("../..")).names(), ["app"]);
+    assert_eq!(files.with("root/main.tf", backend("root") + &call("../app")).names(), ["root"]);
+}
+
+#[test]
+fn what_a_unit_hands_to_its_module_is_an_input() {
+    for (code, path) in [
+        (r#"inputs = { src = find_in_parent_folders("lambda") }"#, "lambda/a.py"),
+        (r#"inputs = { src = format("%s/lambda", get_repo_root()) }"#, "lambda/a.py"),
+        (r#"inputs = { src = "${get_repo_root()}//lambda" }"#, "lambda/a.py"),
+        (
+            "terraform {\n extra_arguments \"v\" {\n arguments = [\"-var-file=prod.tfvars\"]\n }\n}",
+            "unit/prod.tfvars",
+        ),
+        (
+            "generate \"g\" {\n contents = \"module \\\"m\\\" { source = \\\"${get_repo_root()}/m\\\" }\"\n}",
+            "n/main.tf",
+        ),
+    ] {
+        let files = Files::default()
+            .with("unit/terragrunt.hcl", code)
+            .with("unit/main.tf", backend("unit"))
+            .with("m/main.tf", call("../n"))
+            .with(path, "");
+        assert_eq!(files.affected_by(path), ["unit"], "{code}");
+        assert!(files.affected_by("other/x.py").is_empty(), "{code}");
+    }
+}
+
+#[test]
+fn unusual_spellings_of_a_path_are_followed() {
+    for (code, path) in [
+        (call(r"..\\lib\\m"), "n/main.tf"),
+        ("locals {\n  lib = \"../lib\"\n}\n".to_owned() + &call("${local.lib}/m"), "n/main.tf"),
+        ("locals {\n  code = \"${path.module}/../my lambda\"\n}\n".to_owned(), "my lambda/a.py"),
+    ] {
+        let files = two_stacks().with("a/x.tf", &code).with("lib/m/main.tf", call("../../n")).with(path, "");
+        assert_eq!(files.affected_by(path), ["a"], "{code}");
+    }
+}
+
+#[test]
+fn a_state_is_known_by_its_other_spellings() {
+    for (kind, own, workspace, read) in [
+        ("s3", "key = \"net\"", "prod", "key = \"env:/prod/net\""),
+        ("gcs", "prefix = \"net/\"", "default", "prefix = \"net\""),
+        ("gcs", "", "default", ""),
+    ] {
+        let reader = format!(
+            "data \"terraform_remote_state\" \"n\" {{\n backend = \"{kind}\"\n config = {{\n bucket = \"b\"\n {read}\n }}\n}}\n"
+        );
+        let files = Files::default()
+            .with(
+                "net/main.tf",
+                format!("terraform {{\n backend \"{kind}\" {{\n bucket = \"b\"\n {own}\n }}\n}}\n"),
+            )
+            .with("plangate.yaml", format!("stacks: [{{ dir: net, workspace: {workspace} }}]"))
+            .with("app/main.tf", backend("app") + &reader);
+        assert_eq!(files.upstream("app"), ["net"], "{read}");
+    }
+}

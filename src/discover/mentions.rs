@@ -52,7 +52,10 @@ struct Finder(Vec<Mention>);
 
 impl Finder {
     fn scan(&mut self, flat: &str) {
-        for word in flat.split(|c: char| c.is_whitespace() || "\"'=;,()\\".contains(c)) {
+        // All of it may be one path, with spaces.
+        let whole =
+            Some(flat).filter(|flat| flat.contains(' ') && !flat.contains([COMPUTED, '*', '%', '$', '\n']));
+        for word in flat.split(|c: char| c.is_whitespace() || "\"'=;,()\\".contains(c)).chain(whole) {
             if let Some(at) = word.rfind([MODULE, ROOT]) {
                 let base = if word[at..].starts_with(MODULE) { Base::Module } else { Base::Root };
                 self.add(base, &format!(".{}", &word[at + 1..]));
@@ -143,7 +146,7 @@ impl Visit for Finder {
             "module" => block
                 .body
                 .attributes()
-                .filter(|each| !each.has_key("source"))
+                .filter(|each| !each.has_key("source") || each.value.as_str().is_none())
                 .for_each(|each| self.visit_attr(each)),
             _ => visit::visit_block(self, block),
         }

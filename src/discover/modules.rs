@@ -13,6 +13,8 @@ pub struct Modules {
     pub dirs: BTreeMap<String, Module>,
     /// Those that another directory calls.
     pub called: BTreeSet<String>,
+    /// Those of them that a directory with a state reaches, and not only an example or a test.
+    pub used: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -58,28 +60,41 @@ impl Modules {
         {
             dirs.entry(paths::parent(path).to_owned()).or_default().unsupported = Some(path.clone());
         }
-        let calls = dirs.iter().flat_map(|(dir, module)| {
-            module.files.values().flat_map(|facts| &facts.calls).map(move |call| (dir, call))
-        });
-        let mut called: BTreeSet<String> = calls
-            .filter_map(|(dir, call)| {
-                tree.resolve(&paths::join(dir, &call.source)?).path.filter(|callee| callee != dir)
-            })
-            .collect();
-        for (dir, unit) in dirs.iter().filter_map(|(dir, module)| Some((dir, module.unit.as_ref()?))) {
-            match &unit.source {
-                Source::Local(source) if source != dir => drop(called.insert(source.clone())),
-                Source::Within(folder) if folder != "." => {
-                    called.extend(tree.under(folder).map(|(path, _)| paths::parent(path).to_owned()))
-                }
-                _ => {}
-            }
+        let callees: BTreeMap<&String, Vec<String>> =
+            dirs.iter().map(|(dir, module)| (dir, module.callees(tree, dir))).collect();
+        let called = callees.values().flatten().cloned().collect();
+        let has_state = |module: &Module| {
+            module.unit.is_some() || module.files.values().any(|facts| facts.backend.is_some())
+        };
+        let mut waiting: Vec<&String> =
+            dirs.iter().filter(|(_, module)| has_state(module)).map(|(dir, _)| dir).collect();
+        let mut used = BTreeSet::new();
+        while let Some(dir) = waiting.pop() {
+            waiting.extend(
+                callees.get(dir).into_iter().flatten().filter(|callee| used.insert((*callee).clone())),
+            );
         }
-        Self { dirs, called }
+        Self { dirs, called, used }
     }
 }
 
 impl Module {
+    fn callees(&self, tree: &Tree, dir: &str) -> Vec<String> {
+        let calls = self.files.values().flat_map(|facts| &facts.calls);
+        let mut callees: Vec<String> =
+            calls.filter_map(|call| tree.resolve(&paths::join(dir, &call.source)?).path).collect();
+        match self.unit.as_ref().map(|unit| &unit.source) {
+            Some(Source::Local(source)) => callees.push(source.clone()),
+            Some(Source::Within(folder)) if folder != "." => {
+                callees.extend(tree.under(folder).map(|(path, _)| paths::parent(path).to_owned()))
+            }
+            _ => {}
+        }
+        callees.retain(|callee| callee != dir);
+        callees.dedup();
+        callees
+    }
+
     /// Terraform ignores `.tofu` files, and OpenTofu prefers one to the `.tf` file of the same name.
     pub fn is_loaded(&self, path: &str, engine: EngineKind) -> bool {
         let (stem, json) = path.strip_suffix(".json").map_or((path, ""), |stem| (stem, ".json"));

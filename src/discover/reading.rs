@@ -24,13 +24,20 @@ impl<'a> Finder<'a> {
         let mut inputs = Inputs::of(self.tree, self.modules, self.backend_files, root);
         inputs.add_modules(&stack.dir);
         if let Some(unit) = &own.unit {
-            unit.paths.iter().for_each(|path| inputs.add(path));
+            for path in &unit.paths {
+                inputs.add(path);
+                // A generated file can call it.
+                if self.modules.dirs.contains_key(path) {
+                    inputs.add_modules(path);
+                }
+            }
             if let Source::Within(folder) = &unit.source {
                 inputs.add(folder);
             }
         }
         let missing = self.add_named_inputs(&mut inputs, stack, entries);
         inputs.add_variables(self.cache);
+        inputs.add_computed_calls();
         let refusal = missing.or(inputs.refusal());
         (inputs.paths, refusal)
     }

@@ -42,6 +42,24 @@ struct InInstance<'a> {
     value: Val,
 }
 
+impl Place {
+    /// Spelt as the stack that owns the state would spell it.
+    fn plain(mut self) -> Self {
+        let Val::Object(config) = &mut self.config else { return self };
+        let in_workspace =
+            config.get("key").and_then(|key| key.text().strip_prefix("env:/")?.split_once('/'));
+        if let Some((workspace, key)) = in_workspace {
+            self.workspace = Val::Text(workspace.to_owned());
+            config.insert("key".to_owned(), Val::Text(key.to_owned()));
+        }
+        if self.backend.text() == "gcs" {
+            let prefix = config.get("prefix").map_or("", Val::text).trim_matches('/').to_owned();
+            config.insert("prefix".to_owned(), Val::Text(prefix));
+        }
+        self
+    }
+}
+
 impl Scope for InModule<'_> {
     fn name(&self, root: &str, key: &str) -> Option<Val> {
         let files = || self.module.files.values();
@@ -136,11 +154,8 @@ fn places(arguments: &Members, module: &InModule) -> Vec<Place> {
         let argument = |name| arguments.get(name).map(|argument| argument.value(&scope));
         let [backend, config] =
             ["backend", "config"].map(|name| argument(name).unwrap_or_else(Val::computed));
-        Place {
-            backend,
-            config,
-            workspace: argument("workspace").unwrap_or(Val::Text(DEFAULT_WORKSPACE.to_owned())),
-        }
+        let workspace = argument("workspace").unwrap_or(Val::Text(DEFAULT_WORKSPACE.to_owned()));
+        Place { backend, config, workspace }.plain()
     };
     instances.into_iter().take(MOST_INSTANCES).map(place).collect()
 }

@@ -156,7 +156,7 @@ impl<'a> Finder<'a> {
         let is_stack = if own.is_terragrunt() || entries.iter().any(|entry| entry.value.declares_stack()) {
             true
         } else if self.modules.called.contains(dir) {
-            false
+            block.is_some() && !self.modules.used.contains(dir)
         } else {
             block.is_some() || module.configures_provider() || last(&entries, |entry| &entry.state).is_some()
         };

@@ -101,17 +101,17 @@ fn a_stack_at_the_top_does_not_read_the_stacks_below_it() {
 #[test]
 fn paths_that_the_code_mentions_are_inputs() {
     for expression in [
-        r#"file("../shared/x.json")"#,
-        r#"file("${path.module}/../shared/x.json")"#,
-        r#"file("${path.root}/../shared/${var.name}.json")"#,
-        r#"file(format("%s/../shared/x.json", path.module))"#,
-        r#""cat ${abspath(path.module)}/../shared/x.json | jq""#,
-        r#"fileset("../shared", "*")"#,
+        r#"file("../common/x.json")"#,
+        r#"file("${path.module}/../common/x.json")"#,
+        r#"file("${path.root}/../common/${var.name}.json")"#,
+        r#"file(format("%s/../common/x.json", path.module))"#,
+        r#""cat ${abspath(path.module)}/../common/x.json | jq""#,
+        r#"fileset("../common", "*")"#,
     ] {
         let files = two_stacks()
             .with("a/read.tf", format!("locals {{\n  x = {expression}\n}}\n"))
-            .with("shared/x.json", "{}");
-        assert_eq!(files.affected_by("shared/x.json"), ["a"], "{expression}");
+            .with("common/x.json", "{}");
+        assert_eq!(files.affected_by("common/x.json"), ["a"], "{expression}");
         assert_eq!(files.affected_by("b/main.tf"), ["b"], "{expression}");
     }
 }
@@ -119,10 +119,10 @@ fn paths_that_the_code_mentions_are_inputs() {
 #[test]
 fn links_are_followed_and_a_loop_of_them_ends() {
     let files = Files::default()
-        .with("a/backend.tf", "-> ../shared/backend.txt")
-        .with("shared/backend.txt", backend("a"))
+        .with("a/backend.tf", "-> ../common/backend.txt")
+        .with("common/backend.txt", backend("a"))
         .with("a/loop", "-> loop");
-    assert_eq!(files.affected_by("shared/backend.txt"), ["a"]);
+    assert_eq!(files.affected_by("common/backend.txt"), ["a"]);
 }
 
 #[test]

@@ -65,9 +65,8 @@ impl Installed {
             None => newest(&get(&index).await?, &constraint)?
                 .context("no release matches: is it meant for the other engine?")?,
         };
-        let (program, os) = (kind.program(), std::env::consts::OS.replace("macos", "darwin"));
-        let processor = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
-        let name = format!("{program}_{version}_{os}_{processor}.zip");
+        let program = kind.program();
+        let name = format!("{program}_{version}_{}.zip", platform());
         let sums =
             String::from_utf8(get(&format!("{releases}{version}/{program}_{version}_SHA256SUMS")).await?)?;
         let sum = sums.lines().find_map(|line| line.trim().strip_suffix(&name)?.split_whitespace().next());
@@ -84,6 +83,12 @@ impl Installed {
             .map(drop)
             .with_context(|| format!("what came as {version} is not that version"))
     }
+}
+
+/// This machine, as the engines name it.
+pub(super) fn platform() -> String {
+    let processor = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    format!("{}_{processor}", std::env::consts::OS.replace("macos", "darwin"))
 }
 
 /// OpenTofu lists its versions in an array, and HashiCorp as an object's keys.

@@ -186,7 +186,20 @@ impl Session<'_> {
         );
         args.extend(matches!(providers, Providers::Locked).then_some("-get=false"));
         args.extend(backend.iter().map(String::as_str));
-        self.succeed(&args, &self.init_env).await?;
+        self.succeed(&args, &self.init_env).await.map_err(|mut failure| {
+            if failure.problems.iter().any(|problem| problem.as_str().contains("checksums")) {
+                let command = format!(
+                    "{} providers lock -platform={}",
+                    self.engine.kind.program(),
+                    download::platform()
+                );
+                failure.problems.push(prose!(
+                    "If the lock file was made on another platform, run {} and commit it.",
+                    command
+                ));
+            }
+            failure
+        })?;
         if self.has_no_backend() {
             return Err(Failure::new(
                 "init",

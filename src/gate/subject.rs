@@ -128,6 +128,11 @@ impl<'a> Subject<'a> {
             }
         }));
 
+        if !code.read_by.is_empty() {
+            let message =
+                prose!("It is removed, and its outputs are still read by {}.", Prose::list(&code.read_by));
+            hazards.push(Hazard::new(&rules::STILL_READ, None, message));
+        }
         if !code.shares_state_with.is_empty() {
             let message = prose!("It names the same state as {}.", Prose::list(&code.shares_state_with));
             hazards.push(Hazard::new(&rules::SHARED_STATE, None, message));

@@ -1,9 +1,10 @@
 //! A developer's own checkout, read without writing anything to it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use git2::{IndexAddOption, Repository, Signature};
+use git2::{IndexAddOption, IndexEntry, IndexEntryExtendedFlag, Repository, Signature};
 
 use super::{Merged, Mirror, sha};
 use crate::model::ids::Sha;
@@ -23,7 +24,16 @@ impl Mirror {
     /// A commit on top of `HEAD` with all that `git add --all` would take.
     pub fn commit_work(&self) -> anyhow::Result<Sha> {
         let mut index = self.0.index()?;
-        index.add_all(["*"], IndexAddOption::DEFAULT, None).context("reading the working tree")?;
+        let is_sparse = |entry: &IndexEntry| {
+            IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+        };
+        let sparse: HashSet<Vec<u8>> = index.iter().filter(is_sparse).map(|entry| entry.path).collect();
+        // A path that ends in a slash is another repository, such as a worktree.
+        let mut skip = |path: &Path, _: &[u8]| {
+            let path = path.as_os_str().as_encoded_bytes();
+            i32::from(path.ends_with(b"/") || sparse.contains(path))
+        };
+        index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip)).context("reading the working tree")?;
         let tree = self.0.find_tree(index.write_tree()?)?;
         let head = self.0.head().and_then(|head| head.peel_to_commit()).ok();
         let nobody = Signature::new("plangate", "plangate@localhost", &git2::Time::new(0, 0))?;

@@ -206,6 +206,9 @@ rules! {
         ABANDON "abandon" Warn
             "Its resources live on, and nothing manages them."
             "Destroy the stack instead, or import them elsewhere."
+        STILL_READ "still-read" Warn
+            "Once it is destroyed, their next plans fail or lose those values."
+            "Change the readers first, or in this pull request."
         SHARED_STATE "shared-state" Warn
             "Each would destroy what only the other declares."
             "Give each a state of its own."

@@ -136,4 +136,6 @@ pub struct CodeChange {
     /// The stack moves to a directory that the server's rules for it do not cover.
     pub leaves_server_rules: bool,
     pub shares_state_with: Vec<String>,
+    /// The stack is removed, and these still read its outputs.
+    pub read_by: Vec<String>,
 }

@@ -49,8 +49,12 @@ impl Reconciler<'_> {
         };
         let own = &landing.items[..index];
         let earlier = || self.ledger.landings.range(..id).flat_map(|(_, landing)| &landing.items);
+        // An earlier merge may be taking a stack off the removed one, so a destroy waits for any that runs.
+        let is_concerned = |item: &&Item| {
+            !stack.removed || item.progress.in_flight() || item.stack.depends_on.contains(&stack.name)
+        };
         let mut ahead =
-            own.iter().chain(earlier().filter(|_| !stack.removed)).filter(|item| goes_first(&item.stack));
+            own.iter().chain(earlier().filter(is_concerned)).filter(|item| goes_first(&item.stack));
         let is_moving = |item: &Item| item.progress.in_flight() || self.ledger.is_recovering(&item.stack.key);
         let is_deferred =
             |item: &Item| goes_first(&item.stack) && matches!(item.progress, Progress::Deferred(_));

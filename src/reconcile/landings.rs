@@ -70,7 +70,6 @@ impl Reconciler<'_> {
                 impact
                     .affected
                     .iter()
-                    .filter(|affected| !affected.succeeded)
                     .map(|affected| affected_item(affected, behind(reason.clone())))
                     .collect()
             }

@@ -19,8 +19,8 @@ pub enum Role<'a> {
     /// It is removed while it holds resources, and nobody has chosen its fate.
     Undecided(&'a Planned),
     Abandoned,
-    /// It is removed, but its state lives on in the stack of this name, or in a copy of it.
-    Succeeded(Option<String>),
+    /// It is removed, but its state lives on in the stack of this name.
+    Succeeded(String),
 }
 
 pub struct Lineup<'a>(pub Vec<(&'a Affected, Role<'a>)>);
@@ -112,8 +112,8 @@ impl Reconciler<'_> {
         let fate = self.ledger.pulls.get(&pull).and_then(|record| record.fates.get(&affected.stack.key));
         match (fate, plan, self.twin(&affected.stack, Some(impact))) {
             (Some(Fate::Abandon), ..) => Role::Abandoned,
-            (_, _, Some(twin)) => Role::Succeeded(Some(twin.to_owned())),
-            (None, ..) if affected.succeeded => Role::Succeeded(None),
+            (_, _, Some(twin)) => Role::Succeeded(twin.to_owned()),
+
             (_, None, _) => Role::Missing,
             (None, Some((_, planned)), _) if !planned.summary.changes.is_empty() => Role::Undecided(planned),
             (_, Some((id, planned)), _) => Role::Apply(id, planned),

@@ -34,10 +34,8 @@ impl Reconciler<'_> {
         let judged = |(affected, role): &(&Affected, Role)| {
             let is_touched = impact.affected.iter().any(|each| std::ptr::eq(each, *affected));
             let progress = match (role, &affected.stack.refusal, &cleared) {
-                (Role::Succeeded(Some(twin)), ..) => Progress::Left(prose!("its state lives on in {}", twin)),
-                (Role::Succeeded(None), ..) => {
-                    Progress::Left(prose!("it was renamed, and its old state is left as it is"))
-                }
+                (Role::Succeeded(twin), ..) => Progress::Left(prose!("its state lives on in {}", twin)),
+
                 (Role::Abandoned, _, Ok(_)) => {
                     Progress::Left(prose!("it was abandoned, and its resources are left as they are"))
                 }

@@ -171,7 +171,9 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                     );
                     blocked(
                         prose!("Blocked: a stack is removed"),
-                        prose!("Choose what becomes of what it holds:"),
+                        prose!(
+                            "If it is only renamed, keep its backend or move its state first, or everything is built twice. Else choose what becomes of what it holds:"
+                        ),
                         shown,
                     )
                 }

@@ -106,3 +106,17 @@ fn plan_previews_the_comment_and_writes_no_state() {
     assert_eq!(app.state.requests("POST"), written);
     assert_eq!(checkout.git(&["status", "--porcelain"]), " M app/db.tf\n");
 }
+
+#[test]
+fn a_worktree_inside_and_a_sparse_checkout_are_no_changes() {
+    let (a, b) = (backend("http://127.0.0.1/a"), backend("http://127.0.0.1/b"));
+    let checkout = Checkout::of(&[("a/main.tf", &a), ("b/main.tf", &b)]);
+    checkout.git(&["worktree", "add", "a/.worktrees/x"]);
+    checkout.git(&["sparse-checkout", "set", "a"]);
+    checkout.0.write("a/prod.tfvars", "");
+    let ended = checkout.plangate(&["stacks", "--base", "main"]);
+    assert_eq!(
+        (&*ended.stdout, &*ended.stderr),
+        ("", "no stack is affected\nno stack reads a/prod.tfvars\n")
+    );
+}

@@ -70,3 +70,19 @@ github_conversation!(a_required_version_is_downloaded_verified_and_used_again_to
     pr.merge().apply_succeeds();
     assert_eq!(app.state.document().unwrap()["terraform_version"], version);
 });
+
+github_conversation!(a_lock_file_from_another_platform_gets_the_command_and_no_upgrade, |w| {
+    let app = w.stack("app");
+    w.mirror_older_random();
+    w.mirror_newer_random();
+    w.start(app.backend());
+    let hashes = format!("hashes = [\"h1:{}=\"]", "A".repeat(43));
+    let lock = format!(
+        "provider \"registry.opentofu.org/hashicorp/random\" {{\n  version = \"3.8.1\"\n  {hashes}\n}}\n"
+    );
+    let pr = w.open(
+        app.file("pet.tf", "resource \"random_pet\" \"name\" {}\n") + app.file(".terraform.lock.hcl", &lock),
+    );
+    pr.plan_fails();
+    pr.summary().says("3.8.1").says("`tofu providers lock -platform=linux_");
+});

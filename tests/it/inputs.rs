@@ -9,16 +9,16 @@ use crate::support::cli::run;
 use crate::support::tools;
 
 const DATA: [&str; 6] =
-    ["app/a.txt", "app/sub/b.md", "lib/c.txt", "shared/d.txt", "shared/deep/e.txt", "far/f.txt"];
+    ["app/a.txt", "app/sub/b.md", "lib/c.txt", "common/d.txt", "common/deep/e.txt", "far/f.txt"];
 
 /// Ways to read a file or a folder, from the stack's own module or from one that it calls.
 const READS: [&str; 10] = [
     r#"file("a.txt")"#,
     r#"filesha1("${path.root}/sub/b.md")"#,
     r#"file("${path.module}/../lib/c.txt")"#,
-    r#"templatefile("../shared/d.txt", {})"#,
-    r#"file("../shared/${lower("DEEP")}/e.txt")"#,
-    r#"[for f in fileset("${path.module}/../shared", "**") : file("${path.module}/../shared/${f}")]"#,
+    r#"templatefile("../common/d.txt", {})"#,
+    r#"file("../common/${lower("DEEP")}/e.txt")"#,
+    r#"[for f in fileset("${path.module}/../common", "**") : file("${path.module}/../common/${f}")]"#,
     r#"file(join("/", [path.module, "..", "far", "f.txt"]))"#,
     r#"file("${dirname(abspath(path.module))}/far/f.txt")"#,
     r#"file("link.txt")"#,
@@ -48,7 +48,7 @@ proptest! {
         files.push(("plangate.yaml", "stacks: [{ dir: app, state: builtin }]"));
         files.extend(DATA.map(|path| (path, "old")));
         let checkout = Checkout::of(&files);
-        std::os::unix::fs::symlink("../shared/d.txt", checkout.0.path().join("app/link.txt")).unwrap();
+        std::os::unix::fs::symlink("../common/d.txt", checkout.0.path().join("app/link.txt")).unwrap();
         checkout.commit();
         let before = plan(&checkout);
 

@@ -68,6 +68,8 @@ github_conversation!(a_rename_is_the_same_stack_unless_its_key_changes, |w| {
     let (old, new) = (w.stack("old"), w.stack("new"));
     w.start_applied(old.backend() + old.resource("db", "x"));
     let pr = w.open(delete("old") + new.backend() + new.resource("db", "x"));
+    pr.summary_saying("`old` holds 1 resource").says("built twice");
+    pr.ask(Author, "/plangate abandon old");
     pr.approve_command();
     pr.summary().unfolded().says("Needs approval").says("to another place in the `http` backend");
     pr.ask(Author, "/plangate destroy new").says("names no removed stack");
@@ -78,4 +80,33 @@ github_conversation!(a_rename_is_the_same_stack_unless_its_key_changes, |w| {
     pr.ask(Author, "/plangate destroy old").says("names no removed stack");
     pr.merge().apply_succeeds();
     assert_eq!(old.resources(), ["terraform_data.db"]);
+});
+
+github_conversation!(a_destroy_names_who_still_reads_the_stack, |w| {
+    let (network, app) = (w.stack("network"), w.stack("app"));
+    w.start_applied(crate::stack_order::pair(&network, &app) + network.resource("vpc", "x"));
+    let pr = w.open(delete("network"));
+    pr.plan_fails();
+    pr.ask(Author, "/plangate destroy network");
+    pr.summary_saying("its outputs are still read by `app`");
+});
+
+github_conversation!(a_destroy_waits_for_the_apply_of_an_earlier_merge, |w| {
+    let (network, app) = (w.stack("network"), w.stack("app"));
+    w.start_applied(network.backend() + network.resource("vpc", "x") + app.backend());
+    let (stalling, gate) = app.stalling("slow");
+    let (first, pr) = (w.open(stalling), w.open(delete("network")));
+    first.plan_passes();
+    pr.plan_fails();
+    pr.ask(Author, "/plangate destroy network");
+    pr.ask(Reviewer, &pr.approve_command());
+    pr.plan_passes();
+    first.merge();
+    gate.wait_until_reached();
+    let commit = pr.merge();
+    commit.apply_is_pending();
+    assert_eq!(w.store.backlog().runs, 1);
+    gate.release();
+    commit.apply_succeeds();
+    assert!(network.resources().is_empty());
 });

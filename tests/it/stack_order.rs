@@ -15,7 +15,7 @@ fn reads(reader: &Stack, source: &Stack) -> Files {
         + reader.resource_with("copy", "input = data.terraform_remote_state.up.outputs.id")
 }
 
-fn pair(network: &Stack, app: &Stack) -> Files {
+pub fn pair(network: &Stack, app: &Stack) -> Files {
     network.backend() + output(network, "id", "old") + app.backend() + reads(app, network)
 }
 

@@ -167,10 +167,10 @@ impl<'r, 'a> InFile<'r, 'a> {
                         self.text(arguments.first()).inspect(|path| self.note(path, |_| true));
                     }
                     // A directory in a local is mostly on its way to being a source.
-                    Expr::Text(_) | Expr::Join(_) | Expr::Index(..) => {
+                    Expr::Text(_) | Expr::Join(_) | Expr::Index(..) | Expr::Call(..) => {
                         self.note_words(expr.value(self).text(), kind == "locals")
                     }
-                    Expr::Call(..) => self.note_words(expr.value(self).text(), true),
+
                     _ => {}
                 }
                 // The pieces of a text are no paths by themselves.
@@ -185,17 +185,15 @@ impl<'r, 'a> InFile<'r, 'a> {
 
     fn note_words(&self, text: &str, files_only: bool) {
         let words = text.split(|c: char| c.is_whitespace() || "\"'=".contains(c));
-        for word in
-            words.filter(|word| word.starts_with(TOP) || word.starts_with("./") || word.starts_with("../"))
-        {
+        for word in words.filter(|word| word.contains(['.', TOP])) {
+            let files_only =
+                files_only || !(word.starts_with(TOP) || word.starts_with("./") || word.starts_with("../"));
             let tree = self.reader.tree;
             let is_above = |path: &str| {
                 !word.contains(COMPUTED)
                     && (path == "." || paths::lineage(self.reader.unit).any(|above| above == path))
             };
-            self.note(word, |path| {
-                tree.file(path).is_some() || !(files_only || is_above(path) || word.contains("//"))
-            });
+            self.note(word, |path| tree.file(path).is_some() || !(files_only || is_above(path)));
         }
     }
 

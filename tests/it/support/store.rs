@@ -38,7 +38,7 @@ impl Store {
     }
 
     /// One statement, so that work moving from one queue to the next cannot slip between counts.
-    pub(super) fn backlog(&self) -> Backlog {
+    pub fn backlog(&self) -> Backlog {
         let rows = self.sql(
             "SELECT (SELECT count(*) FROM hints),
                     (SELECT count(*) FROM runs WHERE state IN ('queued', 'running')),
