@@ -175,6 +175,7 @@ fn a_state_is_known_by_its_other_spellings() {
     for (kind, own, workspace, read) in [
         ("s3", "key = \"net\"", "prod", "key = \"env:/prod/net\""),
         ("gcs", "prefix = \"net/\"", "default", "prefix = \"net\""),
+        ("s3", "key = \"net\"\n workspace_key_prefix = \"envs\"", "prod", "key = \"envs/prod/net\""),
         ("gcs", "", "default", ""),
     ] {
         let reader = format!(

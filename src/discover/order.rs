@@ -1,6 +1,8 @@
 //! Joins `depends_on`, remote states and Terragrunt dependencies into one graph.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 
 use super::expr::Val;
 use super::identity::main_setting;
@@ -9,7 +11,7 @@ use super::remote::Place;
 use super::stacks::Draft;
 use crate::config::{mistake_at, suggestion};
 use crate::model::prose::{Prose, prose};
-use crate::model::stack::Read;
+use crate::model::stack::{DEFAULT_WORKSPACE, Read};
 use crate::model::wildcard;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +38,8 @@ struct Index<'a> {
     by_dir: BTreeMap<&'a str, Vec<usize>>,
     /// By the backend's main setting, which is empty where the code does not give it.
     by_place: BTreeMap<&'a str, Vec<usize>>,
+    /// S3 states of other workspaces than the default one, by the key of their object.
+    by_object: BTreeMap<String, Vec<usize>>,
 }
 
 pub fn link(drafts: &mut [Draft]) -> Faults {
@@ -114,12 +118,14 @@ fn add(edges: &mut BTreeMap<usize, Edge>, other: usize, edge: Edge) {
 }
 
 /// A pattern that is all computed says nothing, and matches nothing.
-fn matching(index: &BTreeMap<&str, Vec<usize>>, pattern: &str) -> Vec<(usize, Edge)> {
+fn matching<K: Borrow<str> + Ord>(index: &BTreeMap<K, Vec<usize>>, pattern: &str) -> Vec<(usize, Edge)> {
     let Some((start, _)) = pattern.split_once('*') else {
         return index.get(pattern).into_iter().flatten().map(|each| (*each, Edge::InCode)).collect();
     };
-    let near =
-        index.range(start..).take_while(|(key, _)| key.starts_with(start) && pattern.contains(|c| c != '*'));
+    let near = index
+        .range::<str, _>((Bound::Included(start), Bound::Unbounded))
+        .map(|(key, found)| (key.borrow(), found))
+        .take_while(|(key, _): &(&str, _)| key.starts_with(start) && pattern.contains(|c| c != '*'));
     near.filter(|(key, _)| wildcard::matches(pattern, key))
         .flat_map(|(_, found)| found)
         .map(|each| (*each, Edge::Possible))
@@ -128,14 +134,23 @@ fn matching(index: &BTreeMap<&str, Vec<usize>>, pattern: &str) -> Vec<(usize, Ed
 
 impl<'a> Index<'a> {
     fn of(drafts: &'a [Draft<'a>]) -> Self {
-        let (by_name, by_dir, by_place) = Default::default();
-        let mut index = Self { drafts, by_name, by_dir, by_place };
+        let (by_name, by_dir, by_place, by_object) = Default::default();
+        let mut index = Self { drafts, by_name, by_dir, by_place, by_object };
         for (at, draft) in drafts.iter().enumerate() {
             index.by_name.insert(&draft.found.stack.name, at);
             index.by_dir.entry(&draft.found.stack.dir).or_default().push(at);
             if let Some(location) = &draft.location {
                 let place = location.settings.get(main_setting(&location.kind)).and_then(Option::as_deref);
                 index.by_place.entry(place.unwrap_or_default()).or_default().push(at);
+                let workspace = &draft.found.stack.workspace;
+                if let Some(key) = place.filter(|_| location.kind == "s3" && workspace != DEFAULT_WORKSPACE) {
+                    let prefix = location
+                        .settings
+                        .get("workspace_key_prefix")
+                        .and_then(Option::as_deref)
+                        .unwrap_or("env:");
+                    index.by_object.entry(format!("{prefix}/{workspace}/{key}")).or_default().push(at);
+                }
             }
         }
         index
@@ -145,14 +160,18 @@ impl<'a> Index<'a> {
     fn at(&self, place: &Place) -> Vec<(usize, Edge)> {
         let pattern = |value: &Val| value.text().replace(COMPUTED, "*");
         let Some(main) = place.config.get(main_setting(place.backend.text())) else { return Vec::new() };
-        let fit = |(other, edge): (usize, Edge)| {
+        let fit = |(other, edge): (usize, Edge), is_object: bool| {
             let (stack, location) = (&self.drafts[other].found.stack, self.drafts[other].location.as_ref()?);
             let both = location
                 .settings
                 .iter()
+                .filter(|(name, _)| !(is_object && name.contains("key")))
                 .filter_map(|(name, own)| Some((place.config.get(name)?, own.as_deref()?)));
             let pairs: Vec<_> = both
-                .chain([(&place.backend, location.kind.as_str()), (&place.workspace, &stack.workspace)])
+                .chain([
+                    (&place.backend, location.kind.as_str()),
+                    (&place.workspace, if is_object { DEFAULT_WORKSPACE } else { &stack.workspace }),
+                ])
                 .collect();
             let certain = location.known && pairs.iter().all(|(wanted, _)| wanted.known().is_some());
             pairs
@@ -160,7 +179,13 @@ impl<'a> Index<'a> {
                 .all(|(wanted, own)| wildcard::matches(&pattern(wanted), own))
                 .then_some((other, if certain { edge } else { Edge::Possible }))
         };
-        matching(&self.by_place, &pattern(main)).into_iter().filter_map(fit).collect()
+        let objects =
+            matching(&self.by_object, &pattern(main)).into_iter().filter_map(|each| fit(each, true));
+        matching(&self.by_place, &pattern(main))
+            .into_iter()
+            .filter_map(|each| fit(each, false))
+            .chain(objects)
+            .collect()
     }
 
     /// `depends_on` names a stack, or a directory and so every stack in it.

@@ -46,12 +46,6 @@ impl Place {
     /// Spelt as the stack that owns the state would spell it.
     fn plain(mut self) -> Self {
         let Val::Object(config) = &mut self.config else { return self };
-        let in_workspace =
-            config.get("key").and_then(|key| key.text().strip_prefix("env:/")?.split_once('/'));
-        if let Some((workspace, key)) = in_workspace {
-            self.workspace = Val::Text(workspace.to_owned());
-            config.insert("key".to_owned(), Val::Text(key.to_owned()));
-        }
         if self.backend.text() == "gcs" {
             let prefix = config.get("prefix").map_or("", Val::text).trim_matches('/').to_owned();
             config.insert("prefix".to_owned(), Val::Text(prefix));

@@ -51,3 +51,11 @@ gitea_conversation!(a_pass_neither_pushes_nor_reads_a_repository_that_is_not_lis
     pr.plan_fails();
     pr.summary().says("Failed to download module");
 });
+
+github_conversation!(a_private_module_is_also_fetched_by_its_web_address, |w| {
+    let app = w.stack("app");
+    w.start(app.backend() + module("x"));
+    let pr = w.open(app.module("lib", &format!("git::{}/{}.git//lib", w.github().address(), w.full_name())));
+    pr.plan_passes();
+    pr.summary().says("1 to add");
+});
