@@ -64,4 +64,4 @@ def repeated(cases: list[str], size: int) -> dict[str, Any]:
         return {"root_module": {"resources": resources}}
 
     states = {"planned_values": state("after"), "prior_state": {"values": state("before")}}
-    return plans[0] | states | {"resource_changes": copies}
+    return {**plans[0], **states, "resource_changes": copies}
