@@ -110,7 +110,8 @@ async fn get(url: &str) -> anyhow::Result<Vec<u8>> {
     let (mut reply, mut body) = (client.get(url).send().await?.error_for_status()?, Vec::new());
     while let Some(chunk) = reply.chunk().await? {
         body.extend(chunk);
-        ensure!(body.len() <= LARGEST_FILE, "{url} is larger than the limit of 512 MiB");
+        // Unlike `url`, the reply's address has no password.
+        ensure!(body.len() <= LARGEST_FILE, "{} is larger than the limit of 512 MiB", reply.url());
     }
     Ok(body)
 }

@@ -86,3 +86,14 @@ github_conversation!(a_lock_file_from_another_platform_gets_the_command_and_no_u
     pr.plan_fails();
     pr.summary().says("3.8.1").says("`tofu providers lock -platform=linux_");
 });
+
+github_conversation!(a_failed_download_does_not_show_the_mirrors_password, |w| {
+    let mirror = Listener::bind().serve(|_| Some(Reply::empty(404)));
+    w.service.flag("--engine-mirror", &mirror.url.replace("://", "://user:mirror-password@"));
+    let app = w.stack("app");
+    w.start(app.backend());
+    let pr = w.open(app.file("versions.tf", "terraform {\n  required_version = \"1.6.0\"\n}\n"));
+    pr.plan_fails();
+    pr.summary().says("404");
+    assert!(!w.transcript().contains("mirror-password"));
+});
