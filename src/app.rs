@@ -1,7 +1,7 @@
 //! Wires the service together, and takes it down in order.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,9 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::engine::{Downloads, Installed};
+use crate::exec::lease;
 use crate::forge::{Credentials, Forge, Kind};
+use crate::git;
 use crate::jobs::modules::ModuleAccess;
 use crate::jobs::{self, Lookers, Options, Service};
 use crate::redact::Redactor;
@@ -28,7 +30,7 @@ pub struct Startup {
     pub options: Options,
     pub forge: (Kind, Url, Credentials),
     pub listen: SocketAddr,
-    pub data_dir: PathBuf,
+
     pub engine_mirror: Option<Url>,
     pub seal_key: SealKey,
     pub webhook_secret: SecretString,
@@ -40,7 +42,6 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         options,
         forge: (kind, url, credentials),
         listen,
-        data_dir,
         engine_mirror,
         seal_key,
         webhook_secret,
@@ -49,15 +50,26 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
     let forge = Forge::new(kind, &url, credentials)?;
     let engines = Installed::on(
         &options.environments.path,
-        Some(Downloads::new(data_dir.join("engines"), engine_mirror)),
+        Some(Downloads::new(options.data_dir.join("engines"), engine_mirror)),
     );
     let program = options.engine.program();
     let engine = engines.choose(options.engine, None).await?.with_context(|| {
         format!("{program} is not on PATH: install OpenTofu or Terraform, and choose with --engine")
     })?;
-    let store = Store::open(&data_dir, seal_key).await?;
+    if let Some(mut paths) = options.confinement.as_ref().map(|confinement| confinement.paths(&[])) {
+        paths.read.push(engine.path.clone());
+        engines.ask_version(&engine.path, Some(&paths)).await.with_context(|| {
+            format!("{} does not run confined. If it needs other files, as a version manager's does, name them with --allow-read", engine.path.display())
+        })?;
+    }
+    lease::reclaim(&options.work_dir).await;
+    git::remove_leftovers(&options.mirrors_dir());
+    let store = Store::open(&options.data_dir, seal_key).await?;
     let hash_key = store.hash_key().await?;
     store.take_over_runs().await?;
+    if let Err(error) = store.give_back_space().await {
+        tracing::warn!("the database will not shrink until a later start: {error:#}");
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let address = listener.local_addr()?;

@@ -17,6 +17,8 @@ mod policy;
 mod reconcile;
 mod redact;
 mod render;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod web;
 

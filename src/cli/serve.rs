@@ -18,12 +18,14 @@ use crate::app::{self, Startup};
 use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
 use crate::exec::environment::Environments;
+use crate::exec::landlock;
+use crate::exec::sandbox::Confinement;
 use crate::exec::workdir::private_dir;
 use crate::forge::{Credentials, Kind};
 use crate::git;
 use crate::jobs::Options;
 use crate::model::stack::EngineKind;
-use crate::redact::{Redactor, is_public_variable};
+use crate::redact::Redactor;
 
 pub const VARIABLES: &str = "\
 Secrets (each also as NAME_FILE, the path of a file that holds it):
@@ -69,7 +71,19 @@ pub struct Args {
     /// Variables to hand to runs, such as 'AWS_*,ARM_*'. A pull request's code can read them
     #[arg(long, env = "PLANGATE_PASS_ENV", value_name = "LIST", value_delimiter = ',', value_parser = |name: &str| Glob::new(name.trim()))]
     pass_env: Vec<Glob>,
-    /// Rules per repository and stack, which no repository can loosen
+    /// More paths that runs may read, and run programs from
+    #[arg(long, env = "PLANGATE_ALLOW_READ", value_name = "LIST", value_delimiter = ',', value_parser = existing)]
+    allow_read: Vec<PathBuf>,
+    /// Paths that all runs may write to, a pull request's code too
+    #[arg(long, env = "PLANGATE_ALLOW_WRITE", value_name = "LIST", value_delimiter = ',', value_parser = existing)]
+    allow_write: Vec<PathBuf>,
+    /// Do not confine runs. A pull request's code can then read all of plangate's secrets
+    #[arg(long, env = "PLANGATE_UNCONFINED", value_parser = BoolishValueParser::new())]
+    unconfined: bool,
+    /// No run starts with less free space than this on the disk
+    #[arg(long, env = "PLANGATE_MIN_FREE_MIB", value_name = "N", default_value = "200")]
+    min_free_mib: u64,
+    /// Rules and credentials per repository and stack, which no repository can loosen
     #[arg(long, env = "PLANGATE_SERVER_CONFIG", value_name = "FILE")]
     server_config: Option<PathBuf>,
     /// How often to look at each repository without a webhook
@@ -98,6 +112,10 @@ fn duration(text: &str) -> Result<Duration, String> {
         .ok()
         .filter(usable)
         .ok_or_else(|| "expected a time such as 30s, 10m or 2h, above zero and up to a year".to_owned())
+}
+
+fn existing(text: &str) -> std::io::Result<PathBuf> {
+    Path::new(text.trim()).canonicalize()
 }
 
 fn mirror(text: &str) -> Result<Mirror, String> {
@@ -149,6 +167,46 @@ impl Args {
         (plain && web).then_some(url).ok_or_else(|| Usage("--forge-url is the forge's web address, such as https://git.example.com: not its API's, and without a login".to_owned()))
     }
 
+    fn confinement(
+        &self,
+        environments: &mut Environments,
+        own: [&PathBuf; 2],
+    ) -> anyhow::Result<Option<Confinement>> {
+        if self.unconfined {
+            tracing::warn!("runs are not confined: a pull request's code can read all of plangate's secrets");
+            return Ok(None);
+        }
+        let gaps = landlock::gaps().context(
+            "this system cannot confine runs, which takes Landlock of Linux 5.19 or newer. \
+             --unconfined starts all the same, and lets a pull request's code read all of plangate's secrets",
+        )?;
+        if !gaps.is_empty() {
+            tracing::warn!("on this kernel, a confined run can still {}", gaps.join(", and "));
+        }
+        if environments.withhold("TF_PLUGIN_CACHE_DIR") {
+            tracing::warn!(
+                "runs do not get TF_PLUGIN_CACHE_DIR, since one could poison it for all: use --provider-mirror"
+            );
+        }
+        let secrets = secrets::NAMES.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
+        Ok(Some(Confinement {
+            programs: environments.path.clone(),
+            mirror: match &self.provider_mirror {
+                Some(Mirror::Directory(dir)) => Some(dir.clone()),
+                _ => None,
+            },
+            read: self.allow_read.clone(),
+            write: self.allow_write.clone(),
+            private: own
+                .into_iter()
+                .chain(&self.server_config)
+                .cloned()
+                .chain(secrets.map(PathBuf::from))
+                .collect(),
+            credentials: environments.files(),
+        }))
+    }
+
     /// Names all that is missing at once.
     fn required(&self) -> Result<(Allowlist, SecretString, Credentials, Url), Usage> {
         let repos = self.repos.clone().filter(|repos| !repos.is_empty());
@@ -189,21 +247,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let data_dir = own_dir(&args.data_dir.path)?;
     let _lock = data_dir::lock(&data_dir)?;
-    let environments = Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?);
+    let work_dir = own_dir(&args.work_dir.clone().unwrap_or(data_dir.join("work")))?;
+    let mut environments =
+        Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?, &server_config.credentials)?;
     let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
-    let passed = environments
-        .all()
-        .filter(|(name, value)| !is_public_variable(name, value))
-        .map(|(_, value)| value.as_str());
-    let redactor =
-        Redactor::default().and(passed.chain([forge_secret.expose_secret(), webhook_secret.expose_secret()]));
+    let own = [forge_secret.expose_secret(), webhook_secret.expose_secret()];
+    let redactor = Redactor::default().and(own).and_variables(environments.all());
     log::start(args.log_level, redactor.clone());
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let options = Options {
+        confinement: args.confinement(&mut environments, [&data_dir, &work_dir])?,
+        min_free_mib: args.min_free_mib,
         module_repos: args.module_repos.unwrap_or(repos.clone()),
         repos,
-        mirrors_dir: data_dir.join("mirrors"),
-        work_dir: own_dir(&args.work_dir.unwrap_or(data_dir.join("work")))?,
+        data_dir: data_dir.clone(),
+        work_dir,
         engine: args.engine.unwrap_or_else(|| crate::engine::default_kind(&environments.path)),
         provider_mirror: args.provider_mirror,
         environments,
@@ -222,7 +280,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         forge,
         listen: args.listen,
         engine_mirror: args.engine_mirror,
-        data_dir,
         seal_key,
         webhook_secret,
         redactor,

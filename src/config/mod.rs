@@ -1,9 +1,11 @@
 //! `plangate.yaml`. A mistake is an error that names its line; nothing is guessed or ignored.
 
 pub mod allowlist;
+pub mod credentials;
 mod gate;
 pub mod paths;
 pub mod server;
+mod span;
 mod stacks;
 
 use serde::de::DeserializeOwned;
@@ -12,18 +14,21 @@ use serde_saphyr::{Spanned, UserMessageFormatter};
 
 pub use self::gate::{Gate, Stated};
 use self::paths::Glob;
+pub use self::span::Span;
 pub use self::stacks::StackEntry;
 use crate::model::prose::{Prose, prose};
 
 /// The second is accepted too, but not both.
 pub const FILE_NAMES: [&str; 2] = ["plangate.yaml", "plangate.yml"];
 const LARGEST_FILE: usize = 1 << 20;
+const MOST_PATTERNS: usize = 2000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     #[serde(deserialize_with = "or_default")]
     pub ignore: Vec<Glob>,
+    pub verify_after: Option<Span>,
     #[serde(deserialize_with = "or_default")]
     pub stacks: Vec<Spanned<StackEntry>>,
     #[serde(deserialize_with = "or_default")]
@@ -75,6 +80,13 @@ fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let settings: Self = parse(text)?;
+        let dirs = settings.stacks.iter().map(|entry| &entry.value.dir);
+        if dirs.chain(&settings.ignore).filter(|glob| !glob.is_literal()).count() > MOST_PATTERNS {
+            return Err(Mistake {
+                line: 1,
+                what: prose!("there are more than the limit of {} patterns with wildcards.", MOST_PATTERNS),
+            });
+        }
         settings.gates().try_for_each(Gate::check)?;
         settings.stacks.iter().try_for_each(stacks::check)?;
         Ok(settings)

@@ -1,7 +1,11 @@
 //! Paths within a repository: separated by `/`, without a leading one, and `.` for the top.
 
+use std::sync::OnceLock;
+
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
+
+const LONGEST_GLOB: usize = 1000;
 
 /// `path` as seen from `dir`, or None if it is absolute or leaves the repository.
 pub fn join(dir: &str, path: &str) -> Option<String> {
@@ -49,7 +53,7 @@ pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
 /// A pattern over paths from the top: `*` stays within a name, and `**` crosses directories.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Glob(GlobMatcher);
+pub struct Glob(globset::Glob, OnceLock<GlobMatcher>);
 
 impl TryFrom<String> for Glob {
     type Error = String;
@@ -58,15 +62,18 @@ impl TryFrom<String> for Glob {
         if text.contains('\\') {
             return Err(format!("{text} has a backslash; separate directories with /"));
         }
+        if text.len() > LONGEST_GLOB {
+            return Err(format!("a pattern is longer than the limit of {LONGEST_GLOB} characters"));
+        }
         let path = resolve(".", &text).ok_or_else(|| format!("{text} leaves the repository"))?;
         let glob = GlobBuilder::new(&path).literal_separator(true).build();
-        glob.map(|glob| Self(glob.compile_matcher())).map_err(|error| error.to_string())
+        glob.map(|glob| Self(glob, OnceLock::new())).map_err(|error| error.to_string())
     }
 }
 
 impl Glob {
     pub fn text(&self) -> &str {
-        self.0.glob().glob()
+        self.0.glob()
     }
 
     /// The directory above the first wildcard, or the whole path where there is none.
@@ -80,7 +87,11 @@ impl Glob {
 
     /// `a/**` matches `a` too, as people expect of a pattern for directories.
     pub fn matches(&self, path: &str) -> bool {
-        self.0.is_match(path) || (self.text().ends_with("/**") && self.0.is_match(format!("{path}/x")))
+        if self.is_literal() {
+            return self.text() == path;
+        }
+        let matcher = self.1.get_or_init(|| self.0.compile_matcher());
+        matcher.is_match(path) || (self.text().ends_with("/**") && matcher.is_match(format!("{path}/x")))
     }
 
     /// Whether it matches `path` or a directory that holds it.

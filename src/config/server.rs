@@ -1,14 +1,18 @@
 //! `--server-config`: the operator's rules, which a repository can tighten but not loosen.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_saphyr::Spanned;
 
 use super::allowlist::Allowlist;
+use super::credentials::Account;
 use super::paths::Glob;
-use super::{Gate, Mistake, Stated, or_default};
+use super::{Gate, Mistake, Stated, or_default, suggestion};
 use crate::model::ids::RepoName;
+use crate::model::prose::prose;
+use crate::model::sources::Allowed;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +21,10 @@ pub struct ServerConfig {
     gate: Gate,
     #[serde(deserialize_with = "or_default")]
     repos: Vec<RepoEntry>,
+    #[serde(deserialize_with = "or_default")]
+    pub credentials: BTreeMap<String, Account>,
+    providers: Option<Vec<String>>,
+    modules: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -24,6 +32,9 @@ pub struct ServerConfig {
 struct RepoEntry {
     repo: Allowlist,
     branch: Option<String>,
+    credentials: Option<Spanned<String>>,
+    providers: Option<Vec<String>>,
+    modules: Option<Vec<String>>,
     #[serde(default, deserialize_with = "or_default")]
     gate: Gate,
     #[serde(default, deserialize_with = "or_default")]
@@ -34,6 +45,9 @@ struct RepoEntry {
 #[serde(deny_unknown_fields)]
 struct StackEntry {
     dir: Glob,
+    credentials: Option<Spanned<String>>,
+    providers: Option<Vec<String>>,
+    modules: Option<Vec<String>>,
     #[serde(default, deserialize_with = "or_default")]
     gate: Gate,
 }
@@ -49,6 +63,13 @@ impl ServerConfig {
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let config: Self = super::parse(text)?;
         config.gates().try_for_each(Gate::check)?;
+        let stacks = config.repos.iter().flat_map(|entry| &entry.stacks).map(|stack| &stack.credentials);
+        for name in config.repos.iter().map(|entry| &entry.credentials).chain(stacks).flatten() {
+            if name.value.is_empty() || !config.credentials.contains_key(&name.value) {
+                let near = suggestion(&name.value, config.credentials.keys().map(String::as_str));
+                return Err(Mistake::at(name, prose!("{} is not under `credentials`.{}", name.value, near)));
+            }
+        }
         Ok(config)
     }
 
@@ -77,6 +98,24 @@ impl ServerRules {
     pub fn stated(&self, dir: Option<&str>) -> Stated {
         let general = self.config.entries(&self.repo).map(|entry| &entry.gate);
         Stated::of([&self.config.gate].into_iter().chain(general), self.stacks(dir).map(|stack| &stack.gate))
+    }
+
+    /// The name of those for the stack in `dir`, or empty for the service's own variables. The last entry wins.
+    pub fn credentials(&self, dir: &str) -> String {
+        let general = self.config.entries(&self.repo).map(|entry| &entry.credentials);
+        let named = general.chain(self.stacks(Some(dir)).map(|stack| &stack.credentials)).flatten().last();
+        named.map(|name| name.value.clone()).unwrap_or_default()
+    }
+
+    /// For each of the two lists, the last entry that has one wins.
+    pub fn allowed(&self, dir: &str) -> Allowed {
+        let general = self.config.entries(&self.repo).map(|entry| (&entry.providers, &entry.modules));
+        let own = self.stacks(Some(dir)).map(|stack| (&stack.providers, &stack.modules));
+        let top = Allowed { providers: self.config.providers.clone(), modules: self.config.modules.clone() };
+        general.chain(own).fold(top, |allowed, (providers, modules)| Allowed {
+            providers: providers.clone().or(allowed.providers),
+            modules: modules.clone().or(allowed.modules),
+        })
     }
 
     pub fn patterns(&self, dir: Option<&str>) -> BTreeSet<String> {

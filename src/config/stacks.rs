@@ -21,6 +21,7 @@ pub struct StackEntry {
     pub engine: Option<EngineKind>,
     pub engine_version: Option<Spanned<String>>,
     pub state: Option<StateSetting>,
+    pub verify_after: Option<super::Span>,
     #[serde(default, deserialize_with = "super::or_default")]
     pub inputs: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "super::or_default")]

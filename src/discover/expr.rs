@@ -133,25 +133,35 @@ impl Expr {
     }
 
     pub fn value(&self, scope: &dyn Scope) -> Val {
-        let each = |parts: &[Self]| parts.iter().map(|part| part.value(scope)).collect::<Vec<_>>();
-        let value = match self {
+        self.evaluate(scope).filter(|value| value.size() <= LONGEST_TEXT).unwrap_or_else(Val::computed)
+    }
+
+    fn evaluate(&self, scope: &dyn Scope) -> Option<Val> {
+        let each = |parts: &mut dyn Iterator<Item = &Self>| {
+            let mut room = Some(LONGEST_TEXT);
+            let fits = |value: Val| {
+                room = room?.checked_sub(value.size());
+                room.map(|_| value)
+            };
+            parts.map(|part| part.value(scope)).map(fits).collect::<Option<Vec<_>>>()
+        };
+        match self {
             Self::Text(text) => Some(Val::Text(text.clone())),
-            Self::Join(parts) => Some(Val::Text(each(parts).iter().map(Val::text).collect())),
-            Self::List(items) => Some(Val::List(each(items))),
-            Self::Object(members) => Some(Val::Object(
-                members.iter().map(|(key, each)| (key.clone(), each.value(scope))).collect(),
-            )),
+            Self::Join(parts) => Some(Val::Text(each(&mut parts.iter())?.iter().map(Val::text).collect())),
+            Self::List(items) => Some(Val::List(each(&mut items.iter())?)),
+            Self::Object(members) => {
+                Some(Val::Object(members.keys().cloned().zip(each(&mut members.values())?).collect()))
+            }
             Self::Index(base, key) => match (&**base, key.value(scope)) {
                 (Self::Name(root), key) => scope.name(root, key.text()),
                 (base, key) => base.value(scope).get(key.text()).cloned(),
             },
             Self::Call(function, arguments) => {
-                let arguments = each(arguments);
+                let arguments = each(&mut arguments.iter())?;
                 scope.call(function, &arguments).or_else(|| builtin(function, &arguments))
             }
             Self::Name(_) | Self::Other(_) => None,
-        };
-        value.filter(|value| value.size() <= LONGEST_TEXT).unwrap_or_else(Val::computed)
+        }
     }
 }
 
@@ -188,7 +198,7 @@ impl Val {
         if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
     }
 
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         1 + match self {
             Self::Text(text) => text.len(),
             Self::List(items) => items.iter().map(Self::size).sum(),
@@ -203,7 +213,7 @@ fn builtin(function: &str, arguments: &[Val]) -> Option<Val> {
         ("abspath" | "tostring" | "toset" | "tolist", [value]) => Some(value.clone()),
         ("dirname", [path]) => text(path.text().rsplit_once('/')?.0),
         ("basename", [path]) => text(path.known()?.rsplit('/').next()?),
-        ("join", [separator, Val::List(items)]) => {
+        ("join", [separator, Val::List(items)]) if separator.size() * items.len() <= LONGEST_TEXT => {
             text(&items.iter().map(Val::text).collect::<Vec<_>>().join(separator.text()))
         }
         ("format", [format, values @ ..]) => {

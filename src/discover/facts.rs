@@ -39,6 +39,8 @@ pub struct Facts {
     pub locals: Members,
     /// The variables' defaults, or what a variable file sets.
     pub variables: Members,
+    /// Each variable that sets `ephemeral`, and whether plainly to true.
+    pub ephemeral: Vec<(String, bool)>,
     /// By address.
     pub remote_states: Vec<(String, Members)>,
     pub uses: Vec<Use>,
@@ -146,9 +148,14 @@ impl Facts {
             }
             match block.ident.as_str() {
                 "locals" => self.locals.extend(expr::members(&block.body)),
-                "variable" => self.variables.extend(
-                    block.body.get_attribute("default").map(|default| (name, Expr::of(&default.value))),
-                ),
+                "variable" => {
+                    let ephemeral = block.body.get_attribute("ephemeral");
+                    self.ephemeral
+                        .extend(ephemeral.map(|is| (name.clone(), is.value.as_bool() == Some(true))));
+                    self.variables.extend(
+                        block.body.get_attribute("default").map(|default| (name, Expr::of(&default.value))),
+                    );
+                }
                 "data" if name.starts_with("terraform_remote_state.") => {
                     self.remote_states.push((format!("data.{name}"), expr::members(&block.body)))
                 }

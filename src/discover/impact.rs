@@ -224,7 +224,14 @@ impl Affected {
             cause,
             stack: new.stack.clone(),
             formatted: new.formatted.clone(),
-            rules: old.map_or_else(|| before.rules_for(&new.stack), |old| old.rules.clone()),
+            rules: match old {
+                None => before.rules_for(&new.stack),
+                // The new place can have other credentials, and so its rules count too.
+                Some(old) if old.stack.dir != new.stack.dir => {
+                    old.rules.clone().and(before.rules_for(&new.stack))
+                }
+                Some(old) => old.rules.clone(),
+            },
             changed,
             edits: hasher.finish(),
             moved: old

@@ -24,11 +24,14 @@ pub fn facts(text: &str) -> Facts {
             }
             "provider" => facts.configures_provider = true,
             "locals" => facts.locals.extend(expressions(value)),
-            "variable" => facts
-                .variables
-                .extend(members(value).filter_map(|(name, body)| {
-                    Some((name.clone(), Expr::of_json(member(body, "default")?)))
-                })),
+            "variable" => {
+                for (name, body) in members(value) {
+                    facts
+                        .variables
+                        .extend(member(body, "default").map(|value| (name.clone(), Expr::of_json(value))));
+                    facts.ephemeral.extend(member(body, "ephemeral").map(|is| (name.clone(), *is == true)));
+                }
+            }
             "module" => members(value).for_each(|(name, call)| add_call(&mut facts, name, call)),
             "resource" | "data" => {
                 for (kind, blocks) in members(value) {

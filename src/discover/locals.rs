@@ -7,15 +7,24 @@ use super::expr::{Expr, Scope, Val};
 
 /// Locals that are made of one another, to this depth.
 const LONGEST_CHAIN: usize = 50;
+/// Past it, every local counts as computed.
+const MOST_BYTES_GIVEN: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Locals {
     known: RefCell<BTreeMap<String, Val>>,
     depth: Cell<usize>,
+    given: Cell<usize>,
 }
 
 impl Locals {
     pub fn get(&self, name: &str, written: Option<&Expr>, scope: &dyn Scope) -> Option<Val> {
+        let value = (self.given.get() < MOST_BYTES_GIVEN).then(|| self.find(name, written, scope))??;
+        self.given.set(self.given.get() + value.size());
+        Some(value)
+    }
+
+    fn find(&self, name: &str, written: Option<&Expr>, scope: &dyn Scope) -> Option<Val> {
         if let Some(value) = self.known.borrow().get(name) {
             return Some(value.clone());
         }

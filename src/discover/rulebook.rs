@@ -15,7 +15,7 @@ use crate::policy::{self, Policy, Source};
 #[derive(Default)]
 pub struct Rulebook {
     pub settings: Settings,
-    server: ServerRules,
+    pub(super) server: ServerRules,
     /// By the path that the settings write.
     pub(super) policies: BTreeMap<String, Vec<PolicyFile>>,
 }
@@ -31,7 +31,10 @@ impl Rulebook {
     pub fn rules(&self, dir: Option<&str>, entries: &[&Spanned<StackEntry>]) -> Rules {
         let rules =
             self.settings.stated(entries).under(self.server.stated(dir), |path| self.policies[path].clone());
-        Rules { server_patterns: self.server.patterns(dir), ..rules }
+        let verify_after = entries.iter().rev().find_map(|entry| entry.value.verify_after);
+        let verify_after =
+            verify_after.or(self.settings.verify_after).map_or(rules.verify_after, |span| span.0);
+        Rules { server_patterns: self.server.patterns(dir), verify_after, ..rules }
     }
 
     /// Everyone that any gate lists.

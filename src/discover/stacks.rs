@@ -21,6 +21,8 @@ use crate::model::prose::{Prose, prose};
 use crate::model::stack::{Backend, DEFAULT_WORKSPACE, EngineKind, Stack, Terragrunt};
 use crate::model::version::Constraint;
 
+const MOST_INPUTS: usize = 10_000_000;
+
 /// The entries that apply to one stack. Later ones win.
 pub type Entries<'a> = Vec<&'a Spanned<StackEntry>>;
 
@@ -81,7 +83,8 @@ pub fn find(
     }
 
     let mut drafts: BTreeMap<String, Draft> = BTreeMap::new();
-    for (dir, module) in modules.dirs.iter().filter(|(dir, _)| !settings.ignores(dir)) {
+    let mut inputs = 0;
+    'dirs: for (dir, module) in modules.dirs.iter().filter(|(dir, _)| !settings.ignores(dir)) {
         let matching = patterns.iter().filter(|entry| entry.value.dir.matches(dir));
         let (mut declaring, refining): (Entries, Entries) =
             matching.partition(|entry| entry.value.declares_stack());
@@ -92,6 +95,17 @@ pub fn find(
         for own in &declaring {
             let entries: Entries = refining.iter().copied().chain(*own).collect();
             let Some(draft) = finder.stack(dir, module, entries, declaring.len()) else { continue };
+            inputs += draft.found.inputs.len();
+            if inputs > MOST_INPUTS {
+                finder.misfits.insert(
+                    0,
+                    prose!(
+                        "The stacks read more than the limit of {} files, each counted for each stack.",
+                        MOST_INPUTS
+                    ),
+                );
+                break 'dirs;
+            }
             let name = draft.found.stack.name.clone();
             if let Some(other) = drafts.insert(name.clone(), draft) {
                 let what = prose!("two stacks are named {}. Give each a `name` of its own.", name);
@@ -137,6 +151,7 @@ impl<'a> Finder<'a> {
             workspace: workspace.to_owned(),
             var_files: self.arguments(dir, last(&entries, |entry| &entry.var_files)),
             backend_config: self.arguments(dir, last(&entries, |entry| &entry.backend_config)),
+            credentials: self.rulebook.server.credentials(dir),
             terragrunt: own.is_terragrunt().then(|| Terragrunt { module: root.to_owned() }),
             ..Default::default()
         };
@@ -174,9 +189,18 @@ impl<'a> Finder<'a> {
         }
         self.use_builtin_state(&mut stack, &entries);
         stack.key = identity::state_key(&stack);
+        let loaded = module.files.iter().filter(|(path, _)| module.is_loaded(path, engine));
+        let (ephemeral, held): (Vec<_>, Vec<_>) =
+            loaded.flat_map(|(_, facts)| &facts.ephemeral).partition(|(_, is)| *is);
+        // An override file can switch it off.
+        let ephemeral = ephemeral.into_iter().filter(|(name, _)| held.iter().all(|(other, _)| other != name));
+        stack.ephemeral = ephemeral.map(|(name, _)| name.clone()).collect();
 
         let (inputs, unreadable) = self.inputs(&stack, root, own, &entries);
-        stack.refusal = unsupported(own).or(self.state_refusal(&stack)).or(unreadable);
+        let too_deep = traits.is_too_deep.then(|| {
+            prose!("Its modules call one another deeper than the limit of {}.", traits::DEEPEST_CALLS)
+        });
+        stack.refusal = unsupported(own).or(self.state_refusal(&stack)).or(unreadable).or(too_deep);
         let mut hasher = Hasher::new("inputs");
         identity::add_run_settings(&mut hasher, &stack);
         for path in &inputs {

@@ -7,7 +7,7 @@ use crate::model::hash::Hasher;
 use crate::model::stack::Backend;
 
 /// A repository in memory. A text of `-> TARGET` is a link, and `submodule ID` a submodule.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Files(pub BTreeMap<String, String>);
 
 pub fn backend(state: &str) -> String {
@@ -32,6 +32,10 @@ impl Files {
     }
 
     pub fn catalog(&self) -> Catalog {
+        self.catalog_with(&mut FactCache::default())
+    }
+
+    pub fn catalog_with(&self, cache: &mut FactCache) -> Catalog {
         let entry = |text: &String| match text.strip_prefix("-> ") {
             Some(target) => Entry { kind: Kind::Link, id: target.to_owned() },
             None if text.starts_with("submodule ") => Entry { kind: Kind::Submodule, id: text.clone() },
@@ -39,21 +43,19 @@ impl Files {
         };
         let entries = self.0.iter().map(|(path, text)| (path.clone(), entry(text))).collect();
         let tree = Tree { entries, blob: &|entry| entry.id.clone().into_bytes() };
-        Catalog::of(
-            &tree,
-            "",
-            &Context { engine: EngineKind::Tofu, server: Default::default() },
-            &mut FactCache::default(),
-        )
+        Catalog::of(&tree, "", &Context { engine: EngineKind::Tofu, server: Default::default() }, cache)
     }
 
-    pub fn impact(&self, after: &Self) -> Impact {
+    pub fn edits(&self, after: &Self) -> Edits {
         let changed =
             self.0.keys().chain(after.0.keys()).filter(|path| self.0.get(*path) != after.0.get(*path));
         let hash =
             |path: &String| Hasher::new("test").add(after.0.get(path).map_or("", String::as_str)).finish();
-        let edits: Edits = changed.map(|path| (path.clone(), hash(path))).collect();
-        Impact::between(&self.catalog(), &after.catalog(), &edits)
+        changed.map(|path| (path.clone(), hash(path))).collect()
+    }
+
+    pub fn impact(&self, after: &Self) -> Impact {
+        Impact::between(&self.catalog(), &after.catalog(), &self.edits(after))
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -10,6 +10,7 @@ use crate::model::stack::{CodeChange, EngineKind};
 
 /// Modules that call one another several times can multiply their addresses without end.
 const MOST_ADDRESSES: usize = 10_000;
+pub const DEEPEST_CALLS: usize = 100;
 
 /// Addresses without keys, through local modules.
 #[derive(Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Traits {
     programs: BTreeMap<String, usize>,
     pub required_versions: BTreeSet<String>,
     pub reads_remote_state: bool,
+    pub is_too_deep: bool,
 }
 
 /// By directory.
@@ -27,6 +29,19 @@ pub type Known = BTreeMap<(String, EngineKind), Arc<Traits>>;
 
 impl Traits {
     pub fn of(tree: &Tree, modules: &Modules, dir: &str, engine: EngineKind, known: &mut Known) -> Arc<Self> {
+        Self::at_depth(0, (tree, modules), dir, engine, known)
+    }
+
+    fn at_depth(
+        depth: usize,
+        (tree, modules): (&Tree, &Modules),
+        dir: &str,
+        engine: EngineKind,
+        known: &mut Known,
+    ) -> Arc<Self> {
+        if depth > DEEPEST_CALLS {
+            return Arc::new(Self { is_too_deep: true, ..Default::default() });
+        }
         let key = (dir.to_owned(), engine);
         if let Some(traits) = known.get(&key) {
             return Arc::clone(traits);
@@ -53,7 +68,8 @@ impl Traits {
                 else {
                     continue;
                 };
-                let inner = Self::of(tree, modules, &callee, engine, known);
+                let inner = Self::at_depth(depth + 1, (tree, modules), &callee, engine, known);
+                traits.is_too_deep |= inner.is_too_deep;
                 traits.required_versions.extend(inner.required_versions.iter().cloned());
                 traits.reads_remote_state |= inner.reads_remote_state;
                 let address = |address: &String| format!("module.{}.{address}", call.name);

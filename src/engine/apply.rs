@@ -1,11 +1,10 @@
 //! The only `apply` there is. It names the saved plan's file.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
-use super::Session;
 use super::output::Output;
+use super::{Session, errored_state};
+
 use crate::exec::process::Stop;
 use crate::model::diff::{Difference, Edit};
 use crate::model::prose::{Prose, prose};
@@ -13,8 +12,6 @@ use crate::model::run::{Applied, Failure};
 use crate::plan;
 use crate::redact::Redactor;
 
-/// How long an interrupted apply has to save its state.
-const GRACE: Duration = Duration::from_secs(120);
 const MOST_OUTPUTS: usize = 20;
 
 pub enum ApplyEnd {
@@ -29,9 +26,7 @@ impl Session<'_> {
     pub async fn apply(&self, outputs: &[String]) -> ApplyEnd {
         let (plan, began) = (self.workdir.plan_file(), Instant::now());
         let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
-        let stop =
-            if self.terragrunt.is_some() { Stop::InterruptLeader(GRACE) } else { Stop::Interrupt(GRACE) };
-        let finished = match self.spawn(&args, &self.env, stop).await {
+        let finished = match self.spawn(&args, &self.env, Stop::Interrupt).await {
             Ok(finished) if finished.status.code().is_some() => finished,
             _ => return ApplyEnd::Unknown,
         };
@@ -40,8 +35,8 @@ impl Session<'_> {
 
         // Learning the secrets starts the providers again, so it is done only where values are to be told.
         let tells_values = output.has_errors() || output.has_keys() || !outputs.is_empty();
-        let aftermath =
-            if tells_values && self.errored_state().await.is_none() { self.aftermath().await } else { None };
+        let is_saved = || matches!(errored_state(&self.workdir.lease, self.stack), Ok(None));
+        let aftermath = if tells_values && is_saved() { self.aftermath().await } else { None };
         let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
         let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
         match self.check_in(&voice, "apply", &finished, &output) {
@@ -56,7 +51,10 @@ impl Session<'_> {
                 done.details.extend(output_lines(outputs, aftermath.as_ref()));
                 ApplyEnd::Succeeded(done)
             }
-            Err(failure) => ApplyEnd::Failed(failure, done),
+            Err(failure) => {
+                done.details.extend(output.left_undone(&voice));
+                ApplyEnd::Failed(failure, done)
+            }
         }
     }
 
@@ -67,11 +65,6 @@ impl Session<'_> {
         let state = state.ok()?;
         let redactor = plan::learn_secrets(&state, &redactor?).ok()?;
         Some((state, redactor))
-    }
-
-    /// What an apply leaves when the backend would not take its state.
-    pub async fn errored_state(&self) -> Option<Vec<u8>> {
-        tokio::fs::read(self.engine_file("errored.tfstate")?).await.ok()
     }
 }
 

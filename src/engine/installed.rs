@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use super::download::Downloads;
 use crate::exec::environment::Variables;
-use crate::exec::process::{Process, Stop};
+use crate::exec::process::Process;
+use crate::exec::sandbox::Paths;
 use crate::model::stack::EngineKind;
 use crate::model::version::{Version, satisfies};
 
@@ -37,7 +35,7 @@ impl Engine {
     pub(super) fn takes_var_files(&self, command: &str) -> bool {
         match (command, self.kind) {
             ("plan", _) => true,
-            ("fmt", _) | ("workspace", EngineKind::Terraform) => false,
+            ("fmt", _) | ("workspace" | "force-unlock", EngineKind::Terraform) => false,
             ("apply", EngineKind::Tofu) => self.is_at_least([1, 11]),
             ("apply", EngineKind::Terraform) => self.is_at_least([1, 10]),
             (_, EngineKind::Tofu) => self.is_at_least([1, 9]),
@@ -111,7 +109,7 @@ impl Installed {
             return Ok(engine.clone());
         }
         let version = self
-            .ask_version(&path)
+            .ask_version(&path, None)
             .await
             .map_err(|error| format!("asking {} for its version: {error:#}", path.display()));
         let engine = Engine { kind, path: path.clone(), version: version? };
@@ -119,24 +117,17 @@ impl Installed {
         Ok(engine)
     }
 
-    async fn ask_version(&self, program: &Path) -> anyhow::Result<String> {
+    pub async fn ask_version(&self, program: &Path, paths: Option<&Paths>) -> anyhow::Result<String> {
         #[derive(Deserialize)]
         struct Version {
             terraform_version: String,
         }
         let env =
             Variables::from([("PATH".into(), self.path.clone()), ("CHECKPOINT_DISABLE".into(), "1".into())]);
-        let deadline = Instant::now() + Duration::from_secs(60);
-        let process = Process {
-            program,
-            args: &["version", "-json"],
-            dir: Path::new("/"),
-            env: &env,
-            stdin: Stdio::null(),
-            deadline,
-            stop: Stop::Kill,
-        };
-        Ok(serde_json::from_slice::<Version>(&process.run().await?.stdout)?.terraform_version)
+        let finished =
+            Process { paths, ..Process::brief(program, &["version", "-json"], &env) }.run().await?;
+        anyhow::ensure!(finished.status.success(), "{}", String::from_utf8_lossy(&finished.stderr).trim());
+        Ok(serde_json::from_slice::<Version>(&finished.stdout)?.terraform_version)
     }
 }
 

@@ -6,8 +6,10 @@
 mod apply;
 mod download;
 mod installed;
+mod leftovers;
 mod output;
 mod setup;
+mod sources;
 mod terragrunt;
 
 use std::path::{Path, PathBuf};
@@ -15,20 +17,22 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 pub use self::apply::ApplyEnd;
 pub use self::download::Downloads;
 pub use self::installed::{Engine, Installed, default_kind};
+pub use self::leftovers::errored_state;
 use self::output::{Output, Voice};
-pub use self::setup::{Mirror, Setup};
+pub use self::setup::{Mirror, Rights, Setup};
 use crate::config::paths;
-use crate::exec::environment::Variables;
-use crate::exec::process::{Finished, LARGEST_OUTPUT, Process, Stop};
+use crate::exec::process::{Cut, Finished, Process, Stop};
 use crate::exec::workdir::Workdir;
 use crate::model::binding::StateMark;
 use crate::model::hash::{HashKey, Hasher};
-use crate::model::prose::prose;
+use crate::model::prose::{Prose, prose};
 use crate::model::run::Failure;
+use crate::model::sources::Allowed;
 use crate::model::stack::{DEFAULT_WORKSPACE, Stack};
 use crate::redact::Redactor;
 
@@ -44,9 +48,11 @@ pub struct Session<'a> {
     workdir: &'a Workdir,
     redactor: &'a Redactor,
     dir: PathBuf,
-    env: Variables,
-    init_env: Variables,
+    env: Rights,
+    init_env: Rights,
     deadline: Instant,
+    cancel: CancellationToken,
+    allowed: Allowed,
     /// Its program, for a unit.
     terragrunt: Option<PathBuf>,
     /// Terragrunt rewrites its cache with each command, so they take turns.
@@ -74,7 +80,7 @@ pub struct MadePlan {
 }
 
 impl Session<'_> {
-    async fn spawn(&self, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
+    async fn spawn(&self, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
         let files = self.stack.var_files.iter().filter(|_| self.engine.takes_var_files(args[0]));
         let files: Vec<String> =
             files.map(|file| format!("-var-file={}", self.path_for_engine(file))).collect();
@@ -89,10 +95,11 @@ impl Session<'_> {
         }
     }
 
-    async fn run(&self, program: &Path, args: &[&str], env: &Variables, stop: Stop) -> Result<Finished> {
+    async fn run(&self, program: &Path, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
         let run = async {
-            let stdin = self.workdir.lock_as_stdin()?;
-            Process { program, args, dir: &self.dir, env, stdin, deadline: self.deadline, stop }.run().await
+            let (stdin, cancel) = (self.workdir.lease.as_stdin()?, self.cancel.clone());
+            let (env, paths, deadline) = (&env.variables, env.paths.as_ref(), self.deadline);
+            Process { program, args, dir: &self.dir, env, stdin, paths, deadline, cancel, stop }.run().await
         };
         run.await.map_err(|error| {
             Failure::new(args[0], prose!("the engine could not be run: {}", error.to_string()))
@@ -114,7 +121,7 @@ impl Session<'_> {
     }
 
     /// Runs a command whose standard output is a stream of JSON messages, or of no interest.
-    async fn succeed(&self, args: &[&str], env: &Variables) -> Result<()> {
+    async fn succeed(&self, args: &[&str], env: &Rights) -> Result<()> {
         let finished = self.spawn(args, env, Stop::Kill).await?;
         self.check(args[0], &finished, &Output::of_stream(&finished.stdout))
     }
@@ -132,13 +139,22 @@ impl Session<'_> {
 
     fn check_in(&self, voice: &Voice, step: &str, finished: &Finished, output: &Output) -> Result<()> {
         let mut problems = output.problems(finished, self.stack.module_dir(), voice);
-        if finished.timed_out {
-            problems.insert(0, prose!("it ran past its time limit and was stopped."));
-        } else if finished.stdout.len() as u64 == LARGEST_OUTPUT && step != "apply" {
-            problems.push(prose!("its output is larger than the limit of 512 MiB."));
-        } else if problems.is_empty() && !finished.status.success() {
-            problems
-                .push(prose!("the engine ended with {} and gave no reason.", finished.status.to_string()));
+        let is_denied = |problem: &Prose| problem.as_str().contains("ermission denied");
+        match finished.cut {
+            Some(Cut::TooMuchOutput) => {
+                problems = vec![prose!("it printed more than the limit of 512 MiB, or 64 MiB of errors, and was stopped.")]
+            }
+            // It had finished by the time that it was told to stop.
+            _ if finished.status.success() && problems.is_empty() => {}
+            Some(Cut::Deadline) => problems.insert(0, prose!("it ran past its time limit and was stopped.")),
+            Some(Cut::Cancelled) => problems.insert(0, prose!("it was cancelled.")),
+            None if problems.is_empty() => {
+                problems.push(prose!("the engine ended with {} and gave no reason.", finished.status.to_string()))
+            }
+            None if self.env.paths.is_some() && problems.iter().any(is_denied) => problems.push(prose!(
+                "Runs are confined to their checkout, `$HOME` and `$TMPDIR`. plangate's operator can open more with `--allow-read` and `--allow-write`."
+            )),
+            None => {}
         }
         if problems.is_empty() { Ok(()) } else { Err(Failure { step: step.to_owned(), problems }) }
     }
@@ -208,6 +224,7 @@ impl Session<'_> {
                 ),
             ));
         }
+        self.check_sources().await?;
         // `TF_WORKSPACE` makes `init` fail for a workspace that does not exist yet.
         if self.stack.workspace != DEFAULT_WORKSPACE {
             self.succeed(
@@ -264,13 +281,13 @@ impl Session<'_> {
         let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
         self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
         terragrunt::used_mocks(&finished)?;
-        let read = async || {
-            tokio::fs::read(&path).await.map_err(|error| {
+        let read = || {
+            self.workdir.read(&path).map_err(|error| {
                 Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))
             })
         };
-        let (file, json) = (read().await?, self.show_plan().await?);
-        if read().await? != file {
+        let (file, json) = (read()?, self.show_plan().await?);
+        if read()? != file {
             return Err(Failure::new("show", prose!("the plan file changed while it was being read.")));
         }
         Ok(MadePlan { file, json, output })

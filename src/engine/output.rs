@@ -22,6 +22,8 @@ pub struct Output {
     complaints: Vec<String>,
     /// What an apply has finished, and for which address.
     completed: Vec<(Action, String)>,
+    /// What it set out to do. A replace is both of its halves.
+    planned: Vec<(Action, String)>,
     totals: Option<Totals>,
 }
 
@@ -43,6 +45,7 @@ struct Message {
     kind: String,
     diagnostic: Option<Diagnostic>,
     hook: Option<Hook>,
+    change: Option<Hook>,
     changes: Option<Totals>,
 }
 
@@ -78,14 +81,18 @@ struct Resource {
 }
 
 impl Hook {
-    fn done(self) -> Option<(Action, String)> {
-        let action = match self.action?.as_str() {
-            "create" => Action::Create,
-            "update" => Action::Update,
-            "delete" => Action::Delete,
-            _ => return None,
+    fn steps(self) -> Vec<(Action, String)> {
+        let actions: &[Action] = match self.action.as_deref() {
+            Some("create") => &[Action::Create],
+            Some("update") => &[Action::Update],
+            Some("delete") => &[Action::Delete],
+            Some("replace") => &[Action::Delete, Action::Create],
+            _ => &[],
         };
-        Some((action, self.resource?.addr))
+        self.resource
+            .iter()
+            .flat_map(|resource| actions.iter().map(|action| (*action, resource.addr.clone())))
+            .collect()
     }
 }
 
@@ -93,6 +100,20 @@ impl Voice<'_> {
     fn redactor(&self) -> &Redactor {
         let (Self::Full(redactor) | Self::Brief(redactor)) = self;
         redactor
+    }
+
+    /// A line each for the destroys, creations and updates. Keys are told only in full voice.
+    fn list(&self, steps: &[&(Action, String)], verbs: [&'static str; 3]) -> Vec<Prose> {
+        let address = |address: &String| match self {
+            Self::Full(redactor) => redactor.mask_address(address),
+            Self::Brief(_) => without_keys(address),
+        };
+        let line = |(action, verb): (Action, &str)| {
+            let steps = steps.iter().filter(|(each, _)| *each == action);
+            let addresses: BTreeSet<String> = steps.map(|(_, each)| address(each)).collect();
+            (!addresses.is_empty()).then(|| prose!("{} {}.", Prose::trusted(verb), Prose::list(addresses)))
+        };
+        [Action::Delete, Action::Create, Action::Update].into_iter().zip(verbs).filter_map(line).collect()
     }
 
     fn tell(&self, text: &str) -> Prose {
@@ -137,7 +158,10 @@ impl Output {
                 Some(diagnostic) => output.errors.push(diagnostic),
                 None if message.level == "error" => output.complaints.push(message.text),
                 None if message.kind == "apply_complete" => {
-                    output.completed.extend(message.hook.and_then(Hook::done))
+                    output.completed.extend(message.hook.into_iter().flat_map(Hook::steps))
+                }
+                None if message.kind == "planned_change" => {
+                    output.planned.extend(message.change.into_iter().flat_map(Hook::steps))
                 }
                 None => {
                     output.totals =
@@ -196,23 +220,16 @@ impl Output {
         })
     }
 
-    /// Which resources an apply has dealt with. Their keys are told only in full voice.
+    /// Which resources an apply has dealt with.
     pub fn deeds(&self, voice: &Voice) -> Vec<Prose> {
-        let address = |address: &String| match voice {
-            Voice::Full(redactor) => redactor.mask_address(address),
-            Voice::Brief(_) => without_keys(address),
-        };
-        let kinds = [(Action::Delete, "Destroyed"), (Action::Create, "Created"), (Action::Update, "Updated")];
-        let deed = |(action, verb): (Action, &str)| {
-            let done: BTreeSet<String> = self
-                .completed
-                .iter()
-                .filter(|(done, _)| *done == action)
-                .map(|(_, each)| address(each))
-                .collect();
-            (!done.is_empty()).then(|| prose!("{} {}.", Prose::trusted(verb), Prose::list(done)))
-        };
-        kinds.into_iter().filter_map(deed).collect()
+        voice.list(&Vec::from_iter(&self.completed), ["Destroyed", "Created", "Updated"])
+    }
+
+    pub fn left_undone(&self, voice: &Voice) -> Vec<Prose> {
+        let done = BTreeSet::from_iter(&self.completed);
+        let left: Vec<_> = self.planned.iter().filter(|step| !done.contains(step)).collect();
+        voice
+            .list(&left, ["Not destroyed:", "Not created, or only in part:", "Not updated, or only in part:"])
     }
 
     pub fn has_keys(&self) -> bool {

@@ -3,14 +3,18 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::installed::programs;
 use super::{Engine, Session, terragrunt};
 use crate::exec::environment::Variables;
+use crate::exec::sandbox::Paths;
 use crate::exec::workdir::Workdir;
+use crate::model::sources::Allowed;
 use crate::model::stack::{Backend, Stack};
 use crate::redact::Redactor;
 
@@ -26,18 +30,29 @@ pub enum Mirror {
     Network(Url),
 }
 
+/// What a command is given.
+#[derive(Clone, Default)]
+pub struct Rights {
+    pub variables: Variables,
+    /// None leaves it unconfined.
+    pub paths: Option<Paths>,
+}
+
 pub struct Setup<'a> {
     pub engine: &'a Engine,
     pub stack: &'a Stack,
     pub workdir: &'a Workdir,
     pub redactor: &'a Redactor,
     pub path: &'a str,
-    pub env: &'a Variables,
-    pub init_env: Variables,
+    pub env: Rights,
+    /// For the commands that fetch.
+    pub init_env: Rights,
+    pub allowed: Allowed,
     pub mirror: Option<&'a Mirror>,
     /// The address of built-in state, and this run's token for it.
     pub state: (&'a str, &'a str),
     pub deadline: Instant,
+    pub cancel: CancellationToken,
 }
 
 impl<'a> Setup<'a> {
@@ -45,7 +60,11 @@ impl<'a> Setup<'a> {
         let Self { engine, stack, workdir, redactor, deadline, .. } = self;
         let dir = workdir.checkout().join(&stack.dir);
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let defaults = [("PATH", self.path.to_owned()), ("HOME", text(&workdir.home()))];
+        let defaults = [
+            ("PATH", self.path.to_owned()),
+            ("HOME", text(&workdir.home())),
+            ("TMPDIR", text(&workdir.temporary)),
+        ];
         let mut fixed = vec![
             ("TF_IN_AUTOMATION", "1".to_owned()),
             ("TF_INPUT", "0".to_owned()),
@@ -53,19 +72,19 @@ impl<'a> Setup<'a> {
         ];
         if let Some(mirror) = self.mirror {
             let file = workdir.root.join("cli.tfrc");
-            replace(&file, &mirror.configuration())?;
+            workdir.inside(|| replace(&file, &mirror.configuration()))?;
             fixed.push(("TF_CLI_CONFIG_FILE", text(&file)));
         }
         let terragrunt = stack.terragrunt.as_ref().map(|_| {
             fixed.extend(terragrunt::variables(&engine.path));
-            mark_as_repository(&workdir.checkout())?;
+            workdir.inside(|| mark_as_repository(&workdir.checkout()))?;
             let found = programs(self.path, terragrunt::PROGRAM).next();
             found
                 .map(|(path, _)| path)
                 .ok_or_else(|| io::Error::other("terragrunt is not on plangate's PATH"))
         });
         if let Backend::Builtin { .. } = stack.backend {
-            replace(&dir.join(OVERRIDE_FILE), OVERRIDE)?;
+            workdir.inside(|| replace(&dir.join(OVERRIDE_FILE), OVERRIDE))?;
             let (address, token) = self.state;
             fixed.extend(
                 ["TF_HTTP_ADDRESS", "TF_HTTP_LOCK_ADDRESS", "TF_HTTP_UNLOCK_ADDRESS"]
@@ -79,16 +98,20 @@ impl<'a> Setup<'a> {
             let login = [("TF_HTTP_USERNAME", "plangate"), ("TF_HTTP_PASSWORD", token)];
             fixed.extend(methods.into_iter().chain(login).map(|(name, value)| (name, value.to_owned())));
         }
-        let layered = |extra: &Variables| {
+        let temporary = Arc::new(File::open(workdir.root.join("tmp"))?);
+        let complete = |Rights { variables, mut paths }| {
             let own = |pairs: &[(&str, String)]| {
                 pairs.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect::<Vec<_>>()
             };
-            own(&defaults)
-                .into_iter()
-                .chain(self.env.clone())
-                .chain(extra.clone())
-                .chain(own(&fixed))
-                .collect()
+            if let Some(paths) = &mut paths {
+                paths.read.push(engine.path.clone());
+                paths.write.push(workdir.root.clone());
+                paths.temporary = Some(Arc::clone(&temporary));
+            }
+            Rights {
+                variables: own(&defaults).into_iter().chain(variables).chain(own(&fixed)).collect(),
+                paths,
+            }
         };
         Ok(Session {
             engine,
@@ -96,8 +119,10 @@ impl<'a> Setup<'a> {
             workdir,
             redactor,
             dir,
-            env: layered(&Variables::new()),
-            init_env: layered(&self.init_env),
+            env: complete(self.env),
+            init_env: complete(self.init_env),
+            allowed: self.allowed,
+            cancel: self.cancel,
             deadline,
             terragrunt: terragrunt.transpose()?,
             turn: Default::default(),

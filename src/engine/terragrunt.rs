@@ -8,9 +8,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::output::Output;
-use super::{Result, Session};
-use crate::exec::environment::Variables;
+use super::{Result, Rights, Session};
 use crate::exec::process::{Finished, Stop};
+use crate::exec::workdir::read_plain;
 use crate::model::binding::Readings;
 use crate::model::hash::{HashKey, Hasher};
 use crate::model::prose::prose;
@@ -23,6 +23,8 @@ const STEP: &str = "dependency";
 #[derive(Deserialize)]
 struct Rendered {
     dependency: Option<BTreeMap<String, Dependency>>,
+    #[serde(default)]
+    terraform: Value,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +79,7 @@ pub fn complaints(stderr: &[u8]) -> Vec<String> {
 }
 
 impl Session<'_> {
-    async fn ask<T: DeserializeOwned>(&self, args: &[&str], env: &Variables, program: &Path) -> Result<T> {
+    async fn ask<T: DeserializeOwned>(&self, args: &[&str], env: &Rights, program: &Path) -> Result<T> {
         let finished = self.run(program, args, env, Stop::Kill).await?;
         self.check(STEP, &finished, &Output::default())?;
         serde_json::from_slice(document(&finished.stdout))
@@ -136,16 +138,19 @@ impl Session<'_> {
         Ok(readings)
     }
 
+    /// Where the unit fetches its module from, unless that is in the repository.
+    pub(super) async fn remote_source(&self) -> Result<Option<String>> {
+        let Some(program) = &self.terragrunt else { return Ok(None) };
+        let rendered: Rendered = self.ask(&["render", "--json"], &self.init_env, program).await?;
+        let source = rendered.terraform["source"].as_str().filter(|source| !source.starts_with(['.', '/']));
+        Ok(source.map(str::to_owned))
+    }
+
     /// Whether the engine would keep the state in the checkout, which is deleted after the run.
     /// Of a unit whose module is fetched, only its `init` tells.
     pub(super) fn has_no_backend(&self) -> bool {
-        let dirs = walkdir::WalkDir::new(self.dir.join(".terragrunt-cache")).into_iter().flatten();
-        let mut settings = dirs
-            .map(|entry| entry.into_path())
-            .chain([self.dir.join(".terraform/terraform.tfstate")])
-            .filter(|path| path.ends_with(".terraform/terraform.tfstate"));
         let is_remote = |path: PathBuf| {
-            let settings: Value = std::fs::read(path)
+            let settings: Value = read_plain(&path)
                 .ok()
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .unwrap_or_default();
@@ -153,17 +158,15 @@ impl Session<'_> {
                 .as_str()
                 .is_some_and(|kind| !matches!(kind, "local" | "cloud" | "remote"))
         };
-        self.terragrunt.is_some() && !settings.any(is_remote)
+        let has_one = || Ok(engine_files(&self.dir, ".terraform/terraform.tfstate").any(is_remote));
+        self.terragrunt.is_some() && !self.workdir.inside(has_one).unwrap_or(false)
     }
+}
 
-    /// A file that the engine leaves in its own directory, which for a unit lies in the cache.
-    pub(super) fn engine_file(&self, name: &str) -> Option<PathBuf> {
-        let cached = walkdir::WalkDir::new(self.dir.join(".terragrunt-cache"))
-            .into_iter()
-            .filter_entry(|entry| entry.file_name() != ".terraform");
-        let mut places = [self.dir.join(name)]
-            .into_iter()
-            .chain(cached.flatten().filter(|entry| entry.file_name() == name).map(|entry| entry.into_path()));
-        places.find(|path| path.symlink_metadata().is_ok_and(|meta| meta.is_file()))
-    }
+/// Where the engine may have left `name` in its own directory, which for a unit lies in the cache.
+pub fn engine_files(dir: &Path, name: &str) -> impl Iterator<Item = PathBuf> {
+    let cache = walkdir::WalkDir::new(dir.join(".terragrunt-cache")).into_iter();
+    let cached = cache.filter_entry(|entry| entry.file_type().is_dir() && entry.file_name() != ".terraform");
+    let dirs = [dir.to_owned()].into_iter().chain(cached.flatten().map(|entry| entry.into_path()));
+    dirs.map(move |dir| dir.join(name)).filter(|path| path.symlink_metadata().is_ok())
 }

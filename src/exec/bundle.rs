@@ -14,6 +14,8 @@ use walkdir::{DirEntry, WalkDir};
 use super::workdir::Workdir;
 
 const LARGEST_BUNDLE: u64 = 512 << 20;
+/// What even an empty file takes in the archive.
+const BLOCK: u64 = 512;
 
 /// The checkout before the engine ran.
 pub struct Snapshot(HashMap<PathBuf, Stamp>);
@@ -34,6 +36,7 @@ fn is_made_again(path: &Path) -> bool {
 
 fn walk(workdir: &Workdir, skip: impl Fn(&Path) -> bool) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
     WalkDir::new(workdir.checkout())
+        .follow_root_links(false)
         .into_iter()
         .filter_entry(move |entry| !is_made_again(entry.path()) && !skip(entry.path()))
 }
@@ -49,10 +52,15 @@ impl Snapshot {
 
     /// Packs `plan`, which is the plan file as it was shown, and what changed since the snapshot.
     pub fn pack(&self, workdir: &Workdir, stack_dir: &str, plan: &[u8]) -> io::Result<Vec<u8>> {
+        workdir.inside(|| self.archive(workdir, stack_dir, plan))
+    }
+
+    fn archive(&self, workdir: &Workdir, stack_dir: &str, plan: &[u8]) -> io::Result<Vec<u8>> {
         let inside =
             |path: &Path| path.strip_prefix(&workdir.root).map(Path::to_owned).map_err(io::Error::other);
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         archive.follow_symlinks(false);
+        archive.sparse(false);
         let mut size = plan.len() as u64;
         let own = workdir.checkout().join(stack_dir);
         // Terragrunt would take a dependency's cache as initialised, though its backend is left out.
@@ -64,7 +72,7 @@ impl Snapshot {
             if self.0.get(entry.path()) != Some(&stamp)
                 && (kind.is_file() || kind.is_dir() || kind.is_symlink())
             {
-                size += stamp.0;
+                size += stamp.0 + BLOCK;
                 if size > LARGEST_BUNDLE {
                     return Err(io::Error::other(
                         "the plan and the files made with it are larger than the limit of 512 MiB",
@@ -83,5 +91,5 @@ impl Snapshot {
 
 /// Writes nothing outside the work directory, whatever links the checkout holds.
 pub fn unpack(bundle: &[u8], workdir: &Workdir) -> io::Result<()> {
-    tar::Archive::new(GzDecoder::new(bundle)).unpack(&workdir.root)
+    workdir.inside(|| tar::Archive::new(GzDecoder::new(bundle)).unpack(&workdir.root))
 }

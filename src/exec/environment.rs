@@ -1,57 +1,167 @@
 //! The variables that runs get: nothing of the service's own but `PATH` and what the operator names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context, bail, ensure};
 use globset::GlobSet;
 
-use crate::model::hash::{HashKey, Hasher};
-use crate::model::ids::Digest;
+use super::process::Process;
+use super::sandbox::{files_named, is_system};
+use crate::config::credentials;
+use crate::model::binding::{Binding, Frozen};
+use crate::model::hash::HashKey;
+use crate::model::stack::Stack;
 
 pub type Variables = BTreeMap<String, String>;
 
 /// These would have the engine use another state or directory than the one in the binding.
 pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Plan,
+    Apply,
+}
+
 #[derive(Clone, Default)]
+pub struct Access {
+    pub variables: Variables,
+    pub files: Vec<PathBuf>,
+    command: Vec<String>,
+}
+
 pub struct Environments {
     pub path: String,
-    pub plan: Variables,
-    pub apply: Variables,
-    /// On top of either, for `init` alone.
+    /// By the name of the credentials, which is empty for those from the service's own variables.
+    accounts: BTreeMap<(String, Role), Access>,
+    /// On top of any of them, for `init` alone.
     pub init: Variables,
+    /// What a credentials command starts with.
+    operators: Variables,
+}
+
+fn usable<'a>(variables: impl IntoIterator<Item = (&'a str, &'a String)>) -> Variables {
+    let usable = variables.into_iter().filter(|(name, _)| !name.is_empty() && !NEVER_PASSED.contains(name));
+    usable.map(|(name, value)| (name.to_owned(), value.clone())).collect()
 }
 
 impl Environments {
-    pub fn new(own: &Variables, pass: &GlobSet) -> Self {
-        let passed = || {
-            own.iter()
-                .filter(|(name, _)| !name.starts_with("PLANGATE_") && pass.is_match(name))
-                .map(|(name, value)| (name.as_str(), value))
-        };
+    pub fn new(
+        own: &Variables,
+        pass: &GlobSet,
+        named: &BTreeMap<String, credentials::Account>,
+    ) -> anyhow::Result<Self> {
+        let named = named
+            .iter()
+            .flat_map(|(name, each)| [(name, Role::Plan, &each.plan), (name, Role::Apply, &each.apply)]);
+        let reserved: BTreeSet<&String> =
+            named.clone().flat_map(|(.., access)| access.env_from.values()).collect();
+        let mut operators = own.clone();
+        operators.retain(|name, _| !name.starts_with("PLANGATE_"));
+        let passed = operators.iter().filter(|(name, _)| pass.is_match(name) && !reserved.contains(name));
+        let passed = || passed.clone().map(|(name, value)| (name.as_str(), value));
         let prefixed =
             |prefix| own.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value)));
-        let collect = |variables: &mut dyn Iterator<Item = (&str, &String)>| {
-            let usable = variables.filter(|(name, _)| !name.is_empty() && !NEVER_PASSED.contains(name));
-            usable.map(|(name, value)| (name.to_owned(), value.clone())).collect()
-        };
-        Self {
-            path: own.get("PATH").cloned().unwrap_or_default(),
-            plan: collect(&mut passed().chain(prefixed("PLANGATE_PLAN_ENV_"))),
-            apply: collect(&mut passed().chain(prefixed("PLANGATE_APPLY_ENV_"))),
-            init: collect(&mut prefixed("PLANGATE_INIT_ENV_")),
+
+        let mut accounts = BTreeMap::new();
+        for (role, prefix) in [(Role::Plan, "PLANGATE_PLAN_ENV_"), (Role::Apply, "PLANGATE_APPLY_ENV_")] {
+            let variables = usable(passed().chain(prefixed(prefix)));
+            accounts.insert((String::new(), role), Access { variables, ..Default::default() });
         }
+        for (account, role, access) in named {
+            let mut variables =
+                usable(passed().chain(access.env.iter().map(|(name, value)| (name.as_str(), value))));
+            for (name, source) in &access.env_from {
+                let value = own
+                    .get(source)
+                    .with_context(|| format!("the credentials {account} need the variable {source}"))?;
+                variables.extend(usable([(name.as_str(), value)]));
+            }
+            if let Some(file) = access.files.iter().find(|file| !file.is_absolute()) {
+                bail!("the credentials {account} name {}, which is not an absolute path", file.display());
+            }
+            let access = Access { variables, files: access.files.clone(), command: access.command.clone() };
+            accounts.insert((account.clone(), role), access);
+        }
+        let path = own.get("PATH").cloned().unwrap_or_default();
+        Ok(Self { path, accounts, init: usable(prefixed("PLANGATE_INIT_ENV_")), operators })
     }
 
-    /// A saved plan freezes its variables, so it goes stale when one of them changes.
-    pub fn variables_hash(&self, key: &HashKey) -> Digest {
-        let mut hasher = Hasher::keyed(key, "variables");
-        for (name, value) in self.plan.iter().filter(|(name, _)| name.starts_with("TF_VAR_")) {
-            hasher.add(name).add(value);
-        }
-        hasher.finish()
+    /// Takes a variable away from all runs, and says whether any had it.
+    pub fn withhold(&mut self, name: &str) -> bool {
+        let all = self.accounts.values_mut().map(|access| &mut access.variables).chain([&mut self.init]);
+        all.filter_map(|variables| variables.remove(name)).count() > 0
+    }
+
+    pub fn frozen(&self, key: &HashKey) -> Frozen {
+        let plans = self.accounts.iter().filter(|((_, role), _)| *role == Role::Plan);
+        Frozen::new(key, plans.map(|((name, _), access)| (name, &access.variables)))
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.plan.iter().chain(&self.apply).chain(&self.init)
+        self.accounts.values().flat_map(|access| &access.variables).chain(&self.init)
     }
+
+    /// Those that are for some runs alone.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let named =
+            files_named(self.all().map(|(_, value)| value)).into_iter().filter(|file| !is_system(file));
+        named.chain(self.accounts.values().flat_map(|access| access.files.clone())).collect()
+    }
+
+    /// For one run. An apply also gets the plan's `TF_VAR_` values, since an ephemeral variable or the
+    /// passphrase of an encrypted plan is not in the plan's file.
+    pub async fn issue(&self, binding: &Binding, stack: &Stack, role: Role) -> anyhow::Result<Access> {
+        let name = &binding.credentials;
+        let of = |role| {
+            self.accounts
+                .get(&(name.clone(), role))
+                .with_context(|| format!("the server has no credentials {name}"))
+        };
+        let mut access = of(role)?.clone();
+        for (name, value) in of(Role::Plan)?.variables.iter().filter(|(name, _)| name.starts_with("TF_VAR_"))
+        {
+            access.variables.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        if let Some((program, args)) = access.command.split_first() {
+            let mut env = self.operators.clone();
+            let step = if role == Role::Plan { "plan" } else { "apply" };
+            let about =
+                [("REPO", &*binding.repo.0), ("STACK", &stack.name), ("DIR", &stack.dir), ("STEP", step)];
+            env.extend(about.map(|(name, value)| (format!("PLANGATE_RUN_{name}"), value.to_owned())));
+            let printed = ask(program, args, &env)
+                .await
+                .with_context(|| format!("the command of the credentials {name}"))?;
+            let frozen = |name: &&String| {
+                name.strip_prefix("TF_VAR_").is_some_and(|name| !stack.ephemeral.contains(name))
+            };
+            if let Some(variable) = printed.keys().find(frozen) {
+                bail!(
+                    "the credentials {name} give {variable}, which a saved plan would freeze: declare that variable as ephemeral"
+                );
+            }
+            access.variables.extend(printed);
+        }
+        access.files.extend(files_named(access.variables.values()));
+        Ok(access)
+    }
+}
+
+/// What the command prints is secret, so no error quotes it.
+async fn ask(program: &str, args: &[String], env: &Variables) -> anyhow::Result<Variables> {
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let finished = Process::brief(Path::new(program), &args, env).run().await?;
+    ensure!(finished.cut.is_none(), "it ran past the limit of a minute, or printed too much");
+    ensure!(finished.status.success(), "it ended with {}", finished.status);
+    let (text, mut printed) = (crate::config::decode(&finished.stdout), Variables::new());
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let pair =
+            line.strip_prefix("export ").unwrap_or(line).split_once('=').filter(|(name, _)| is_name(name));
+        let (name, value) = pair.with_context(|| format!("line {number} of its output is not NAME=value"))?;
+        printed.extend(usable([(name, &value.to_owned())]));
+    }
+    ensure!(!printed.is_empty(), "it printed no variable");
+    Ok(printed)
 }

@@ -1,7 +1,8 @@
 //! Runs a program with an argument vector, a cleared environment, its own process group, a
-//! deadline, and both pipes drained. Dropping the future kills the whole group.
+//! deadline, and both outputs drained. Dropping the future kills the whole group.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -9,11 +10,17 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::environment::Variables;
+use super::landlock;
+use super::sandbox::Paths;
 
 pub const LARGEST_OUTPUT: u64 = 512 << 20;
+const LARGEST_ERROR_OUTPUT: u64 = 64 << 20;
+/// How long an interrupted apply has to save its state.
+pub const GRACE: Duration = Duration::from_secs(120);
 /// How long a process that left the group may keep the pipes open.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -23,73 +30,113 @@ pub struct Process<'a> {
     pub dir: &'a Path,
     pub env: &'a Variables,
     pub stdin: Stdio,
+    /// All that it may open. None leaves it unconfined.
+    pub paths: Option<&'a Paths>,
     pub deadline: Instant,
+    pub cancel: CancellationToken,
     pub stop: Stop,
 }
 
-/// What happens at the deadline.
-#[derive(Clone, Copy)]
+/// How it is stopped, at the deadline or when it is cancelled.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
     /// An interrupted plan can write an old state over a newer one. A killed plan writes nothing.
     Kill,
-    /// One interrupt, so that an apply saves its state and unlocks; then this long before the kill.
-    Interrupt(Duration),
-    /// The same for a program that passes it on, since a second interrupt would stop the engine at once.
-    InterruptLeader(Duration),
+    /// One interrupt, so that an apply saves its state and unlocks, and the kill after [`GRACE`].
+    /// It goes to the first process alone: Terragrunt passes it on, and a second one would stop the engine
+    /// at once. And where a provisioner dies of it too, OpenTofu can save a state without that resource.
+    Interrupt,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    Deadline,
+    Cancelled,
+    TooMuchOutput,
 }
 
 pub struct Finished {
     pub status: ExitStatus,
-    pub timed_out: bool,
+    /// Why it was stopped, if it was.
+    pub cut: Option<Cut>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
-struct Group(Pid);
-
-impl Group {
-    fn signal(&self, signal: Signal) {
-        // It fails only when the group is gone.
-        kill_process_group(self.0, signal).ok();
+impl Stop {
+    /// A signal fails only when its process is gone.
+    pub(super) fn interrupt(self, group: Pid) {
+        match self {
+            Self::Kill => kill_process_group(group, Signal::KILL).ok(),
+            Self::Interrupt => kill_process(group, Signal::INT).ok(),
+        };
     }
 }
+
+struct Group(Pid);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        Stop::Kill.interrupt(self.0);
     }
 }
 
-impl Process<'_> {
+impl<'a> Process<'a> {
+    /// Unconfined and without input, for programs of the operator's.
+    pub fn brief(program: &'a Path, args: &'a [&'a str], env: &'a Variables) -> Self {
+        Self {
+            program,
+            args,
+            dir: Path::new("/"),
+            env,
+            stdin: Stdio::null(),
+            paths: None,
+            deadline: Instant::now() + Duration::from_secs(60),
+            cancel: CancellationToken::new(),
+            stop: Stop::Kill,
+        }
+    }
+
     pub async fn run(self) -> io::Result<Finished> {
         let mut command = Command::new(self.program);
         command.args(self.args).current_dir(self.dir).env_clear().envs(self.env).process_group(0);
-        let mut child = command.stdin(self.stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        self.paths.iter().try_for_each(|paths| landlock::confine(&mut command, paths))?;
+        // What must not be killed writes to files. If the service dies, a pipe would kill it at its next line.
+        let file = || tempfile::tempfile_in(self.dir);
+        let files = if self.stop == Stop::Kill { None } else { Some((file()?, file()?)) };
+        match &files {
+            Some((out, err)) => command.stdout(out.try_clone()?).stderr(err.try_clone()?),
+            None => command.stdout(Stdio::piped()).stderr(Stdio::piped()),
+        };
+        let mut child = command.stdin(self.stdin).spawn()?;
         drop(command);
         let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let group = Group(pid.ok_or_else(|| io::Error::other("the process has no id"))?);
-        let (out, err) = (child.stdout.take(), child.stderr.take());
+        let (out, err, flooded) = (child.stdout.take(), child.stderr.take(), CancellationToken::new());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
 
         let wait = async {
-            let mut status = timeout_at(self.deadline, child.wait()).await;
-            let timed_out = status.is_err();
-            if let (true, Stop::Interrupt(grace) | Stop::InterruptLeader(grace)) = (timed_out, self.stop) {
-                match self.stop {
-                    Stop::InterruptLeader(_) => drop(kill_process(group.0, Signal::INT)),
-                    _ => group.signal(Signal::INT),
-                }
-                status = timeout(grace, child.wait()).await;
+            let cut = tokio::select! {
+                biased;
+                _ = child.wait() => None,
+                () = sleep_until(self.deadline) => Some(Cut::Deadline),
+                () = self.cancel.cancelled() => Some(Cut::Cancelled),
+                () = flooded.cancelled() => None,
+            };
+            if cut.is_some() {
+                self.stop.interrupt(group.0);
+                timeout(GRACE, child.wait()).await.ok();
             }
             drop(group);
-            let status = match status {
-                Ok(status) => status,
-                Err(_) => child.wait().await,
-            };
-            status.map(|status| (status, timed_out))
+            child.wait().await.map(|status| (status, cut))
         };
-        let (status, timed_out) = {
-            let drains = async { tokio::join!(drain(out, &mut stdout), drain(err, &mut stderr)) };
+        let (status, cut) = {
+            let drains = async {
+                tokio::join!(
+                    drain(out, &mut stdout, LARGEST_OUTPUT, &flooded),
+                    drain(err, &mut stderr, LARGEST_ERROR_OUTPUT, &flooded)
+                )
+            };
             tokio::pin!(wait, drains);
             tokio::select! {
                 ended = &mut wait => {
@@ -99,15 +146,34 @@ impl Process<'_> {
                 _ = &mut drains => wait.await,
             }?
         };
-        Ok(Finished { status, timed_out, stdout, stderr })
+        if let Some((out, err)) = files {
+            (stdout, stderr) = (end_of(out, LARGEST_OUTPUT).await?, end_of(err, LARGEST_ERROR_OUTPUT).await?);
+        }
+        Ok(Finished {
+            status,
+            cut: flooded.is_cancelled().then_some(Cut::TooMuchOutput).or(cut),
+            stdout,
+            stderr,
+        })
     }
 }
 
-/// Keeps what fits and discards the rest, since a full pipe would stop the process.
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) -> io::Result<()> {
-    if let Some(mut pipe) = pipe {
-        (&mut pipe).take(LARGEST_OUTPUT).read_to_end(kept).await?;
-        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+async fn drain(
+    pipe: Option<impl AsyncRead + Unpin>,
+    kept: &mut Vec<u8>,
+    limit: u64,
+    flooded: &CancellationToken,
+) {
+    if let Some(pipe) = pipe
+        && pipe.take(limit).read_to_end(kept).await.is_ok_and(|read| read as u64 == limit)
+    {
+        *kept = Vec::new();
+        flooded.cancel();
     }
-    Ok(())
+}
+
+async fn end_of(mut file: File, limit: u64) -> io::Result<Vec<u8>> {
+    file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(limit)))?;
+    let mut kept = Vec::new();
+    tokio::fs::File::from(file).take(limit).read_to_end(&mut kept).await.map(|_| kept)
 }

@@ -1,44 +1,33 @@
-//! A stack's directory for one run. Every run of a stack has the same path, since a saved plan
-//! holds the values of `abspath()` and `path.cwd`.
+//! A stack's directory for one run.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
-use crate::model::hash::Hasher;
-use crate::model::ids::{RepoName, StateKey};
+use tempfile::TempPath;
 
-const LOCK_POLL: Duration = Duration::from_millis(20);
+use super::landlock;
+use super::lease::Lease;
+use super::process::LARGEST_OUTPUT;
 
-/// Empty when it is opened, and removed when it is dropped: it holds plans and state in clear.
 pub struct Workdir {
     pub root: PathBuf,
-    lock: File,
+    /// A link to its own temporary directory. Providers put sockets there, whose paths must be short.
+    pub temporary: TempPath,
+    pub lease: Lease,
 }
 
 impl Workdir {
-    /// Waits until no process of an earlier run is left, even one that outlived the service.
-    pub async fn open(work_dir: &Path, repo: &RepoName, key: &StateKey) -> io::Result<Self> {
-        let root = work_dir.join(&Hasher::new("work path").add(&repo.0).add(&key.0).finish().0[..16]);
-        private_dir(work_dir)?;
-        let lock_path = root.with_extension("lock");
-        File::options().create(true).append(true).open(&lock_path)?;
-        let lock = File::open(lock_path)?;
-        loop {
-            match lock.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-        }
-        let workdir = Self { root, lock };
-        tokio::task::block_in_place(|| workdir.clear())?;
-        private_dir(&workdir.checkout())?;
-        private_dir(&workdir.home())?;
-        Ok(workdir)
+    /// It starts empty.
+    pub fn new(lease: Lease) -> io::Result<Self> {
+        lease.unmark()?;
+        lease.clear()?;
+        let root = lease.place.0.clone();
+        ["repo", "home", "tmp"].iter().try_for_each(|name| private_dir(&root.join(name)))?;
+        let link =
+            tempfile::Builder::new().prefix("plangate-run-").make(|link| symlink(root.join("tmp"), link))?;
+        Ok(Self { root, temporary: link.into_temp_path(), lease })
     }
 
     pub fn checkout(&self) -> PathBuf {
@@ -53,29 +42,25 @@ impl Workdir {
         self.root.join("plan")
     }
 
-    /// The lock's empty file as a process's standard input, by which the process inherits the lock.
-    pub fn lock_as_stdin(&self) -> io::Result<Stdio> {
-        self.lock.try_clone().map(Stdio::from)
+    /// For all work on files that a run could have touched, since it can leave links to the service's own.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        tokio::task::block_in_place(|| landlock::within(&self.root, work))
     }
 
-    fn clear(&self) -> io::Result<()> {
-        // Tools such as Go's leave directories that their owner cannot write to.
-        for dir in
-            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
-        {
-            fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o700)).ok();
-        }
-        fs::remove_dir_all(&self.root)
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.inside(|| read_plain(path))
     }
 }
 
-impl Drop for Workdir {
-    fn drop(&mut self) {
-        if let Err(error) = self.clear() {
-            tracing::warn!("could not remove {}: {error}", self.root.display());
-        }
+/// Refuses what is not a regular file, or is past the limit.
+pub fn read_plain(path: &Path) -> io::Result<Vec<u8>> {
+    use rustix::fs::{Mode, OFlags};
+    let file = fs::File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    let (meta, mut bytes) = (file.metadata()?, Vec::new());
+    if !meta.is_file() || meta.len() > LARGEST_OUTPUT {
+        return Err(io::Error::other("it is not a file within the limit of 512 MiB"));
     }
+    file.take(meta.len()).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 pub fn private_dir(path: &Path) -> io::Result<()> {

@@ -37,6 +37,12 @@ struct Payload {
     pull_request: Option<Numbered>,
     issue: Option<Numbered>,
     comment: Option<Comment>,
+    sender: Option<User>,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct User {
+    id: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +62,7 @@ struct Numbered {
 struct Comment {
     id: Option<CommentId>,
     body: Option<String>,
+    user: Option<User>,
 }
 
 impl Delivery<'_> {
@@ -111,12 +118,15 @@ impl Payload {
                 self.issue.filter(|issue| issue.pull_request.is_some()).and_then(|issue| issue.number),
             )?);
             let body = comment.body.unwrap_or_default();
-            if body.starts_with(MARKER_START) {
+            let is_own = self.sender == comment.user && self.action.as_deref() != Some("deleted");
+            if body.starts_with(MARKER_START) && is_own {
                 return None;
             }
-            hint.not_a_command = comment
-                .id
-                .filter(|_| self.action.as_deref() == Some("edited") || command::parse(&body).is_none());
+            hint.not_a_command = comment.id.filter(|_| {
+                body.starts_with(MARKER_START)
+                    || self.action.as_deref() == Some("edited")
+                    || command::parse(&body).is_none()
+            });
         }
         Some(hint)
     }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::Mirror;
 use crate::config::paths;
@@ -15,10 +15,21 @@ use crate::discover::is_cached;
 use crate::discover::tree::{Entry, Kind};
 use crate::model::ids::Sha;
 
+const LARGEST_CHECKOUT_GIB: usize = 8;
+
 impl Mirror {
     pub fn check_out(&self, tree: &Sha, into: &Path) -> anyhow::Result<()> {
         // A committed `.terraform` could choose the workspace, the providers and the modules.
-        for (path, entry) in self.entries(tree)?.iter().filter(|(path, _)| !is_cached(path)) {
+        let (mut entries, objects, mut size) = (self.entries(tree)?, self.0.odb()?, 0);
+        entries.retain(|path, _| !is_cached(path));
+        for entry in entries.values().filter(|entry| entry.kind != Kind::Submodule) {
+            size += objects.read_header(entry.id.parse()?)?.0;
+            ensure!(
+                size >> 30 < LARGEST_CHECKOUT_GIB,
+                "the repository's files are larger than the limit of {LARGEST_CHECKOUT_GIB} GiB"
+            );
+        }
+        for (path, entry) in &entries {
             self.write(into, path, entry).with_context(|| format!("checking out {path}"))?;
         }
         Ok(())

@@ -17,12 +17,31 @@ pub use self::fetch::{Fetched, QueueBranch, set_timeouts};
 pub use self::trees::Merged;
 use crate::model::ids::Sha;
 
+const MOST_PACKS: usize = 1000;
+
 pub struct Mirror(Repository);
+
+/// Before any fetch: a process that was killed in one leaves locks, which would fail all that follow.
+pub fn remove_leftovers(mirrors: &Path) {
+    for entry in
+        walkdir::WalkDir::new(mirrors).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
+        let name = entry.file_name().to_string_lossy();
+        if name.ends_with(".lock") || name.contains("_git2_") {
+            std::fs::remove_file(entry.path()).ok();
+        }
+    }
+}
 
 impl Mirror {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let repo = Repository::open_bare(path).or_else(|_| Repository::init_bare(path));
         Ok(Self(repo.with_context(|| format!("opening the mirror in {}", path.display()))?))
+    }
+
+    pub fn discard_if_overgrown(path: &Path) -> std::io::Result<()> {
+        let files = std::fs::read_dir(path.join("objects/pack")).map_or(0, Iterator::count);
+        if files > 2 * MOST_PACKS { std::fs::remove_dir_all(path) } else { Ok(()) }
     }
 
     pub fn has(&self, commit: &Sha) -> bool {

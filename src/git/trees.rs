@@ -1,10 +1,10 @@
 //! Merges, compares and lists trees, all without a checkout.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{bail, ensure};
-use git2::{DiffOptions, Patch};
+use git2::{DiffOptions, Oid, Patch};
 
 use super::{Mirror, oid, sha};
 use crate::discover::impact::Edits;
@@ -15,13 +15,27 @@ use crate::model::ids::Sha;
 const MOST_FILES: usize = 1_000_000;
 const DEEPEST_DIRECTORY: usize = 200;
 
+const MOST_PATH_BYTES: usize = 256 << 20;
+const LARGEST_FILE_MIB: usize = 512;
+/// Of the files that discovery reads: each, and all of one tree.
+const LARGEST_CODE_MIB: usize = 64;
+const MOST_CODE_MIB: usize = 512;
+
 pub enum Merged {
     Tree(Sha),
     Conflict(Vec<String>),
 }
 
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    entries: usize,
+    path_bytes: usize,
+    depth: usize,
+}
+
 impl Mirror {
     pub fn merge(&self, tip: &Sha, head: &Sha) -> anyhow::Result<Merged> {
+        self.measure(self.commit(head)?.tree_id(), 0, &mut HashMap::new())?;
         let mut index = self.0.merge_commits(&self.commit(tip)?, &self.commit(head)?, None)?;
         if !index.has_conflicts() {
             return Ok(Merged::Tree(sha(index.write_tree_to(&self.0)?)));
@@ -69,9 +83,17 @@ impl Mirror {
 
     /// Lets `read` look at a tree, and fails if any object that it asked for could not be read.
     pub fn read_tree<T>(&self, tree: &Sha, read: impl FnOnce(&Tree) -> T) -> anyhow::Result<T> {
-        let failure = RefCell::new(None);
+        let (failure, total) = (RefCell::new(None), Cell::new(0));
         let blob = |entry: &Entry| {
-            self.blob(&entry.id)
+            let within_limits = || {
+                ensure!(
+                    total.get() >> 20 < MOST_CODE_MIB,
+                    "the code is larger than the limit of {MOST_CODE_MIB} MiB"
+                );
+                self.blob_up_to(&entry.id, LARGEST_CODE_MIB)
+                    .inspect(|bytes| total.set(total.get() + bytes.len()))
+            };
+            within_limits()
                 .unwrap_or_else(|error| failure.replace(Some(error)).map(|_| Vec::new()).unwrap_or_default())
         };
         let result = read(&Tree { entries: self.entries(tree)?, blob: &blob });
@@ -79,26 +101,54 @@ impl Mirror {
     }
 
     pub fn blob(&self, id: &str) -> anyhow::Result<Vec<u8>> {
+        self.blob_up_to(id, LARGEST_FILE_MIB)
+    }
+
+    fn blob_up_to(&self, id: &str, mebibytes: usize) -> anyhow::Result<Vec<u8>> {
+        let (size, _) = self.0.odb()?.read_header(id.parse()?)?;
+        ensure!(
+            size <= mebibytes << 20,
+            "the file with the Git id {id} is larger than the limit of {mebibytes} MiB"
+        );
         Ok(self.0.find_blob(id.parse()?)?.content().to_vec())
+    }
+
+    /// Holds a tree to the limits before it is spelt out: a few objects that repeat can stand for billions of files.
+    fn measure(&self, tree: Oid, depth: usize, known: &mut HashMap<Oid, Extent>) -> anyhow::Result<Extent> {
+        let too_deep = || format!("directories nest deeper than the limit of {DEEPEST_DIRECTORY}");
+        ensure!(depth <= DEEPEST_DIRECTORY, too_deep());
+        if let Some(extent) = known.get(&tree) {
+            return Ok(*extent);
+        }
+        let mut all = Extent::default();
+        for child in &self.0.find_tree(tree)? {
+            let (is_dir, name) = (child.filemode() == 0o040_000, child.name_bytes().len() + 1);
+            let inner = if is_dir { self.measure(child.id(), depth + 1, known)? } else { Extent::default() };
+            all.entries += 1 + inner.entries;
+            all.path_bytes += name * (1 + inner.entries) + inner.path_bytes;
+            all.depth = all.depth.max(inner.depth + usize::from(is_dir));
+            ensure!(all.depth <= DEEPEST_DIRECTORY, too_deep());
+            ensure!(
+                all.entries <= MOST_FILES,
+                "the repository has more than the limit of {MOST_FILES} files and directories"
+            );
+            ensure!(
+                all.path_bytes <= MOST_PATH_BYTES,
+                "the repository's paths are longer than the limit of 256 MiB in all"
+            );
+        }
+        known.insert(tree, all);
+        Ok(all)
     }
 
     /// A tree is whatever its author wrote, so each name is checked before it can become a path.
     pub(super) fn entries(&self, tree: &Sha) -> anyhow::Result<BTreeMap<String, Entry>> {
         let mut entries = BTreeMap::new();
-        let mut waiting = vec![(String::new(), oid(tree)?, 0)];
-        let mut seen = 0;
-        while let Some((prefix, id, depth)) = waiting.pop() {
-            ensure!(
-                depth <= DEEPEST_DIRECTORY,
-                "directories nest deeper than the limit of {DEEPEST_DIRECTORY}"
-            );
+        self.measure(oid(tree)?, 0, &mut HashMap::new())?;
+        let mut waiting = vec![(String::new(), oid(tree)?)];
+        while let Some((prefix, id)) = waiting.pop() {
             let mut names = BTreeSet::new();
             for child in &self.0.find_tree(id)? {
-                seen += 1;
-                ensure!(
-                    seen <= MOST_FILES,
-                    "the repository has more than the limit of {MOST_FILES} files and directories"
-                );
                 let name = String::from_utf8_lossy(child.name_bytes()).into_owned();
                 let path = format!("{prefix}{name}");
                 if matches!(name.as_str(), "" | "." | "..")
@@ -110,7 +160,7 @@ impl Mirror {
                 }
                 let kind = match child.filemode() {
                     0o040_000 => {
-                        waiting.push((path + "/", child.id(), depth + 1));
+                        waiting.push((path + "/", child.id()));
                         continue;
                     }
                     0o100_755 => Kind::Executable,

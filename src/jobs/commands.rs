@@ -8,14 +8,16 @@ use super::Service;
 use crate::discover::Catalog;
 use crate::forge;
 use crate::model::forge::{Comment, Pull};
-use crate::model::ids::{PullNumber, RepoName};
-use crate::model::ledger::{Actor, Ledger, RepoRecord};
+use crate::model::ids::{CommentId, Login, PullNumber, RepoName};
+use crate::model::ledger::{Actor, Ledger};
 use crate::model::prose::{Prose, prose};
 use crate::reconcile::Request;
 use crate::reconcile::command::{self, Command};
 
 /// A comment can appear in the list a little after the time that it bears.
-const OVERLAP: SignedDuration = SignedDuration::from_secs(60);
+pub const OVERLAP: SignedDuration = SignedDuration::from_secs(60);
+/// For each person. Answers count towards the forge's own limits.
+const COMMANDS_A_MINUTE: usize = 30;
 
 pub struct Addressed {
     pub pull: PullNumber,
@@ -23,34 +25,54 @@ pub struct Addressed {
     command: Result<Command, Prose>,
 }
 
-/// Oldest first. Commands from before the first look are not ours.
+#[derive(Default)]
+pub struct Heard {
+    /// Oldest first.
+    pub comments: Vec<Addressed>,
+    /// Those past the limit, but for the first, whose answer stands for all.
+    pub ignored: Vec<CommentId>,
+}
+
+/// Commands from before `first_seen` are not ours. On the `disturbed` pull requests, someone has edited a comment of plangate's.
 pub async fn unanswered(
     service: &Service,
     repo: &RepoName,
-    api: &forge::Repo,
-    record: Option<&RepoRecord>,
-    now: Timestamp,
-) -> anyhow::Result<Vec<Addressed>> {
-    let (first_seen, read) = record.map_or((now, now), |record| (record.first_seen, record.comments_read));
+    recent: Vec<Comment>,
+    first_seen: Timestamp,
+    disturbed: &BTreeSet<PullNumber>,
+) -> anyhow::Result<Heard> {
     let bot = service.forge.bot().await?;
-    let comments = api
-        .comments_since(read - OVERLAP)
-        .await?
-        .into_iter()
-        .filter(|comment| comment.created >= first_seen && comment.author != *bot);
-    let mut addressed = Vec::new();
+    let comments =
+        recent.into_iter().filter(|comment| comment.created >= first_seen && comment.author != *bot);
+    let (mut heard, mut times) = (Heard::default(), BTreeMap::<Login, Vec<Timestamp>>::new());
     for comment in comments.map(|comment| (comment.id, comment)).collect::<BTreeMap<_, _>>().into_values() {
         let (Some(pull), Some(mut command)) = (comment.pull, command::parse(&comment.body)) else { continue };
+        let times = times.entry(comment.author.clone()).or_default();
+        let earlier = times.len() - times.partition_point(|time| *time <= comment.created - OVERLAP);
+        times.push(comment.created);
         let marks = service.store.comment_marks(repo, comment.id).await?;
-        // A writer can edit anyone's comment, and it still bears its first author's name.
-        if marks.altered || comment.updated != comment.created {
+        if marks.answered {
+            continue;
+        } else if earlier > COMMANDS_A_MINUTE {
+            heard.ignored.push(comment.id);
+            continue;
+        } else if earlier == COMMANDS_A_MINUTE {
+            command = Err(prose!(
+                "the limit is {} commands a minute. More get no answer: wait a minute, and say it again.",
+                COMMANDS_A_MINUTE
+            ));
+        } else if marks.altered || comment.updated != comment.created {
+            // A writer can edit anyone's comment, and it still bears its first author's name.
             command = Err(prose!("an edited comment never counts as a command. Write a new one."));
+        } else if disturbed.contains(&pull) && matches!(command, Ok(Command::Approve(_) | Command::Apply(_)))
+        {
+            command = Err(prose!(
+                "someone had edited plangate's comment. It is restored: read it again, then repeat the command."
+            ));
         }
-        if !marks.answered {
-            addressed.push(Addressed { pull, comment, command });
-        }
+        heard.comments.push(Addressed { pull, comment, command });
     }
-    Ok(addressed)
+    Ok(heard)
 }
 
 pub async fn requests(

@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::commands::Heard;
 use super::history::{self, History};
 use super::repository::Repository;
-use super::{Service, commands, policies, queue, reviews};
+use super::{Service, commands, policies, queue, repair, reviews};
 use crate::forge;
 use crate::git::Fetched;
 use crate::model::forge::{About, Origin, Pull, PullState};
 use crate::model::ids::{Login, PullNumber};
 use crate::model::ledger::{Ledger, Phase};
 use crate::model::prose::prose;
+use crate::reconcile::command::Command;
 use crate::reconcile::{self, Observed, Server};
 use crate::store::Decision;
 
@@ -41,9 +43,17 @@ pub async fn look(
 
     let mut pulls: BTreeMap<PullNumber, Pull> =
         api.open_pulls().await?.into_iter().map(|pull| (pull.number, pull)).collect();
-    let comments =
-        commands::unanswered(service, name, api, stored.as_ref().map(|ledger| &ledger.repo), about.now)
-            .await?;
+    let record = stored.as_ref().map(|ledger| &ledger.repo);
+    let recent = api
+        .comments_since(record.map_or(about.now, |record| record.comments_read) - commands::OVERLAP)
+        .await?;
+    let disturbed = repair::disturbed(service, repository, api, stored.as_ref(), &recent).await?;
+    let first_seen = record.map_or(about.now, |record| record.first_seen);
+    let Heard { comments, ignored } =
+        commands::unanswered(service, name, recent, first_seen, &disturbed).await?;
+    if stored.as_ref().is_some_and(|ledger| ledger.runs.values().all(|run| run.outcome.is_some())) {
+        repository.reclaim().await?;
+    }
     let unfinished = stored.iter().flat_map(|ledger| ledger.pulls.keys().copied());
     let others: BTreeSet<PullNumber> =
         unfinished.chain(hints.pulls()).chain(comments.iter().map(|comment| comment.pull)).collect();
@@ -101,7 +111,7 @@ pub async fn look(
     };
     let before = known.then(|| ledger.clone());
     let messages = reconcile::reconcile(&mut ledger, &seen);
-    let answered = seen.requests.iter().map(|request| request.comment).collect();
+    let answered = seen.requests.iter().map(|request| request.comment).chain(ignored).collect();
     store
         .save(
             name,
@@ -117,7 +127,10 @@ pub async fn look(
     service.queue_changed.send_replace(());
 
     let unsettled_merge = ledger.pulls.values().any(|record| matches!(record.phase, Phase::Merged { .. }));
-    Ok(Ok(due.into_iter().chain(unsettled_merge.then_some(Duration::from_secs(2))).min()))
+    // A run that is cancelled while it is queued ends without any worker.
+    let cancelled = seen.requests.iter().any(|request| matches!(request.command, Ok(Command::Cancel(_))));
+    let soon = [unsettled_merge.then_some(Duration::from_secs(2)), cancelled.then_some(Duration::ZERO)];
+    Ok(Ok(soon.into_iter().flatten().chain(due).min()))
 }
 
 async fn report_unreachable(
@@ -160,7 +173,7 @@ async fn server(service: &Service) -> anyhow::Result<Server> {
         engines: service.engines.all().await,
         preview: false,
         work_dir: options.work_dir.to_string_lossy().into_owned(),
-        variables: options.environments.variables_hash(&service.hash_key),
+        variables: options.environments.frozen(&service.hash_key),
         self_approval: options.self_approval,
         round: options.round,
     })

@@ -4,6 +4,7 @@ mod apply;
 mod commands;
 mod history;
 mod identity;
+mod leftovers;
 mod look;
 mod looker;
 pub mod modules;
@@ -12,6 +13,7 @@ mod policies;
 pub mod preview;
 mod publish;
 mod queue;
+mod repair;
 mod repository;
 mod reviews;
 mod timer;
@@ -29,12 +31,14 @@ pub use self::looker::Lookers;
 pub use self::timer::run as timer;
 pub use self::worker::run as worker;
 use crate::config::allowlist::Allowlist;
-use crate::config::server::ServerConfig;
+use crate::config::server::{ServerConfig, ServerRules};
 use crate::engine::{Installed, Mirror};
 use crate::exec::environment::Environments;
+use crate::exec::sandbox::Confinement;
 use crate::forge::Forge;
-use crate::model::binding::Binding;
 use crate::model::hash::HashKey;
+use crate::model::ids::RepoName;
+use crate::model::run::Task;
 use crate::model::stack::EngineKind;
 use crate::policy;
 use crate::redact::Redactor;
@@ -44,11 +48,14 @@ use crate::store::Store;
 pub struct Options {
     pub repos: Allowlist,
     pub module_repos: Allowlist,
-    pub mirrors_dir: PathBuf,
+    pub data_dir: PathBuf,
     pub work_dir: PathBuf,
     pub engine: EngineKind,
     pub provider_mirror: Option<Mirror>,
     pub environments: Environments,
+    /// None when the operator has switched it off.
+    pub confinement: Option<Confinement>,
+    pub min_free_mib: u64,
     pub round: Duration,
     pub max_runs: usize,
     pub plan_timeout: Duration,
@@ -75,11 +82,22 @@ pub struct Service {
     pub queue_changed: watch::Sender<()>,
 }
 
+impl Options {
+    pub fn mirrors_dir(&self) -> PathBuf {
+        self.data_dir.join("mirrors")
+    }
+}
+
 impl Service {
-    /// Whether this process would give a run the path and the variables that its binding names.
-    fn runs_as_bound(&self, binding: &Binding) -> bool {
+    fn server_rules(&self, repo: &RepoName) -> ServerRules {
+        ServerRules { config: Arc::clone(&self.options.server_config), repo: repo.clone() }
+    }
+
+    /// Whether this process would give a run the path, the credentials and the variables that its binding names.
+    fn runs_as_bound(&self, Task { stack, binding, .. }: &Task) -> bool {
         self.options.work_dir.to_string_lossy() == binding.work_dir
-            && self.options.environments.variables_hash(&self.hash_key) == binding.variables
+            && self.server_rules(&binding.repo).credentials(&stack.dir) == binding.credentials
+            && self.options.environments.frozen(&self.hash_key).of(stack) == binding.variables
     }
 }
 

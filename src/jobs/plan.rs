@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use jiff::Timestamp;
 
-use super::workspace::{Workspace, failing};
-use super::{Service, blocking};
+use super::blocking;
+use super::workspace::{Job, failing};
 use crate::engine::{Depth, Providers, Session};
 use crate::exec::bundle::Snapshot;
+use crate::exec::environment::Role;
 use crate::model::binding::{Readings, engine_moved};
 use crate::model::hash::HashKey;
 use crate::model::prose::prose;
@@ -15,7 +16,7 @@ use crate::model::run::{Failure, Planned};
 use crate::model::stack::Stack;
 use crate::plan::Plan;
 use crate::redact::Redactor;
-use crate::store::{Claimed, PlanFiles};
+use crate::store::PlanFiles;
 
 /// What a plan needs besides its session.
 pub struct Order<'a> {
@@ -25,12 +26,11 @@ pub struct Order<'a> {
     pub redactor: &'a Redactor,
 }
 
-pub async fn run(
-    service: &Service,
-    run: &Claimed,
-    formatted: &[String],
-    deadline: Instant,
-) -> Result<(Planned, PlanFiles), Failure> {
+pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFiles), Failure> {
+    let (service, run) = (job.service, job.run);
+    if !service.runs_as_bound(&run.task) {
+        return Err(Failure::new("plan", prose!("plangate's settings changed while it waited.")));
+    }
     let (stack, binding, redactor) = (&run.task.stack, &run.task.binding, &service.redactor);
     // Either way the next look finds another engine than the binding names, and orders another plan.
     if let Some(wanted) = stack.engine_version.as_ref().filter(|_| binding.engine_version.is_empty()) {
@@ -39,17 +39,14 @@ pub async fn run(
             download.map_err(|error| error.context(format!("getting {} {wanted}", binding.engine.title())));
         download.map_err(failing(redactor, "engine"))?;
     }
-    let workspace = Workspace::open(service, run).await?;
+    let workspace = job.open(Role::Plan).await?;
     if workspace.engine.version != binding.engine_version {
         return Err(Failure::new(
             "engine",
             prose!("{}.", engine_moved(binding, binding.engine, &workspace.engine.version)),
         ));
     }
-    if !service.runs_as_bound(binding) {
-        return Err(Failure::new("plan", prose!("plangate's settings changed while it waited.")));
-    }
-    let session = workspace.session(&service.options.environments.plan, deadline)?;
+    let session = workspace.session()?;
     let workdir = Arc::clone(&workspace.workdir);
     let snapshot =
         blocking(move || Ok(Snapshot::of(&workdir)?)).await.map_err(failing(redactor, "checkout"))?;
@@ -82,7 +79,7 @@ pub async fn make(
     let (valid, state) = tokio::join!(session.validate(), session.state(key));
     valid?;
     let (state, unformatted) = (state?, unformatted?);
-    let made = session.plan(Depth::Full).await?;
+    let (made_at, made) = (Timestamp::now(), session.plan(Depth::Full).await?);
 
     let (stack, key, base) = (stack.clone(), key.clone(), redactor.clone());
     let read = blocking(move || {
@@ -97,7 +94,7 @@ pub async fn make(
         readings.extend(plan.readings(&stack.reads, &key)?);
         // What a destroy removes does not depend on them.
         readings.retain(|_, _| !stack.removed);
-        Ok((Planned { summary, state, readings, unformatted }, made.file, made.json))
+        Ok((Planned { summary, state, readings, unformatted, made_at }, made.file, made.json))
     });
     read.await.map_err(failing(redactor, "show"))
 }

@@ -12,10 +12,12 @@ use super::plan::{self, Order};
 use super::workspace::failing;
 use crate::discover::Catalog;
 use crate::discover::impact::Impact;
-use crate::engine::{Installed, Setup};
+use crate::engine::{Installed, Rights, Setup};
 use crate::exec::environment::Variables;
+use crate::exec::lease::Place;
 use crate::exec::workdir::Workdir;
 use crate::git::Mirror;
+use crate::model::binding::Frozen;
 use crate::model::forge::{Origin, Pull, PullState};
 use crate::model::hash::HashKey;
 use crate::model::ids::{Login, PullNumber, RepoName, Sha};
@@ -82,7 +84,7 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
         engines,
         preview: true,
         work_dir: String::new(),
-        variables: Default::default(),
+        variables: Frozen::new(&KEY, []),
         self_approval: false,
         round,
     };
@@ -180,9 +182,9 @@ impl Runner<'_> {
         let missing = format!("{} {}", binding.engine.program(), wanted.unwrap_or_default());
         let engine =
             engine.ok_or_else(|| Failure::new("engine", prose!("{} is not on `PATH`.", missing.trim())))?;
-        let workdir = Workdir::open(work_dir, &binding.repo, &stack.key)
-            .await
-            .map_err(failing(redactor, "checkout"))?;
+        let workdir = Place::of(work_dir, &binding.repo, &stack.key).take().await.and_then(Workdir::new);
+        let workdir = workdir.map_err(failing(redactor, "checkout"))?;
+        let env = Rights { variables: variables.clone(), paths: None };
         self.mirror.check_out(tree, &workdir.checkout()).map_err(failing(redactor, "checkout"))?;
         let setup = Setup {
             engine: &engine,
@@ -190,8 +192,10 @@ impl Runner<'_> {
             workdir: &workdir,
             redactor,
             path: variables.get("PATH").map_or("", String::as_str),
-            env: variables,
-            init_env: Variables::new(),
+            init_env: env.clone(),
+            env,
+            allowed: Default::default(),
+            cancel: Default::default(),
             mirror: None,
             state: ("", ""),
             deadline: Instant::now() + NO_LIMIT,

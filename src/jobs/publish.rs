@@ -13,8 +13,6 @@ use crate::store::Due;
 
 const BETWEEN_PROGRESS: Duration = Duration::from_secs(2);
 
-/// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
-/// status means that the plan was shown.
 /// Returns how soon what was held back is due.
 pub async fn publish(
     service: &Service,
@@ -23,11 +21,7 @@ pub async fn publish(
 ) -> anyhow::Result<Option<Duration>> {
     let repo = &repository.name;
     let mut due = service.store.due_messages(repo).await?;
-    due.sort_by_key(|due| match &due.message {
-        Message::Status(status) if status.state == State::Pending => 0,
-        Message::Comment(_) => 1,
-        Message::Status(_) => 2,
-    });
+
     let (mut failure, mut unshown) = (None, BTreeSet::new());
     let count = due.len();
     due.retain(|due| !is_too_soon(repository, due));

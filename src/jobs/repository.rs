@@ -1,13 +1,14 @@
 //! A repository's mirror, with what was already worked out from it. All of it can be worked out again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 
 use super::{Service, blocking};
-use crate::config::server::ServerRules;
+
 use crate::discover::impact::Impact;
 use crate::discover::{Catalog, Context, FactCache};
 use crate::git::{Merged, Mirror};
@@ -37,6 +38,8 @@ pub struct Memory {
     pub writers: Option<(Timestamp, Option<BTreeSet<Login>>)>,
     /// The slots and versions of the comments whose refusal a status has reported.
     pub unshowable: BTreeSet<(String, i64)>,
+    /// The pull request whose comments were last compared with what was sent, and when.
+    pub compared: Option<(PullNumber, Timestamp)>,
 }
 
 const CATALOGS_KEPT: usize = 3;
@@ -49,12 +52,12 @@ pub struct Reader<'a> {
 }
 
 pub fn mirror_path(service: &Service, repo: &RepoName) -> PathBuf {
-    service.options.mirrors_dir.join(format!("{repo}.git"))
+    service.options.mirrors_dir().join(format!("{repo}.git"))
 }
 
 impl Repository {
     pub fn new(service: &Service, name: RepoName) -> Self {
-        let server = ServerRules { config: Arc::clone(&service.options.server_config), repo: name.clone() };
+        let server = service.server_rules(&name);
         Self {
             path: mirror_path(service, &name),
             name,
@@ -65,6 +68,12 @@ impl Repository {
 
     pub fn remember<T>(&self, recall: impl FnOnce(&mut Memory) -> T) -> T {
         recall(&mut self.memory.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Each fetch adds a pack, and libgit2 never joins them. No run may be using the mirror.
+    pub async fn reclaim(&self) -> anyhow::Result<()> {
+        let path = self.path.clone();
+        blocking(move || Ok(Mirror::discard_if_overgrown(&path)?)).await
     }
 
     pub async fn read<T: Send + 'static>(
@@ -110,7 +119,12 @@ impl Reader<'_> {
             let sides = (tip.clone(), pull.head.clone());
             let kept =
                 known.remove(&pull.number).filter(|(known, _)| *known == sides).map(|(_, trial)| Ok(trial));
-            let trial = match kept.unwrap_or_else(|| self.trial(tip, base, &pull.head).map(Arc::new)) {
+            // The head can be a stranger's, and must not take the look down with it.
+            let made = || catch_unwind(AssertUnwindSafe(|| self.trial(tip, base, &pull.head).map(Arc::new)));
+            let made = kept
+                .map_or_else(made, Ok)
+                .unwrap_or_else(|_| Err(anyhow::anyhow!("plangate failed; its log says where")));
+            let trial = match made {
                 Ok(trial) => Arc::clone(&self.memory.trials.entry(pull.number).or_insert((sides, trial)).1),
                 Err(error) => Arc::new(Trial::Unreadable(prose!("{}", error.to_string()))),
             };

@@ -1,6 +1,7 @@
 //! Takes runs from the queue. A plan is killed when it is no longer wanted; an apply never is.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Service, apply, plan};
+use super::workspace::Job;
+use super::{Service, apply, leftovers, plan};
 use crate::model::ids::RepoName;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, Outcome, Step};
-use crate::store::{Claimed, PlanFiles};
+use crate::store::{Claimed, PlanFiles, Wanted};
 
 const RETRY: Duration = Duration::from_secs(1);
 const TRIES_TO_STORE_A_PLAN: usize = 3;
@@ -47,7 +49,7 @@ pub async fn run(service: Arc<Service>, stop: CancellationToken) -> BTreeSet<Rep
 
 async fn carry_out(service: Arc<Service>, run: Arc<Claimed>, stop: CancellationToken) -> Option<RepoName> {
     let (repo, id, stack) = (run.repo(), run.id, run.task.stack.name.as_str());
-    let step = if run.task.saved_plan().is_some() { "apply" } else { "plan" };
+    let step = run.task.step.word();
     tracing::info!(%repo, run = %id, stack, "{step} begins");
     // In a task of its own, so that a panic becomes an outcome.
     let work = tokio::spawn(work(Arc::clone(&service), Arc::clone(&run), stop));
@@ -78,29 +80,51 @@ async fn work(
     run: Arc<Claimed>,
     stop: CancellationToken,
 ) -> Option<(Outcome, Option<PlanFiles>)> {
-    let formatted = match &run.task.step {
-        Step::Apply(saved) => return Some((apply::run(&service, &run, saved).await, None)),
-        Step::Plan { formatted } => formatted,
+    let (options, step) = (&service.options, &run.task.step);
+    let limit = if matches!(step, Step::Apply(_)) { options.apply_timeout } else { options.plan_timeout };
+    let job = Job {
+        service: &service,
+        run: &run,
+        deadline: Instant::now() + limit,
+        cancel: CancellationToken::new(),
     };
-    let limit = service.options.plan_timeout;
-    let deadline = Instant::now() + limit;
-    let failed = |problem| Some((Outcome::Failed(Failure::new("plan", problem)), None));
+    let work = async {
+        match step {
+            Step::Plan { formatted } => stop.run_until_cancelled(plan_in_time(&job, formatted)).await,
+            Step::Apply(saved) => Some((apply::run(&job, saved).await.unwrap_or_else(Outcome::Failed), None)),
+            Step::Inspect(incident) | Step::Unlock(incident, _) => {
+                let lease = stop.run_until_cancelled(leftovers::outlast_engine(&job)).await?;
+                Some((leftovers::run(&job, incident, lease).await, None))
+            }
+        }
+    };
     tokio::select! {
         biased;
-        () = stop.cancelled() => None,
-        () = retired(&service, &run) => failed(prose!("a newer plan took its place.")),
-        // The engine's commands stop at the deadline by themselves and say which one it was.
-        planned = timeout_at(deadline + RETRY, plan::run(&service, &run, formatted, deadline)) => match planned {
-            Ok(Ok((planned, files))) => Some((Outcome::Planned(planned), Some(files))),
-            Ok(Err(failure)) => Some((Outcome::Failed(failure), None)),
-            Err(_) => failed(prose!("it ran past its time limit and was stopped.")),
-        },
+        never = watch_for_cancel(&job) => match never {},
+        ended = work => ended,
     }
 }
 
-async fn retired(service: &Service, run: &Claimed) {
-    let mut changes = service.queue_changed.subscribe();
-    while !service.store.is_retired(run).await.unwrap_or(false) {
+async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> (Outcome, Option<PlanFiles>) {
+    // The engine's commands stop at the deadline by themselves and say which one it was.
+    let planned = job.cancel.run_until_cancelled(timeout_at(job.deadline + RETRY, plan::run(job, formatted)));
+    let failure = match planned.await {
+        Some(Ok(Ok((planned, files)))) => return (Outcome::Planned(planned), Some(files)),
+        _ if job.cancel.is_cancelled() => Failure::cancelled(),
+        Some(Ok(Err(failure))) => failure,
+        _ => Failure::new("plan", prose!("it ran past its time limit and was stopped.")),
+    };
+    (Outcome::Failed(failure), None)
+}
+
+/// A person can cancel any run. Only a plan is also stopped for being no longer wanted.
+async fn watch_for_cancel(job: &Job<'_>) -> Infallible {
+    let mut changes = job.service.queue_changed.subscribe();
+    loop {
+        let Wanted { retired, cancelled } = job.service.store.wanted(job.run).await.unwrap_or_default();
+        if cancelled || (retired && matches!(job.run.task.step, Step::Plan { .. })) {
+            job.cancel.cancel();
+        }
         changes.changed().await.ok();
     }
 }

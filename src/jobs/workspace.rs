@@ -1,29 +1,46 @@
-//! What plans and applies both begin with: the stack's directory, checked out, and the engine in it.
+//! What every run begins with: the stack's directory, checked out, its credentials, and the engine in it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::bail;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use super::modules::Pass;
 use super::repository::mirror_path;
 use super::{Service, blocking};
-use crate::engine::{Engine, Session, Setup};
-use crate::exec::environment::Variables;
+use crate::engine::{Engine, Rights, Session, Setup};
+use crate::exec::environment::{Access, Role};
+use crate::exec::lease::Place;
+use crate::exec::sandbox::files_named;
 use crate::exec::workdir::Workdir;
+use crate::exec::{bundle, disk};
 use crate::git::{Merged, Mirror};
 use crate::model::prose::prose;
-use crate::model::run::{Failure, Source};
+use crate::model::run::{Failure, SavedPlan, Source};
 use crate::redact::Redactor;
 use crate::store::Claimed;
 
+/// A file of credentials up to this size that holds one word is a token, and is masked.
+const LARGEST_TOKEN: u64 = 16 << 10;
+
+/// A run that is being carried out.
+#[derive(Clone)]
+pub struct Job<'a> {
+    pub service: &'a Service,
+    pub run: &'a Claimed,
+    pub deadline: Instant,
+    pub cancel: CancellationToken,
+}
+
 pub struct Workspace<'a> {
-    service: &'a Service,
-    run: &'a Claimed,
+    job: &'a Job<'a>,
     pub engine: Engine,
     /// Shared with blocking work, so that the lock is held until that has ended too.
     pub workdir: Arc<Workdir>,
     pub redactor: Redactor,
+    access: Access,
     pass: Pass<'a>,
 }
 
@@ -32,50 +49,125 @@ pub fn failing<E: Into<anyhow::Error>>(redactor: &Redactor, step: &str) -> impl 
     move |error| Failure::new(step, prose!("{}", redactor.mask(&format!("{:#}", error.into()))))
 }
 
-impl<'a> Workspace<'a> {
-    pub async fn open(service: &'a Service, run: &'a Claimed) -> Result<Self, Failure> {
-        let (stack, kind) = (&run.task.stack, run.task.binding.engine);
-        let wanted = Some(&*run.task.binding.engine_version).filter(|version| !version.is_empty());
+impl Job<'_> {
+    pub fn failing<E: Into<anyhow::Error>>(&self, step: &str) -> impl Fn(E) -> Failure {
+        failing(&self.service.redactor, step)
+    }
+
+    pub fn place(&self) -> Place {
+        Place::of(Path::new(&self.run.task.binding.work_dir), self.run.repo(), &self.run.task.stack.key)
+    }
+
+    pub fn check_disk(&self) -> Result<(), Failure> {
+        let options = &self.service.options;
+        let mut dirs = [&options.work_dir, &options.data_dir].into_iter();
+        dirs.try_for_each(|dir| disk::has_room(dir, options.min_free_mib)).map_err(self.failing("disk check"))
+    }
+
+    /// The plan's file and all that was sealed with it.
+    pub async fn bundle(&self, saved: &SavedPlan) -> Result<Arc<[u8]>, Failure> {
+        let seal = self.run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
+        let bundle = self.service.store.open_saved_plan(self.run.repo(), saved.run, &seal).await;
+        let damaged = || {
+            Failure::new(
+                "integrity check",
+                prose!("the saved plan is missing, damaged, or sealed for something else."),
+            )
+        };
+        bundle.map_err(self.failing("integrity check"))?.map(Arc::from).ok_or_else(damaged)
+    }
+
+    pub async fn restore(&self, bundle: &Arc<[u8]>, role: Role) -> Result<Workspace<'_>, Failure> {
+        let workspace = self.open(role).await?;
+        let (workdir, bundle) = (Arc::clone(&workspace.workdir), Arc::clone(bundle));
+        blocking(move || Ok(bundle::unpack(&bundle, &workdir)?)).await.map_err(self.failing("checkout"))?;
+        Ok(workspace)
+    }
+
+    pub async fn open(&self, role: Role) -> Result<Workspace<'_>, Failure> {
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Err(Failure::cancelled()),
+            opened = self.prepare(role) => opened,
+            () = sleep_until(self.deadline) => Err(Failure::new("checkout", prose!("it ran past its time limit and was stopped."))),
+        }
+    }
+
+    async fn prepare(&self, role: Role) -> Result<Workspace<'_>, Failure> {
+        let (service, stack, binding) = (self.service, &self.run.task.stack, &self.run.task.binding);
+        let wanted = Some(&*binding.engine_version).filter(|version| !version.is_empty());
         let choose = async |wanted| {
-            service.engines.choose(kind, wanted).await.map_err(failing(&service.redactor, "engine"))
+            service.engines.choose(binding.engine, wanted).await.map_err(self.failing("engine"))
         };
         let engine = match choose(wanted).await? {
             None => choose(stack.engine_version.as_deref()).await?,
             planned_with => planned_with,
         };
         let engine = engine.ok_or_else(|| {
-            Failure::new("engine", prose!("{} is not on plangate's `PATH`.", kind.program()))
+            Failure::new("engine", prose!("{} is not on plangate's `PATH`.", binding.engine.program()))
         })?;
-        let workdir = Workdir::open(&service.options.work_dir, run.repo(), &stack.key)
-            .await
-            .map_err(failing(&service.redactor, "checkout"))?;
-        let workdir = Arc::new(workdir);
-        check_out(service, run, Arc::clone(&workdir))
-            .await
-            .map_err(failing(&service.redactor, "checkout"))?;
-        let pass = service.module_access.grant();
-        let redactor = service.redactor.and([&run.token, &pass.token]);
-        Ok(Self { service, run, engine, workdir, redactor, pass })
-    }
+        let lease = self.place().take().await.map_err(self.failing("checkout"))?;
+        self.check_disk()?;
+        let workdir =
+            blocking(move || Ok(Arc::new(Workdir::new(lease)?))).await.map_err(self.failing("checkout"))?;
+        check_out(service, self.run, Arc::clone(&workdir)).await.map_err(self.failing("checkout"))?;
 
+        let access = service
+            .options
+            .environments
+            .issue(binding, stack, role)
+            .await
+            .map_err(self.failing("credentials"))?;
+        let pass = service.module_access.grant();
+        let tokens = access
+            .files
+            .iter()
+            .filter_map(|file| token_in(file))
+            .chain([self.run.token.clone(), pass.token.clone()]);
+        let redactor = service.redactor.and_variables(&access.variables).and(tokens);
+        Ok(Workspace { job: self, engine, workdir, redactor, access, pass })
+    }
+}
+
+fn token_in(file: &Path) -> Option<String> {
+    file.metadata().ok().filter(|meta| meta.is_file() && meta.len() <= LARGEST_TOKEN)?;
+    let text = std::fs::read_to_string(file).ok()?;
+    Some(text.trim().to_owned()).filter(|token| !token.contains(char::is_whitespace))
+}
+
+impl Workspace<'_> {
     /// Before any of the stack's code runs.
     pub fn end_module_access(&self) {
         self.pass.revoke();
     }
 
-    pub fn session(&self, env: &'a Variables, deadline: Instant) -> Result<Session<'_>, Failure> {
-        let options = &self.service.options;
+    pub fn session(&self) -> Result<Session<'_>, Failure> {
+        let Job { service, run, deadline, cancel } = self.job;
+        let (options, Access { variables, files, .. }) = (&service.options, &self.access);
+        let paths =
+            |files: &[PathBuf]| options.confinement.as_ref().map(|confinement| confinement.paths(files));
+        let init = &options.environments.init;
+        let init_env = Rights {
+            variables: variables
+                .clone()
+                .into_iter()
+                .chain(self.pass.variables(init.clone(), variables))
+                .collect(),
+            paths: paths(&[files.clone(), files_named(init.values())].concat()),
+        };
         let setup = Setup {
             engine: &self.engine,
-            stack: &self.run.task.stack,
+            stack: &run.task.stack,
             workdir: &self.workdir,
             redactor: &self.redactor,
             path: &options.environments.path,
-            env,
-            init_env: self.pass.variables(options.environments.init.clone(), env),
+            env: Rights { variables: variables.clone(), paths: paths(files) },
+            init_env,
+            allowed: service.server_rules(run.repo()).allowed(&run.task.stack.dir),
             mirror: options.provider_mirror.as_ref(),
-            state: (&self.service.state_address, &self.run.token),
-            deadline,
+            state: (&service.state_address, &run.token),
+            deadline: *deadline,
+            cancel: cancel.clone(),
         };
         setup.finish().map_err(failing(&self.redactor, "checkout"))
     }

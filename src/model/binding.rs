@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::hash::Hasher;
+use super::hash::{HashKey, Hasher};
 use super::ids::{Digest, PullNumber, RepoName, RunId};
 use super::prose::{Prose, prose};
-use super::stack::{Backend, EngineKind};
+use super::stack::{Backend, EngineKind, Stack};
 
 /// The part of a binding that is known without reading the live state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,13 +24,46 @@ pub struct Binding {
     /// Empty when the engine is not installed.
     pub engine_version: String,
     pub work_dir: String,
-    /// A keyed hash of the `TF_VAR_` values that plans get.
+    /// Their name in the server's configuration, or empty.
+    #[serde(default)]
+    pub credentials: String,
+    /// See [`Frozen`].
     pub variables: Digest,
     /// How often plangate has changed this state, or found it changed.
     pub epoch: u64,
     /// For each upstream stack, how often plangate has changed an output that this one reads.
     pub upstream: BTreeMap<String, u64>,
     pub destroy: bool,
+}
+
+/// The `TF_VAR_` values that plans get, by the name of their credentials. A saved plan freezes them.
+#[derive(Clone)]
+pub struct Frozen(Hasher, BTreeMap<String, Vec<(String, String)>>);
+
+impl Frozen {
+    pub fn new<'a>(
+        key: &HashKey,
+        all: impl IntoIterator<Item = (&'a String, &'a BTreeMap<String, String>)>,
+    ) -> Self {
+        let own = |variables: &BTreeMap<String, String>| {
+            variables.clone().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_")).collect()
+        };
+        Self(
+            Hasher::keyed(key, "variables"),
+            all.into_iter().map(|(name, all)| (name.clone(), own(all))).collect(),
+        )
+    }
+
+    /// A keyed hash of those that a plan of `stack` holds.
+    pub fn of(&self, stack: &Stack) -> Digest {
+        let mut hasher = self.0.clone();
+        for (name, value) in self.1.get(&stack.credentials).into_iter().flatten() {
+            if !stack.ephemeral.contains(&name["TF_VAR_".len()..]) {
+                hasher.add(name).add(value);
+            }
+        }
+        hasher.finish()
+    }
 }
 
 /// A keyed hash of the upstream outputs that a plan found, by the block that read them.
@@ -60,6 +93,7 @@ impl Binding {
             engine,
             engine_version,
             work_dir,
+            credentials,
             variables,
             epoch,
             upstream,
@@ -93,7 +127,9 @@ impl Binding {
         if *work_dir != now.work_dir {
             reasons.push(prose!("plangate's work directory changed"));
         }
-        if *variables != now.variables {
+        if *credentials != now.credentials {
+            reasons.push(prose!("the server gives the stack other credentials"));
+        } else if *variables != now.variables {
             reasons.push(prose!("a `TF_VAR_` value changed"));
         }
         if *epoch != now.epoch {
@@ -135,7 +171,11 @@ impl Binding {
             &self.upstream.iter().map(|(name, epoch)| format!("{name} {epoch}")).collect::<Vec<_>>(),
         );
         hasher.add(&state.lineage).add(state.serial.to_string()).add(&state.contents.0);
-        hasher.add(&fingerprint.0).finish()
+        hasher.add(&fingerprint.0);
+        if !self.credentials.is_empty() {
+            hasher.add("credentials").add(&self.credentials);
+        }
+        hasher.finish()
     }
 }
 

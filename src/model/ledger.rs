@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::forge::Merge;
+use super::hold::Hold;
 use super::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
 use super::message::Status;
 use super::prose::Prose;
@@ -216,6 +217,7 @@ pub struct StackRecord {
     pub recovery: Option<RunId>,
     pub recovery_approvals: Vec<Approval>,
     pub recovering: Option<Recovering>,
+    pub hold: Option<Hold>,
 }
 
 /// The apply of a recovery plan.
@@ -330,6 +332,14 @@ impl Ledger {
 
     pub fn is_recovering(&self, key: &StateKey) -> bool {
         self.stacks.get(key).is_some_and(|stack| stack.recovering.is_some())
+    }
+
+    pub fn hold(&self, key: &StateKey) -> Option<&Hold> {
+        self.stacks.get(key)?.hold.as_ref()
+    }
+
+    pub fn is_held(&self, key: &StateKey) -> bool {
+        self.hold(key).is_some_and(|hold| hold.blocks)
     }
 
     /// Whether an apply on this state is waiting or running.

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 pub const DEFAULT_MAX_DESTROY: usize = 5;
+pub const DEFAULT_VERIFY_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +27,8 @@ pub struct Rules {
     pub max_destroy: Option<usize>,
     pub stack_max_destroy: Option<usize>,
     pub always_approve: bool,
+    /// An older plan is compared with the real infrastructure before its apply.
+    pub verify_after: SignedDuration,
     /// The levels that differ from a rule's default.
     pub levels: BTreeMap<String, Level>,
     /// Each must be met.
@@ -76,6 +80,7 @@ impl Default for Rules {
             max_destroy: Some(DEFAULT_MAX_DESTROY),
             stack_max_destroy: None,
             always_approve: false,
+            verify_after: DEFAULT_VERIFY_AFTER,
             levels: BTreeMap::new(),
             quorums: vec![Quorum::default()],
             policies: Policies::default(),
@@ -94,6 +99,23 @@ impl Default for Quorum {
 impl Rules {
     pub fn level(&self, rule: &Rule) -> Level {
         self.levels.get(rule.name).copied().unwrap_or(rule.default)
+    }
+
+    /// What passes these rules passes both sets.
+    pub fn and(mut self, other: Self) -> Self {
+        let levels = ALL.iter().map(|rule| (rule, self.level(rule).max(other.level(rule))));
+        let levels = levels.filter(|(rule, level)| *level != rule.default);
+        self.levels = levels.map(|(rule, level)| (rule.name.to_owned(), level)).collect();
+        self.protect.extend(other.protect);
+        self.never_destroy.extend(other.never_destroy);
+        self.max_destroy = self.max_destroy.into_iter().chain(other.max_destroy).min();
+        self.stack_max_destroy = self.stack_max_destroy.into_iter().chain(other.stack_max_destroy).min();
+        self.always_approve |= other.always_approve;
+        self.verify_after = self.verify_after.min(other.verify_after);
+        self.quorums.extend(other.quorums);
+        self.policies.repository.extend(other.policies.repository);
+        self.policies.server.extend(other.policies.server);
+        self
     }
 
     pub fn approvers(&self) -> impl Iterator<Item = &String> {

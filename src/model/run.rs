@@ -1,10 +1,12 @@
 //! A run is a task in and an outcome out. A failed plan is an outcome, not an error.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::binding::{Binding, Readings, StateMark};
-use super::ids::{Digest, RunId, Sha};
-use super::prose::Prose;
+use super::hold::Leftovers;
+use super::ids::{Digest, Login, RunId, Sha};
+use super::prose::{Prose, prose};
 use super::stack::Stack;
 use super::summary::{Counts, Summary};
 
@@ -20,7 +22,7 @@ impl Task {
     pub fn saved_plan(&self) -> Option<&SavedPlan> {
         match &self.step {
             Step::Apply(saved) => Some(saved),
-            Step::Plan { .. } => None,
+            _ => None,
         }
     }
 }
@@ -40,6 +42,28 @@ pub enum Step {
         formatted: Vec<String>,
     },
     Apply(SavedPlan),
+    /// Waits until an apply's engine is gone, and finds what it left.
+    Inspect(Incident),
+    /// Restores that apply's rescued state, and releases the lock with this id and no other.
+    Unlock(Incident, Option<String>),
+}
+
+impl Step {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Plan { .. } => "plan",
+            Self::Apply(_) => "apply",
+            Self::Inspect(_) => "inspection",
+            Self::Unlock(..) => "unlock",
+        }
+    }
+}
+
+/// An apply that went wrong, and its plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub apply: RunId,
+    pub saved: SavedPlan,
 }
 
 /// Names the sealed plan that an apply may open, and what it must find before it does.
@@ -53,6 +77,9 @@ pub struct SavedPlan {
     pub empty: bool,
     /// The names of the outputs that it changes.
     pub outputs: Vec<String>,
+    /// Until then it is not compared with the real infrastructure.
+    #[serde(default)]
+    pub trusted_until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +87,7 @@ pub struct Run {
     pub task: Task,
     /// None while it is queued or running.
     pub outcome: Option<Outcome>,
+    pub cancelled_by: Option<Login>,
 }
 
 impl Run {
@@ -89,6 +117,9 @@ pub enum Outcome {
     },
     /// The engine's `apply` was started, and nobody saw it end.
     Interrupted,
+    Inspected(Leftovers),
+    /// With what was done.
+    Unlocked(Vec<Prose>),
 }
 
 impl Outcome {
@@ -99,6 +130,8 @@ impl Outcome {
             Self::Stale(_) => "refused as stale",
             Self::Applied(_) => "applied",
             Self::Interrupted => "interrupted",
+            Self::Inspected(_) => "inspected",
+            Self::Unlocked(_) => "unlocked",
         }
     }
 }
@@ -109,6 +142,9 @@ pub struct Planned {
     pub state: StateMark,
     pub readings: Readings,
     pub unformatted: Vec<String>,
+    /// When it began to read the real infrastructure.
+    #[serde(default)]
+    pub made_at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -130,5 +166,9 @@ pub struct Failure {
 impl Failure {
     pub fn new(step: &str, problem: Prose) -> Self {
         Self { step: step.to_owned(), problems: vec![problem] }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new("run", prose!("it was cancelled."))
     }
 }

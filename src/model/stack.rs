@@ -75,6 +75,10 @@ pub struct Stack {
     pub backend: Backend,
     pub key: StateKey,
     pub input_digest: Digest,
+    /// Their name in the server's configuration, or empty.
+    pub credentials: String,
+    /// The variables that no plan holds.
+    pub ephemeral: BTreeSet<String>,
     /// The names of the stacks that are applied just before it.
     pub depends_on: Vec<String>,
     /// How many stacks lie on the longest way to one that depends on nothing.

@@ -3,6 +3,7 @@
 
 mod cause;
 mod diff;
+mod drift;
 mod fingerprint;
 mod hazards;
 mod input;

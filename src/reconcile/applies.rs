@@ -1,10 +1,12 @@
 //! Starts cleared plans in merge order per stack, and records how their applies ended.
 
 use super::Reconciler;
+use super::cancels::cancelled;
 use super::landings::{behind, item, stale};
 use crate::model::ids::{LandingId, PlanId, PullNumber, RunId, Sha, StateKey};
 use crate::model::ledger::{Item, Progress, Setback};
 use crate::model::prose::{Prose, prose};
+use crate::model::rules::Rules;
 use crate::model::run::{Failure, Outcome, SavedPlan, Source, Step, Task};
 use crate::model::stack::Stack;
 use crate::render;
@@ -68,7 +70,8 @@ impl Reconciler<'_> {
             return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
         }
         let (pull, commit) = (landing.pull.as_ref().map(|pull| pull.number), landing.commit.clone());
-        Some(match self.start_apply(plan, stack, pull, commit) {
+        let rules = landing.items[index].rules.clone();
+        Some(match self.start_apply(plan, (stack, &rules), pull, commit) {
             Ok(run) => Progress::Applying { run, id: plan_id },
             Err(reasons) => stale(&reasons),
         })
@@ -78,7 +81,7 @@ impl Reconciler<'_> {
     pub(super) fn start_apply(
         &mut self,
         plan: RunId,
-        stack: Stack,
+        (stack, rules): (Stack, &Rules),
         pull: Option<PullNumber>,
         commit: Sha,
     ) -> Result<RunId, Vec<Prose>> {
@@ -99,6 +102,7 @@ impl Reconciler<'_> {
             fingerprint: summary.fingerprint.clone(),
             empty: summary.is_empty(),
             outputs: summary.output_names().map(str::to_owned).collect(),
+            trusted_until: planned.made_at + rules.verify_after,
         };
         Ok(self.start(Task { stack, binding, source, step: Step::Apply(saved) }))
     }
@@ -111,7 +115,8 @@ impl Reconciler<'_> {
         run: RunId,
         plan: &Prose,
     ) -> Option<Progress> {
-        let run = self.ledger.runs.get(&run);
+        let (apply, run) = (run, self.ledger.runs.get(&run));
+        let cancelled_by = run.and_then(|run| run.cancelled_by.clone());
         let outcome = run.map_or(Some(Outcome::Interrupted), |run| run.outcome.clone())?;
         let empty = run.and_then(|run| run.task.saved_plan()).is_some_and(|saved| saved.empty);
         let outputs =
@@ -119,6 +124,7 @@ impl Reconciler<'_> {
         if !matches!(outcome, Outcome::Failed(_) | Outcome::Stale(_)) {
             self.pass_on(key, landing, &outputs);
         }
+        self.hold_after(key, apply, &outcome);
         let record = self.ledger.stacks.entry(key.clone()).or_default();
         let untouched =
             matches!(outcome, Outcome::Failed(_)) || (empty && matches!(outcome, Outcome::Applied(_)));
@@ -132,18 +138,27 @@ impl Reconciler<'_> {
                 Progress::Applied { how: prose!("from {}", plan), result: Some(result) }
             }
             Outcome::Stale(reason) => stale(&[reason]),
+            Outcome::Failed(_) if let Some(by) = &cancelled_by => cancelled(by),
             Outcome::Failed(failure) => {
                 setback(prose!("The apply was not started, as {} failed.", failure.step), failure)
             }
             Outcome::ApplyFailed { mut failure, done, state_lost } => {
-                failure.problems.extend(done.details);
+                failure.problems.splice(..0, done.details);
                 record.interrupted |= state_lost;
+                let how = cancelled_by
+                    .map_or(prose!("The apply failed."), |by| prose!("{} cancelled the apply.", by));
+                let lost = state_lost.then(|| prose!(" **The backend did not take the state.**"));
                 setback(
-                    prose!("The apply failed. Done before that: {}.", render::done(&done.counts)),
+                    prose!(
+                        "{} Done before that: {}.{}",
+                        how,
+                        render::done(&done.counts),
+                        lost.unwrap_or_default()
+                    ),
                     failure,
                 )
             }
-            Outcome::Interrupted | Outcome::Planned(_) => {
+            Outcome::Interrupted | Outcome::Planned(_) | Outcome::Inspected(_) | Outcome::Unlocked(_) => {
                 record.interrupted = true;
                 behind(prose!(
                     "The apply was interrupted, and what it did is unknown. Its plan is never started again."

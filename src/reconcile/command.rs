@@ -6,7 +6,8 @@ use crate::model::ledger::Fate;
 use crate::model::prose::{Prose, prose};
 
 const PREFIX: &str = "/plangate";
-const VERBS: [&str; 7] = ["abandon", "allow", "apply", "approve", "destroy", "help", "plan"];
+const VERBS: [&str; 9] =
+    ["abandon", "allow", "apply", "approve", "cancel", "destroy", "help", "plan", "unlock"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -18,6 +19,8 @@ pub enum Command {
     Fate(Fate, Vec<String>),
     /// A commit's id, or the start of one.
     Allow(String),
+    Cancel(Vec<String>),
+    Unlock(String),
 }
 
 /// None when the comment is not addressed to plangate.
@@ -73,6 +76,12 @@ fn command(rest: &str) -> Result<Command, Prose> {
         "destroy" | "abandon" if arguments.is_empty() => {
             Err(prose!("{} takes the names of removed stacks.", verb))
         }
+        "cancel" if arguments.is_empty() => Err(prose!("`cancel` takes the names of stacks.")),
+        "cancel" => Ok(Command::Cancel(arguments.to_vec())),
+        "unlock" => match arguments {
+            [name] => Ok(Command::Unlock(name.clone())),
+            _ => Err(prose!("`unlock` takes the name of one stack.")),
+        },
         "destroy" => Ok(Command::Fate(Fate::Destroy, arguments.to_vec())),
         "abandon" => Ok(Command::Fate(Fate::Abandon, arguments.to_vec())),
         "plan" => match arguments.iter().find(|word| word.starts_with('-')) {

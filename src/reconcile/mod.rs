@@ -6,9 +6,11 @@
 
 mod applies;
 mod baselines;
+mod cancels;
 pub mod command;
 mod fates;
 pub mod history;
+mod holds;
 mod landings;
 mod lineup;
 mod merges;
@@ -52,6 +54,8 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     reconciler.advance_applies();
     reconciler.plan_recoveries();
     late.into_iter().for_each(|request| reconciler.answer(request));
+    // After the commands, so that `unlock` never names a lock that was not yet shown.
+    reconciler.advance_holds();
     reconciler.plan_recoveries();
     // A deferred stack that turned out to need nothing lets those after it go.
     reconciler.advance_applies();
@@ -92,14 +96,15 @@ impl Reconciler<'_> {
             engine,
             engine_version: version.map(|(_, version)| version.clone()).unwrap_or_default(),
             work_dir: server.work_dir.clone(),
-            variables: server.variables.clone(),
+            credentials: stack.credentials.clone(),
+            variables: server.variables.of(stack),
             epoch: self.ledger.epoch(&stack.key),
         }
     }
 
     fn start(&mut self, task: Task) -> RunId {
         self.ledger.repo.last_run.0 += 1;
-        self.ledger.runs.insert(self.ledger.repo.last_run, Run { task, outcome: None });
+        self.ledger.runs.insert(self.ledger.repo.last_run, Run { task, outcome: None, cancelled_by: None });
         self.ledger.repo.last_run
     }
 
@@ -133,6 +138,7 @@ impl Reconciler<'_> {
         }
         for stack in stacks.values() {
             used.extend(stack.recovery.into_iter().chain(stack.recovering.as_ref().map(|apply| apply.run)));
+            used.extend(stack.hold.iter().flat_map(|hold| hold.run.into_iter().chain([hold.apply])));
         }
         let applied: Vec<RunId> =
             used.iter().filter_map(|id| runs.get(id)?.task.saved_plan()).map(|saved| saved.run).collect();

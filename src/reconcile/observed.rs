@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use super::command::Command;
 use crate::discover::Catalog;
 use crate::discover::impact::Impact;
+use crate::model::binding::Frozen;
 use crate::model::forge::{Pull, Review};
-use crate::model::ids::{CommentId, Digest, Login, PullNumber, RepoName, RunId, Sha, StateKey};
+use crate::model::ids::{CommentId, Login, PullNumber, RepoName, RunId, Sha, StateKey};
 use crate::model::ledger::Actor;
 use crate::model::prose::Prose;
 use crate::model::rules::Policies;
@@ -58,7 +59,7 @@ pub struct Server {
     /// No pull request exists, so the comment offers no commands.
     pub preview: bool,
     pub work_dir: String,
-    pub variables: Digest,
+    pub variables: Frozen,
     pub self_approval: bool,
     pub round: Duration,
 }

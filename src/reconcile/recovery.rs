@@ -67,7 +67,10 @@ impl Reconciler<'_> {
         }
         // A plan made before an upstream stack is applied could rest on outputs that are about to change.
         let plannable = target.filter(|target| {
-            target.stack.refusal.is_none() && !self.ledger.is_busy(key) && self.held_by(key).is_empty()
+            target.stack.refusal.is_none()
+                && !self.ledger.is_busy(key)
+                && !self.ledger.is_held(key)
+                && self.held_by(key).is_empty()
         });
         let run =
             plannable.map(|target| (target.stack.clone(), target.commit.clone())).map(|(stack, commit)| {
@@ -196,7 +199,8 @@ impl Reconciler<'_> {
         let plan = self.ledger.stacks.get(key).and_then(|record| record.recovery);
         let (plan, found) =
             plan.zip(self.target(key)).ok_or_else(|| prose!("that plan is no longer stored."))?;
-        let started = self.start_apply(plan, found.stack.clone(), None, self.ledger.repo.cursor.clone());
+        let (stack, rules) = (found.stack.clone(), found.rules.clone());
+        let started = self.start_apply(plan, (stack, &rules), None, self.ledger.repo.cursor.clone());
         let run = started.map_err(|reasons| prose!("that plan is stale: {}.", Prose::list(reasons)))?;
         let through = self.ledger.repo.last_landing;
         self.ledger.stacks.entry(key.clone()).or_default().recovering = Some(Recovering { run, id, through });

@@ -27,7 +27,7 @@ impl Reconciler<'_> {
                     ..Note::new(number, topic, page.text.clone())
                 }));
             }
-            messages.extend(alert(landing));
+            messages.extend(alert(landing, &ways));
             messages.push(Message::Status(Status {
                 commit: landing.commit.clone(),
                 check: Check::Apply,
@@ -43,6 +43,14 @@ impl Reconciler<'_> {
 
     fn way_forward(&self, item: &Item) -> Way<'_> {
         let key = &item.stack.key;
+        let hold = self
+            .ledger
+            .hold(key)
+            .map(|hold| (hold.blocks, render::held(&self.seen.repo, &item.stack.name, hold)));
+        let lock = match hold {
+            Some((true, shown)) => return Way::Locked(shown),
+            lock => lock.map(|(_, shown)| shown),
+        };
         let Some(found) = self.target(key) else { return Way::Gone };
         if let Some(apply) = self.ledger.stacks.get(key).and_then(|record| record.recovering.as_ref()) {
             return Way::Applying(&apply.id);
@@ -60,16 +68,17 @@ impl Reconciler<'_> {
             carries: self.ledger.carried(key).into_iter().map(|(landing, _)| describe(landing)).collect(),
             lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
             ruling,
+            lock,
         }))
     }
 }
 
 /// A new comment, since an edit notifies nobody.
-fn alert(landing: &Landing) -> Option<Message> {
+fn alert(landing: &Landing, ways: &[Option<Way>]) -> Option<Message> {
     let pull = landing
         .pull
         .as_ref()
         .filter(|_| landing.alert_due && landing.items.iter().any(|item| item.progress.is_behind()))?;
-    let text = render::alert(pull.merge.by.as_ref().unwrap_or(&pull.author), landing);
+    let text = render::alert(pull.merge.by.as_ref().unwrap_or(&pull.author), landing, ways);
     Some(Message::Comment(Note::new(pull.number, format!("alert:{}", landing.alerts + 1), text)))
 }

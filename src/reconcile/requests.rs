@@ -55,6 +55,8 @@ impl Reconciler<'_> {
             _ if !open && pull.merge().is_none() => Err(prose!("this pull request is closed.")),
             Command::Approve(id) if open || self.precedes_landing(request) => self.approve(request, pull, id),
             Command::Approve(id) => self.approve_recovery(request, id),
+            Command::Cancel(names) => self.cancel(pull, &request.by.login, names),
+            Command::Unlock(name) => self.unlock(pull, &request.by.login, name),
             Command::Fate(fate, patterns) => self.choose_fate(pull, *fate, patterns),
             Command::Plan(names) if open => self.plan_again(pull, names),
             Command::Plan(names) => self.plan_recovery_again(pull, names),
@@ -231,7 +233,7 @@ fn add_approval(approvals: &mut Vec<Approval>, request: &Request, id: &PlanId) {
 }
 
 /// The stacks that `names` picks, or all when it is empty.
-fn choose<'a>(
+pub(super) fn choose<'a>(
     stacks: &[(&'a str, &'a StateKey)],
     names: &[String],
     which: &Prose,

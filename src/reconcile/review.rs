@@ -26,6 +26,7 @@ impl Reconciler<'_> {
         let mut sources = stack.sources();
         self.seen.moving.contains(&stack.key)
             || self.ledger.is_busy(&stack.key)
+            || self.ledger.is_held(&stack.key)
             || sources.any(|(read, _, key)| {
                 self.ledger.changing_outputs(key).into_iter().any(|output| read.covers(output))
             })
@@ -34,6 +35,17 @@ impl Reconciler<'_> {
     pub(super) fn row<'a>(&self, stack: &'a Stack, run: Option<&'a Run>) -> Row<'a> {
         let standing = match (&stack.refusal, run.map(|run| &run.outcome)) {
             (Some(refusal), _) => Standing::Refused(refusal.clone()),
+            (None, _) if self.ledger.is_held(&stack.key) => Standing::Refused(prose!(
+                "It is held after an apply that went wrong, and is planned once that is dealt with. See the apply report of {}.",
+                Prose::list(
+                    self.ledger.carried(&stack.key).into_iter().map(|(landing, _)| describe(landing))
+                )
+            )),
+            (None, Some(Some(Outcome::Failed(_))))
+                if let Some(by) = run.and_then(|run| run.cancelled_by.as_ref()) =>
+            {
+                Standing::Refused(prose!("{} cancelled its plan. Say `/plangate plan` to plan again.", by))
+            }
             (None, None) => Standing::Waiting,
             (None, Some(None)) => Standing::Planning,
             (None, Some(Some(Outcome::Planned(planned)))) => Standing::Planned(&planned.summary),

@@ -10,7 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::known::Known;
-pub use self::telling::{is_ordinary, is_public_variable, is_telling};
+use self::telling::is_public_variable;
+pub use self::telling::{is_ordinary, is_telling};
 use crate::model::address;
 
 pub const MASK: &str = "(sensitive)";
@@ -22,6 +23,16 @@ impl Redactor {
     /// One that knows these secrets too.
     pub fn and<T: AsRef<str>>(&self, secrets: impl IntoIterator<Item = T>) -> Self {
         Self(self.0.iter().cloned().chain(Known::new(secrets).map(Arc::new)).collect())
+    }
+
+    /// The same for the values of variables, unless they are plainly no secrets.
+    pub fn and_variables<'a>(&self, variables: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        self.and(
+            variables
+                .into_iter()
+                .filter(|(name, value)| !is_public_variable(name, value))
+                .map(|(_, value)| value),
+        )
     }
 
     /// Where `text` holds secrets that are known by value, in order.

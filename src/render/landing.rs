@@ -26,6 +26,8 @@ pub enum Way<'a> {
     Undecided,
     /// These upstream stacks go first.
     Held(Vec<&'a str>),
+    /// It is held until `unlock`.
+    Locked(Lead),
     Recovery(Box<Recovery<'a>>),
     Applying(&'a PlanId),
 }
@@ -35,6 +37,8 @@ pub struct Recovery<'a> {
     pub carries: Vec<Prose>,
     pub ruling: Option<Ruling>,
     pub lacks_approvers: bool,
+    /// The last apply met a lock.
+    pub lock: Option<Lead>,
 }
 
 #[derive(Serialize)]
@@ -103,8 +107,14 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
         landing.items.iter().zip(ways).filter_map(|(item, way)| Some((item, way.as_ref()?))).collect();
     let mut recoveries = Vec::new();
     for (index, (item, way)) in behind.iter().enumerate() {
-        let lead = way_lead(item, way);
-        if !budget.spend(AROUND_A_RECOVERY + lead.title.as_str().len() * 2 + lead.next.as_str().len()) {
+        let mut lead = way_lead(item, way);
+        if let Way::Recovery(recovery) = way {
+            lead.items
+                .extend(recovery.lock.iter().flat_map(|lock| lock.items.iter().chain([&lock.next]).cloned()));
+        }
+        let items: usize = lead.items.iter().map(|item| item.as_str().len()).sum();
+        if !budget.spend(AROUND_A_RECOVERY + items + lead.title.as_str().len() * 2 + lead.next.as_str().len())
+        {
             break;
         }
         let shares = (behind.len() - index).min(8);
@@ -220,6 +230,7 @@ fn way_lead(item: &Item, way: &Way) -> Lead {
             return plain(prose!("It is made once {} is applied.", Prose::list(upstream)));
         }
         Way::Applying(id) => return plain(prose!("Plan {} is being applied.", id)),
+        Way::Locked(lead) => return lead.clone(),
         Way::Recovery(recovery) => recovery,
     };
     let Some(ruling) = &recovery.ruling else {
@@ -262,9 +273,16 @@ struct Alert {
     stacks: Fitted<Line>,
 }
 
-pub fn alert(to: &Login, landing: &Landing) -> String {
-    let behind = landing.items.iter().filter(|item| item.progress.is_behind());
-    fill("alert.md", &Alert { who: mention(to), stacks: Budget::of_comment().fit(100, behind, line) })
+pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
+    let behind = landing.items.iter().zip(ways).filter(|(item, _)| item.progress.is_behind());
+    let with_hold = |(item, way): (&Item, &Option<Way>)| {
+        let mut line = line(item);
+        if let Some(Way::Locked(lead)) = way {
+            line.details.extend(lead.items.iter().cloned().chain([prose!("**It is held.** {}", lead.next)]));
+        }
+        line
+    };
+    fill("alert.md", &Alert { who: mention(to), stacks: Budget::of_comment().fit(100, behind, with_hold) })
 }
 
 /// For a merge whose commit the forge never named.

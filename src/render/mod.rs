@@ -7,6 +7,7 @@ mod diff;
 mod findings;
 mod folds;
 mod graph;
+mod hold;
 mod json;
 mod landing;
 mod plans;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use tera::{Context, Tera};
 
 pub use self::findings::Since;
+pub use self::hold::held;
 pub use self::json::json;
 pub use self::landing::{Recovery, Way, alert, done, landing, unplaced};
 pub use self::plans::{Row, Standing};
@@ -54,17 +56,34 @@ fn fill(template: &str, view: &impl Serialize) -> String {
 }
 
 /// The verdict and the one next action.
-#[derive(Default, Serialize)]
-struct Lead {
+#[derive(Clone, Default, Serialize)]
+pub struct Lead {
     title: Prose,
-    next: Prose,
+    pub next: Prose,
     /// For people to copy. It holds nothing but our own words and hex digits.
     command: Option<String>,
-    items: Vec<Prose>,
+    pub items: Vec<Prose>,
 }
 
 fn mention(login: &Login) -> Prose {
     if is_plain_name(&login.0) { Prose::trusted(format!("@{login}")) } else { prose!("{}", login) }
+}
+
+/// A command on one stack, as it must be typed.
+pub fn command(verb: &str, stack: &str) -> String {
+    format!("/plangate {verb} {}", shlex::try_quote(stack).unwrap_or_default())
+}
+
+/// What came of a command that took a while.
+pub fn news(to: &Login, news: Prose, items: Vec<Prose>) -> String {
+    #[derive(Serialize)]
+    struct View {
+        lead: Lead,
+    }
+    fill(
+        "verdict.md",
+        &View { lead: Lead { next: prose!("{} {}", mention(to), news), items, ..Default::default() } },
+    )
 }
 
 pub fn help() -> String {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sqlx::Row;
 
-use super::{Store, Transaction};
+use super::{Store, Transaction, outbox};
 use crate::model::forge::Hint;
 use crate::model::ids::{CommentId, PullNumber, RepoName};
 
@@ -61,6 +61,7 @@ impl Store {
                 "INSERT INTO comments (repo, id, altered) VALUES ($1, $2, 1) ON CONFLICT (repo, id) DO UPDATE SET altered = 1",
             );
             query.bind(&hint.repo.0).bind(comment.0).execute(&mut *tx).await?;
+            outbox::resend(&mut tx, &hint.repo, comment).await?;
         }
         Ok(tx.commit().await?)
     }

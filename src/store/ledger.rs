@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sqlx::Row;
 
 use super::{Hints, Store, Transaction, hints, json, outbox, runs};
-use crate::model::ids::{CommentId, LandingId, PullNumber, RepoName, RunId, StateKey};
+use crate::model::ids::{CommentId, LandingId, Login, PullNumber, RepoName, RunId, StateKey};
 use crate::model::ledger::{Ledger, PullRecord};
 use crate::model::message::Message;
 use crate::model::run::Run;
@@ -39,13 +39,14 @@ impl Store {
             ledger.stacks.insert(StateKey(row.try_get("state_key")?), json(&row, "record")?);
         }
         for row in rows(
-            "SELECT id, task, coalesce(outcome, 'null') AS outcome FROM runs WHERE repo = $1 AND retired = 0",
+            "SELECT id, task, coalesce(outcome, 'null') AS outcome, coalesce(cancelled_by, '') AS cancelled_by
+             FROM runs WHERE repo = $1 AND retired = 0",
         )
         .await?
         {
             ledger.runs.insert(
                 RunId(row.try_get("id")?),
-                Run { task: json(&row, "task")?, outcome: json(&row, "outcome")? },
+                Run { task: json(&row, "task")?, outcome: json(&row, "outcome")?, cancelled_by: Some(Login(row.try_get("cancelled_by")?)).filter(|by| !by.0.is_empty()) },
             );
         }
         Ok(Some(ledger))
@@ -98,6 +99,9 @@ impl Store {
         let known: BTreeSet<RunId> = before.iter().flat_map(|before| before.runs.keys().copied()).collect();
         for (id, run) in after.runs.iter().filter(|(id, _)| !known.contains(id)) {
             runs::queue(&mut tx, repo, *id, &run.task).await?;
+        }
+        for (id, run) in after.runs.iter().filter(|(_, run)| run.outcome.is_none()) {
+            runs::cancel_if_asked(&mut tx, repo, *id, run).await?;
         }
         for id in known.iter().filter(|id| !after.runs.contains_key(id)) {
             runs::retire(&mut tx, repo, *id).await?;

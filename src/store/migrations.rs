@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use sqlx::{AnyPool, Row};
 
-const STEPS: &[&str] = &[include_str!("migrations/1.sql")];
+const STEPS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub async fn run(pool: &AnyPool) -> anyhow::Result<()> {
     sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await?;

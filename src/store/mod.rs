@@ -21,7 +21,7 @@ use sqlx::{AnyPool, Row};
 pub use self::hints::Hints;
 pub use self::ledger::Decision;
 pub use self::outbox::Due;
-pub use self::runs::{Claimed, PlanFiles};
+pub use self::runs::{Claimed, PlanFiles, Wanted};
 pub use self::seal::{SealKey, random};
 pub use self::state::{Grant, Lock};
 use crate::model::hash::HashKey;
@@ -42,11 +42,15 @@ impl Store {
         let file = data_dir.join(FILE_NAME);
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is not an absolute path", file.display()))?;
-        let options = AnyPoolOptions::new().max_connections(4).after_connect(|connection, _| {
-            // "Apply started" must outlast a power cut.
-            let pragmas = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-            Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
-        });
+        let options = AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(
+            |connection, _| {
+                // "Apply started" must outlast a power cut.
+                let pragmas =
+                    "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                           PRAGMA journal_size_limit = 16777216";
+                Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
+            },
+        );
         let pool = options
             .connect(&format!("sqlite://{}?mode=rwc", url.path()))
             .await
@@ -67,6 +71,15 @@ impl Store {
             .try_get(0)?;
         let key = self.key.open(&sealed, "hash key").and_then(|key| key.try_into().ok());
         key.map(HashKey).context("this is not the seal key that the database was made with: restore PLANGATE_SEAL_KEY or the data directory's seal.key")
+    }
+
+    /// Has the file shrink from now on when a saved plan is deleted. The first time, that takes a copy of it.
+    pub async fn give_back_space(&self) -> anyhow::Result<()> {
+        let mut connection = self.pool.acquire().await?;
+        if sqlx::query_scalar::<_, i64>("PRAGMA auto_vacuum").fetch_one(&mut *connection).await? == 0 {
+            sqlx::raw_sql("PRAGMA auto_vacuum = FULL; VACUUM").execute(&mut *connection).await?;
+        }
+        Ok(())
     }
 
     pub async fn answers(&self) -> bool {

@@ -7,9 +7,9 @@ use sqlx::Row;
 use super::{Store, Transaction, json, ledger};
 use crate::model::forge::Comment;
 use crate::model::hash::Hasher;
-use crate::model::ids::{CommentId, RepoName};
+use crate::model::ids::{CommentId, PullNumber, RepoName};
 use crate::model::ledger::PullRecord;
-use crate::model::message::{Message, Note};
+use crate::model::message::{Message, Note, State};
 
 pub struct Due {
     pub message: Message,
@@ -42,7 +42,18 @@ pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, messages: &[Messa
     Ok(())
 }
 
+pub(super) async fn resend(tx: &mut Transaction, repo: &RepoName, comment: CommentId) -> sqlx::Result<()> {
+    let query = sqlx::query("UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0");
+    query.bind(&repo.0).bind(comment.0).execute(&mut **tx).await.map(drop)
+}
+
+fn body_hash(comment: &Comment) -> String {
+    Hasher::new("comment").add(&comment.body).finish().0
+}
+
 impl Store {
+    /// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
+    /// status means that the plan was shown.
     pub async fn due_messages(&self, repo: &RepoName) -> anyhow::Result<Vec<Due>> {
         let sql = "SELECT message, version, tried, coalesce(remote, 0) AS remote FROM outbox WHERE repo = $1 AND sent <> version ORDER BY place";
         let rows = sqlx::query(sql).bind(&repo.0).fetch_all(&self.pool).await?;
@@ -54,7 +65,39 @@ impl Store {
                 version: row.try_get("version")?,
             })
         };
-        rows.iter().map(due).collect()
+        let mut due = rows.iter().map(due).collect::<anyhow::Result<Vec<Due>>>()?;
+        due.sort_by_key(|due| match &due.message {
+            Message::Status(status) if status.state == State::Pending => 0,
+            Message::Comment(_) => 1,
+            Message::Status(_) => 2,
+        });
+        Ok(due)
+    }
+
+    /// Without its digest, a message is sent when it is next said, though nothing in it is new.
+    pub async fn resend_if_edited(&self, repo: &RepoName, comment: &Comment) -> anyhow::Result<bool> {
+        let sql = "UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0 AND sent = version AND taken <> $3";
+        let query = sqlx::query(sql).bind(&repo.0).bind(comment.id.0).bind(body_hash(comment));
+        Ok(query.execute(&self.pool).await?.rows_affected() > 0)
+    }
+
+    /// `present` are all the comments that `pull` has.
+    pub async fn resend_missing(
+        &self,
+        repo: &RepoName,
+        pull: PullNumber,
+        present: &[Comment],
+    ) -> anyhow::Result<()> {
+        let query =
+            sqlx::query_scalar("SELECT remote FROM outbox WHERE repo = $1 AND slot LIKE $2 AND remote > 0");
+        let sent: Vec<i64> =
+            query.bind(&repo.0).bind(format!("comment/{pull}/%")).fetch_all(&self.pool).await?;
+        let mut tx = self.pool.begin().await?;
+        for id in sent.into_iter().map(CommentId).filter(|id| present.iter().all(|comment| comment.id != *id))
+        {
+            resend(&mut tx, repo, id).await?;
+        }
+        Ok(tx.commit().await?)
     }
 
     pub async fn mark_tried(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {
@@ -72,11 +115,11 @@ impl Store {
     ) -> anyhow::Result<()> {
         let mut tx = self.pool.begin().await?;
         let remote = comment.map(|comment| comment.id).or(due.remote).unwrap_or_default();
-        sqlx::query("UPDATE outbox SET sent = $3, remote = $4, message = '' WHERE repo = $1 AND slot = $2 AND version = $3")
+        sqlx::query("UPDATE outbox SET sent = $3, remote = $4, taken = $5, message = '' WHERE repo = $1 AND slot = $2 AND version = $3")
             .bind(&repo.0)
             .bind(due.message.slot())
             .bind(due.version)
-            .bind(remote.0)
+            .bind(remote.0).bind(comment.map(body_hash))
             .execute(&mut *tx)
             .await?;
         if let (Message::Comment(Note { pull, shows: Some(shown), .. }), Some(comment)) =

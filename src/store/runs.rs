@@ -7,7 +7,7 @@ use sqlx::Row;
 use super::{Store, Transaction, hints, json, random};
 use crate::model::hash::Hasher;
 use crate::model::ids::{Digest, RepoName, RunId};
-use crate::model::run::{Outcome, Task};
+use crate::model::run::{Failure, Outcome, Run, Step, Task};
 
 /// A run that this process has taken from the queue.
 pub struct Claimed {
@@ -21,6 +21,13 @@ pub struct Claimed {
 pub struct PlanFiles {
     pub bundle: Vec<u8>,
     pub json: Vec<u8>,
+}
+
+/// Why a run should stop.
+#[derive(Default)]
+pub struct Wanted {
+    pub retired: bool,
+    pub cancelled: bool,
 }
 
 fn json_place(seal: &Digest) -> String {
@@ -52,6 +59,28 @@ pub(super) async fn queue(
         .bind(serde_json::to_string(task)?).bind(task.binding.pull.unwrap_or_default().0)
         .execute(&mut **tx)
         .await?;
+    Ok(())
+}
+
+/// A plan or an apply that is still queued ends here and now.
+pub(super) async fn cancel_if_asked(
+    tx: &mut Transaction,
+    repo: &RepoName,
+    id: RunId,
+    run: &Run,
+) -> anyhow::Result<()> {
+    let Some(by) = &run.cancelled_by else { return Ok(()) };
+    let query = sqlx::query("UPDATE runs SET cancelled_by = $3 WHERE repo = $1 AND id = $2");
+    query.bind(&repo.0).bind(id.0).bind(&by.0).execute(&mut **tx).await?;
+    if matches!(run.task.step, Step::Plan { .. } | Step::Apply(_)) {
+        let query = sqlx::query(
+            "UPDATE runs SET state = 'done', outcome = $3 WHERE repo = $1 AND id = $2 AND state = 'queued'",
+        );
+        let outcome = serde_json::to_string(&Outcome::Failed(Failure::cancelled()))?;
+        if query.bind(&repo.0).bind(id.0).bind(outcome).execute(&mut **tx).await?.rows_affected() > 0 {
+            hints::add(tx, repo, None).await?;
+        }
+    }
     Ok(())
 }
 
@@ -95,7 +124,8 @@ impl Store {
 
     /// Records "apply started". Only one caller ever gets true for a saved plan.
     pub async fn mark_started(&self, run: &Claimed) -> anyhow::Result<bool> {
-        let sql = "UPDATE runs SET started = 1 WHERE repo = $1 AND id = $2 AND state = 'running' AND started = 0 AND retired = 0 AND token_hash = $3";
+        let sql = "UPDATE runs SET started = 1 WHERE repo = $1 AND id = $2 AND state = 'running' AND started = 0 AND retired = 0
+                   AND (cancelled_by IS NULL OR applies IS NULL) AND token_hash = $3";
         let result = sqlx::query(sql)
             .bind(&run.repo().0)
             .bind(run.id.0)
@@ -144,15 +174,23 @@ impl Store {
             .bind(serde_json::to_string(&Outcome::Interrupted)?)
             .execute(&mut *tx)
             .await?;
-        sqlx::query("UPDATE runs SET state = 'queued', token_hash = NULL WHERE state = 'running'")
-            .execute(&mut *tx)
-            .await?;
+        for sql in [
+            "UPDATE runs SET state = 'queued', token_hash = NULL WHERE state = 'running'",
+            "DELETE FROM runs WHERE retired = 1 AND applies IS NULL",
+        ] {
+            sqlx::query(sql).execute(&mut *tx).await?;
+        }
         Ok(tx.commit().await?)
     }
 
-    pub async fn is_retired(&self, run: &Claimed) -> anyhow::Result<bool> {
-        let query = sqlx::query_scalar("SELECT retired FROM runs WHERE repo = $1 AND id = $2");
-        Ok(query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.pool).await? != Some(0_i64))
+    pub async fn wanted(&self, run: &Claimed) -> anyhow::Result<Wanted> {
+        let query = sqlx::query_as(
+            "SELECT retired, coalesce(cancelled_by, '') FROM runs WHERE repo = $1 AND id = $2",
+        );
+        let row: Option<(i64, String)> =
+            query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.pool).await?;
+        let (retired, cancelled_by) = row.unwrap_or((1, String::new()));
+        Ok(Wanted { retired: retired != 0, cancelled: !cancelled_by.is_empty() })
     }
 
     /// None unless it is there, whole, and sealed with this very binding.
@@ -193,11 +231,12 @@ impl Store {
         Ok(sealed.and_then(|sealed| self.key.open(&sealed, place)))
     }
 
-    pub async fn rescue_state(&self, run: &Claimed, state: &[u8]) -> anyhow::Result<()> {
-        let query = sqlx::query("INSERT INTO rescued_states (repo, run, sealed) VALUES ($1, $2, $3)")
-            .bind(&run.repo().0)
-            .bind(run.id.0);
-        query.bind(self.key.seal(state, &rescue_place(run.repo(), run.id))).execute(&self.pool).await?;
+    pub async fn rescue_state(&self, repo: &RepoName, run: RunId, state: &[u8]) -> anyhow::Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO rescued_states (repo, run, sealed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        );
+        let sealed = self.key.seal(state, &rescue_place(repo, run));
+        query.bind(&repo.0).bind(run.0).bind(sealed).execute(&self.pool).await?;
         Ok(())
     }
 

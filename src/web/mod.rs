@@ -63,14 +63,15 @@ fn internal(error: anyhow::Error) -> Answer {
     answer(StatusCode::INTERNAL_SERVER_ERROR, "plangate's log says what failed")
 }
 
+fn too_large(mebibytes: usize) -> Answer {
+    answer(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {mebibytes} MiB"))
+}
+
 /// Reads a body of up to `mebibytes`.
 async fn body(request: axum::extract::Request, mebibytes: usize) -> Result<axum::body::Bytes, Answer> {
-    let too_large = || {
-        answer(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {mebibytes} MiB"))
-    };
     axum::body::to_bytes(request.into_body(), mebibytes << 20).await.map_err(|error| {
         if error.into_inner().is::<http_body_util::LengthLimitError>() {
-            too_large()
+            too_large(mebibytes)
         } else {
             answer(StatusCode::BAD_REQUEST, "the body broke off")
         }

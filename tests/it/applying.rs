@@ -29,7 +29,7 @@ conversation!(each_way_of_merging_applies_the_saved_plan_once, |w| {
     }
 });
 
-short_conversation!(a_change_that_was_taken_back_is_not_applied, |w| {
+github_conversation!(a_change_that_was_taken_back_is_not_applied, |w| {
     let (staging, prod) = (w.stack("staging"), w.stack("prod"));
     w.start(staging.backend() + prod.backend());
     let pr = w.open(staging.resource("db", "big") + prod.resource("db", "big"));
@@ -46,7 +46,7 @@ short_conversation!(a_change_that_was_taken_back_is_not_applied, |w| {
     assert_eq!(prod.state.requests("POST"), 0);
 });
 
-short_conversation!(an_empty_plan_counts_as_applied_without_being_run, |w| {
+github_conversation!(an_empty_plan_counts_as_applied_without_being_run, |w| {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource("db", "small"));
     let pr = w.open(app.file("notes.tf", "# Only a remark.\n"));
@@ -65,7 +65,7 @@ short_conversation!(a_change_to_no_stack_passes_without_a_comment_or_a_run, |w| 
     assert_eq!((pr.bot_comments(), w.engine.plans(".")), (Vec::new(), 0));
 });
 
-short_conversation!(the_apply_uses_the_providers_of_the_plan, |w| {
+engine_conversation!(the_apply_uses_the_providers_of_the_plan, |w| {
     let app = w.stack("app");
     w.mirror_older_random();
     w.start(app.backend());
@@ -118,15 +118,18 @@ github_conversation!(a_swapped_or_truncated_saved_plan_never_reaches_the_engine,
     assert_eq!(w.engine.applies(), 0);
 });
 
-short_conversation!(an_apply_that_meets_a_lock_fails_and_leaves_the_lock_alone, |w| {
+github_conversation!(an_apply_that_meets_a_lock_fails_and_leaves_the_lock_alone, |w| {
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.counted("db"));
     pr.plan_passes();
 
-    app.state.lock();
+    app.state.lock("theirs");
     pr.merge().apply_fails();
     pr.alert().says("state lock");
+    pr.merge_comment_saying("`theirs` is held by `colleague@laptop`")
+        .says("days old")
+        .says("/plangate unlock app");
     assert!(app.state.is_locked());
 
     app.state.unlock();
@@ -155,7 +158,7 @@ github_conversation!(a_merge_made_while_the_service_was_down_is_applied_at_its_s
 github_conversation!(links_and_scripts_are_checked_out_as_git_has_them, |w| {
     let app = w.stack("app");
     w.start(app.backend());
-    let trace = w.dir().join("trace");
+    let trace = w.dir().join("traces/trace");
     let script = executable("tools/run", &format!("#!/bin/sh\necho ran > '{}'\n", trace.display()));
     let pr = w.open(script + symlink("app/run", "../tools/run") + app.provisioned("job", "./run"));
     pr.plan_passes();
@@ -163,7 +166,7 @@ github_conversation!(links_and_scripts_are_checked_out_as_git_has_them, |w| {
     assert_eq!(std::fs::read_to_string(trace).unwrap(), "ran\n");
 });
 
-short_conversation!(an_ephemeral_variable_from_a_file_is_given_to_the_apply_again, |w| {
+engine_conversation!(an_ephemeral_variable_from_a_file_is_given_to_the_apply_again, |w| {
     let app = w.stack("app");
     let variables = app.file("login.tf", "variable \"login\" {\n  ephemeral = true\n}\n");
     let listed = settings("stacks:\n  - dir: app\n    var_files: [prod.tfvars]\n");

@@ -3,7 +3,7 @@
 use crate::support::User::Reviewer;
 use crate::support::file;
 
-short_conversation!(imports_moves_forgets_and_outputs_are_named_and_applied, |w| {
+engine_conversation!(imports_moves_forgets_and_outputs_are_named_and_applied, |w| {
     let app = w.stack("app");
     w.start_applied(
         app.backend() + app.resource("old", "x") + app.resource("leaving", "x") + app.replaceable("db", "1"),
@@ -62,7 +62,7 @@ check "size" {{
     assert_eq!(app.resources(), ["terraform_data.db", "terraform_data.found", "terraform_data.new"]);
 });
 
-short_conversation!(the_advice_on_a_shifted_index_and_on_a_rename_works, |w| {
+engine_conversation!(the_advice_on_a_shifted_index_and_on_a_rename_works, |w| {
     let app = w.stack("app");
     let counted = |names: &str| {
         app.resource_with(
@@ -84,7 +84,7 @@ short_conversation!(the_advice_on_a_shifted_index_and_on_a_rename_works, |w| {
     assert!(pr.plan_passes().description.ends_with(": 1 to destroy, 4 to move"));
 });
 
-short_conversation!(a_replace_with_many_dependents_needs_approval_and_is_drawn, |w| {
+engine_conversation!(a_replace_with_many_dependents_needs_approval_and_is_drawn, |w| {
     let app = w.stack("app");
     let local = app.file("locals.tf", "locals {\n  base = terraform_data.base.id\n}\n");
     let users = app.resource_with("web", "count = 9\ninput = terraform_data.base.id")
@@ -159,7 +159,7 @@ github_conversation!(after_a_push_the_comment_says_what_differs_from_the_approve
         .says("New: create `terraform_data.cache`");
 });
 
-short_conversation!(hooks_that_run_on_every_deploy_pass, |w| {
+engine_conversation!(hooks_that_run_on_every_deploy_pass, |w| {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource_with("hook", "count = 6\n\ntriggers_replace = timestamp()"));
     assert!(w.open(app.resource("web", "x")).plan_passes().description.contains("6 to replace"));

@@ -10,7 +10,7 @@ fn sandbox(w: &World) -> Stack {
     app
 }
 
-short_conversation!(state_lasts_from_one_merge_to_the_next_and_is_sealed_at_rest, |w| {
+engine_conversation!(state_lasts_from_one_merge_to_the_next_and_is_sealed_at_rest, |w| {
     let app = sandbox(w);
     let first = w.open(app.counted("job") + app.resource("db", "kept-in-the-state"));
     first.plan_passes();

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::support::User::Author;
+use crate::support::User::{Author, Reviewer};
 use crate::support::github::Fault;
+use crate::support::settings;
 
 github_conversation!(a_broken_fetch_is_reported_without_the_token_and_tried_again, |w| {
     let app = w.stack("app");
@@ -75,15 +76,64 @@ github_conversation!(a_rate_limit_is_waited_out_and_an_expired_token_renewed, |w
     assert_eq!((w.engine.plans("app"), app.creations("db")), (1, 1));
 });
 
-github_conversation!(a_deleted_summary_comes_back_with_the_next_plan, |w| {
+short_conversation!(a_summary_that_is_edited_or_deleted_is_restored_with_or_without_webhooks, |w| {
+    let app = w.stack("app");
+    w.service.flag("--reconcile-every", "1h");
+    w.start(app.backend() + settings("gate: {always_approve: true}"));
+    let pr = w.open(app.resource("db", "x"));
+    let (approve, body) = (pr.approve_command(), pr.summary().body);
+    let doctored = body.replace("1 to add", "no changes");
+    let disturb = || {
+        w.settle();
+        pr.edit_comment(Author, &pr.summary(), &doctored);
+        pr.summary_saying(&body);
+        w.settle();
+        pr.delete_comment(Author, &pr.summary());
+        pr.summary_saying(&body);
+    };
+    disturb();
+    w.settle();
+    w.service.stop();
+    w.webhooks.lose();
+    pr.edit_comment(Author, &pr.summary(), &doctored);
+    let misled = pr.comment(Reviewer, &approve);
+    w.service.flag("--reconcile-every", "1s").start();
+    pr.reply_to(&misled).says("someone had edited");
+    disturb();
+    pr.plan_fails();
+    assert_eq!(w.engine.plans("app"), 1);
+});
+
+github_conversation!(a_silent_git_server_fails_the_status_in_time_and_the_plan_follows, |w| {
+    crate::support::be_patient();
     let app = w.stack("app");
     w.start(app.backend());
+    w.settle();
+    w.github().silence_git();
     let pr = w.open(app.resource("db", "x"));
+    pr.plan_fails();
+    pr.summary().says("could not be fetched");
+    w.github().recover();
     pr.plan_passes();
-    pr.delete_comment(Author, &pr.summary());
-    pr.push(app.resource("cache", "x"));
+});
+
+github_conversation!(an_applys_result_outlasts_an_outage_a_rate_limit_and_its_token, |w| {
+    let app = w.stack("app");
+    w.start(app.backend());
+    let (stalling, gate) = app.stalling("db");
+    let pr = w.open(stalling);
     pr.plan_passes();
-    pr.summary().says("2 to add");
+    let commit = pr.merge();
+    gate.wait_until_reached();
+    commit.apply_is_pending();
+    w.github().expire_tokens();
+    w.github().fail(Fault::new("GET", "/pulls", 503));
+    w.github().fail(Fault::new("PATCH", "/comments", 403).with_header("retry-after", "1"));
+    w.github().fail(Fault::new("PATCH", "/comments", 502).after_acting());
+    gate.release();
+    commit.apply_succeeds();
+    pr.merge_comment_saying("1 added");
+    assert_eq!((pr.bot_comments().len(), w.engine.plans("app"), w.engine.applies()), (2, 1, 1));
 });
 
 github_conversation!(a_token_that_may_not_comment_fails_the_status_and_says_so, |w| {

@@ -3,7 +3,7 @@
 use crate::support::User::Author;
 use crate::support::{State, delete, file, settings};
 
-conversation!(destroys_and_replaces_lead_the_one_comment_with_their_cause, |w| {
+short_conversation!(destroys_and_replaces_lead_the_one_comment_with_their_cause, |w| {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource("old", "x") + app.replaceable("db", "one"));
     let pr = w.open(app.resource("cache", "small"));
@@ -19,7 +19,7 @@ conversation!(destroys_and_replaces_lead_the_one_comment_with_their_cause, |w| {
     summary.unfolded().says("`triggers_replace` forces replacement").omits("terraform_data.cache");
 });
 
-short_conversation!(each_failure_names_its_file_and_line, |w| {
+engine_conversation!(each_failure_names_its_file_and_line, |w| {
     let app = w.stack("envs/app");
     w.start(app.backend());
     let pr = w.open(app.file("main.tf", "\nresource \"terraform_data\" \"db\" {\n  input = \n}\n"));
@@ -41,7 +41,7 @@ short_conversation!(each_failure_names_its_file_and_line, |w| {
     }
 });
 
-short_conversation!(a_variable_file_that_does_not_parse_is_a_failure_whatever_the_exit_code, |w| {
+engine_conversation!(a_variable_file_that_does_not_parse_is_a_failure_whatever_the_exit_code, |w| {
     let app = w.stack("app");
     let size = app.file("size.tf", "variable \"size\" {\n  default = 1\n}\n");
     let listed = settings("stacks:\n  - dir: app\n    var_files: [prod.tfvars]\n");
@@ -66,7 +66,7 @@ short_conversation!(a_conflict_names_its_files_until_it_is_resolved, |w| {
     pr.plan_passes();
 });
 
-short_conversation!(formatting_is_judged_on_changed_files_only_and_never_hides_the_plan, |w| {
+engine_conversation!(formatting_is_judged_on_changed_files_only_and_never_hides_the_plan, |w| {
     let app = w.stack("app");
     let untidy = |name: &str| {
         app.file(&format!("{name}.tf"), &format!("resource \"terraform_data\" \"{name}\" {{\ninput=1\n}}\n"))

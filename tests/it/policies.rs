@@ -100,7 +100,7 @@ deny contains sprintf(\"%s is too big\", [change.address]) if {
 }
 ";
 
-short_conversation!(the_bases_policies_judge_a_saved_plan_again_when_they_change, |w| {
+github_conversation!(the_bases_policies_judge_a_saved_plan_again_when_they_change, |w| {
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.resource("db", "big"));

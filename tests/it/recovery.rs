@@ -14,7 +14,7 @@ fn forced_destroy<'w>(w: &'w World, gate: &str) -> (Stack, Pull<'w>) {
     (app, pr)
 }
 
-short_conversation!(a_recovery_plan_must_pass_the_rules_from_before_the_merge, |w| {
+github_conversation!(a_recovery_plan_must_pass_the_rules_from_before_the_merge, |w| {
     let (app, pr) = forced_destroy(w, "protect: [terraform_data.db]");
     let (approve, apply) = (pr.approve_command(), pr.apply_command());
     pr.ask(Author, &approve).says("cannot approve their own");
@@ -27,7 +27,7 @@ short_conversation!(a_recovery_plan_must_pass_the_rules_from_before_the_merge, |
     assert!(app.resources().is_empty());
 });
 
-short_conversation!(a_later_pull_request_carries_a_denied_change_under_todays_rules, |w| {
+github_conversation!(a_later_pull_request_carries_a_denied_change_under_todays_rules, |w| {
     let (app, denied) = forced_destroy(w, "never_destroy: [terraform_data.db]");
     let forced = w.tip();
     let later = w.open(app.resource("cache", "x"));
@@ -118,10 +118,10 @@ github_conversation!(a_recovery_plan_can_go_stale_too, |w| {
     w.tip().apply_succeeds();
 });
 
-short_conversation!(a_failed_apply_says_what_was_done_and_its_plan_is_spent, |w| {
+engine_conversation!(a_failed_apply_says_what_was_done_and_its_plan_is_spent, |w| {
     let app = w.stack("app");
     w.start(app.backend());
-    let switch = w.dir().join("mended");
+    let switch = w.dir().join("traces/mended");
     let second = format!(
         "depends_on = [terraform_data.first]\nprovisioner \"local-exec\" {{\n  command = \"test -e {}\"\n}}",
         switch.display()
@@ -129,7 +129,8 @@ short_conversation!(a_failed_apply_says_what_was_done_and_its_plan_is_spent, |w|
     let pr = w.open(app.counted("first") + app.resource_with("second", &second));
     pr.plan_passes();
     pr.merge().apply_fails();
-    pr.alert().says("The apply failed").says("1 added");
+    pr.alert().says("The apply failed").says("1 added").says("Created `terraform_data.first`");
+    pr.alert().says("Not created, or only in part: `terraform_data.second`.");
 
     std::fs::write(switch, "").unwrap();
     let apply = pr.apply_command();

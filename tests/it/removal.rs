@@ -3,7 +3,7 @@
 use crate::support::User::{Admin, Author, Outsider, Reviewer};
 use crate::support::{Files, MergeStyle, delete, settings};
 
-short_conversation!(a_removed_stack_is_destroyed_only_on_request_and_with_approval, |w| {
+github_conversation!(a_removed_stack_is_destroyed_only_on_request_and_with_approval, |w| {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource("db", "x"));
     let pr = w.open(delete("app"));

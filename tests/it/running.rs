@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::support::State;
-use crate::support::User::Reviewer;
+use crate::support::User::{Outsider, Reviewer};
 
 github_conversation!(a_run_gets_only_the_variables_that_are_meant_for_it, |w| {
     let app = w.stack("app");
@@ -28,7 +28,7 @@ github_conversation!(a_run_gets_only_the_variables_that_are_meant_for_it, |w| {
     }
 });
 
-short_conversation!(a_newer_push_kills_the_older_plan_and_no_plan_takes_the_lock, |w| {
+engine_conversation!(a_newer_push_kills_the_older_plan_and_no_plan_takes_the_lock, |w| {
     let app = w.stack("app");
     w.service.flag("--work-dir", w.dir().join("elsewhere").to_str().unwrap());
     w.start(app.backend());
@@ -64,7 +64,7 @@ github_conversation!(a_plan_past_its_time_limit_fails, |w| {
     pr.summary().says("time limit");
 });
 
-short_conversation!(an_apply_past_its_time_limit_is_interrupted_and_unlocks, |w| {
+engine_conversation!(an_apply_past_its_time_limit_is_interrupted_and_unlocks, |w| {
     let app = w.stack("app");
     w.service.flag("--apply-timeout", "10s");
     w.start(app.backend());
@@ -81,23 +81,50 @@ short_conversation!(an_apply_past_its_time_limit_is_interrupted_and_unlocks, |w|
     assert_eq!(app.resources(), ["terraform_data.db"]);
 });
 
-github_conversation!(an_apply_whose_end_nobody_saw_is_never_started_again, |w| {
-    let app = w.stack("app");
-    w.start(app.backend());
+github_conversation!(cancel_stops_a_running_plan_and_a_queued_one, |w| {
+    let (a, b) = (w.stack("a"), w.stack("b"));
+    w.service.flag("--max-runs", "1");
+    w.start(a.backend() + b.backend());
+    let gate = w.engine.hold("plan");
+    let pr = w.open(a.resource("db", "x") + b.resource("db", "x"));
+    gate.wait_until_reached();
+    pr.ask(Outsider, "/plangate cancel a").says("needs write access");
+    pr.ask(Reviewer, "/plangate cancel b").says("Stopping the plan of `b`");
+    pr.summary_saying("`reviewer` cancelled its plan");
+    pr.ask(Reviewer, "/plangate cancel a");
+    pr.plan_fails();
+    w.settle();
+    assert!(!w.engine.calls_of("plan", "a")[0].is_running() && w.engine.plans("b") == 0);
+    pr.ask(Reviewer, "/plangate cancel a").says("not a stack that is running");
+
+    gate.release();
+    pr.ask(Reviewer, "/plangate plan");
+    pr.plan_passes();
+});
+
+engine_conversation!(a_push_leaves_an_apply_alone_and_cancel_interrupts_it_once, |w| {
+    let (app, after) = (w.stack("app"), w.stack("after"));
+    w.start(
+        app.backend()
+            + after.backend()
+            + crate::support::settings("stacks: [{dir: after, depends_on: [app]}]"),
+    );
     let (stalling, gate) = app.stalling("db");
-    let pr = w.open(stalling);
+    let pr = w.open(stalling + after.counted("job"));
     pr.plan_passes();
     let commit = pr.merge();
     gate.wait_until_reached();
+    let next = w.open(app.resource("cache", "x"));
+    next.push(app.resource("cache", "y"));
+    next.plan_is_pending();
+    assert!(w.engine.calls_of("apply", "app")[0].is_running());
 
-    w.service.kill();
-    w.service.start();
+    next.close();
+    pr.ask(Reviewer, "/plangate cancel app").says("two minutes");
     commit.apply_fails();
-    pr.alert().says("interrupted");
-    assert_eq!(w.engine.plans("app"), 1, "no run starts while the old engine lives");
-
-    gate.release();
-    pr.ask(Reviewer, &pr.approve_command());
-    pr.merge_comment().says("resources may exist");
-    assert_eq!((w.engine.applies(), app.creations("db")), (1, 1));
+    pr.merge_comment()
+        .says("`reviewer` cancelled the apply")
+        .says("It depends on `app`, which was not applied");
+    assert!(!app.state.is_locked());
+    assert_eq!((app.resources().len(), after.creations("job")), (1, 0));
 });

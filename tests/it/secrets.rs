@@ -12,7 +12,7 @@ fn assert_nothing_leaked(w: &World) {
     assert!(w.service.variable("PLANGATE_TOKEN").is_none_or(|token| !all.contains(&token)));
 }
 
-short_conversation!(planted_secrets_stay_out_of_a_success_and_of_each_failure, |w| {
+engine_conversation!(planted_secrets_stay_out_of_a_success_and_of_each_failure, |w| {
     let app = w.stack("app");
     w.service.flag("--log-level", "trace").env("PLANGATE_PLAN_ENV_TF_VAR_passed", "MARKER-from-the-server");
     let variables = "variable \"hidden\" {\n  sensitive = true\n}\n\nvariable \"passed\" {}\n";

@@ -1,19 +1,12 @@
 //! `--server-config`: rules that a repository cannot loosen.
 
 use crate::support::User::{Author, Colleague, Reviewer};
-use crate::support::{World, delete, settings};
-
-fn configure(w: &World, yaml: &str) {
-    let file = w.write_file("server.yaml", &yaml.replace("REPO", &w.full_name()));
-    w.service.flag("--server-config", file.to_str().unwrap());
-}
+use crate::support::{delete, settings};
 
 github_conversation!(the_servers_rules_and_policies_hold_whatever_the_repository_says, |w| {
     let prod = w.stack("prod");
     w.write_file("size.rego", "package main\ndeny contains \"too big\" if input.resource_changes[_].change.after.input == \"big\"\n");
-    configure(
-        w,
-        "gate:\n  policies: [size.rego]\nrepos:\n  - repo: REPO\n    stacks:\n      - dir: prod\n        gate: { protect: ['*'], approvers: ['@acme/platform'] }\n",
+    w.configure_server("gate:\n  policies: [size.rego]\nrepos:\n  - repo: REPO\n    stacks:\n      - dir: prod\n        gate: { protect: ['*'], approvers: ['@acme/platform'] }\n",
     );
     let loose = settings("gate:\n  self_approval: true\n  rules: { protect: off, empty-stack: off }\n");
     w.start_applied(prod.backend() + prod.resource("db", "x") + loose);
@@ -39,11 +32,11 @@ github_conversation!(it_names_another_tracked_branch_and_refuses_to_start_on_a_m
         ("repos:\n  - repo: REPO\n    brnach: live\n", "line 3"),
         ("gate: { policies: [nowhere] }", "nowhere"),
     ] {
-        configure(w, yaml);
+        w.configure_server(yaml);
         assert!(w.service.refusal_to_start().1.contains(words));
     }
     let app = w.stack("app");
-    configure(w, "repos:\n  - repo: REPO\n    branch: live\n");
+    w.configure_server("repos:\n  - repo: REPO\n    branch: live\n");
     w.seed(app.backend());
     w.create_branch("live");
     w.service.start();

@@ -72,7 +72,7 @@ short_conversation!(the_second_of_two_plans_on_a_stack_is_refused_if_merged_at_o
     assert_eq!((app.creations("a"), app.creations("b")), (1, 1));
 });
 
-conversation!(a_merge_plans_again_those_that_share_its_stack_and_no_others, |w| {
+short_conversation!(a_merge_plans_again_those_that_share_its_stack_and_no_others, |w| {
     let (app, other) = (w.stack("app"), w.stack("other"));
     w.start(app.backend() + other.backend());
     let first = w.open(app.resource("a", "x"));
@@ -99,7 +99,7 @@ conversation!(a_merge_plans_again_those_that_share_its_stack_and_no_others, |w| 
     assert_eq!(w.engine.plans("other"), 1);
 });
 
-short_conversation!(a_plan_for_another_workspace_is_refused_and_neither_state_is_written, |w| {
+engine_conversation!(a_plan_for_another_workspace_is_refused_and_neither_state_is_written, |w| {
     let (app, database) = (w.stack("app"), w.database());
     let workspace = |name| settings(&format!("stacks:\n  - dir: app\n    workspace: {name}\n"));
     w.start(app.pg_backend(&database) + workspace("blue"));
@@ -121,7 +121,7 @@ github_conversation!(a_plan_for_another_backend_is_refused, |w| {
     is_refused(w, &pr, "the backend changed", || drop(w.push(app.backend_at(&w.state("elsewhere")))));
 });
 
-short_conversation!(a_plan_by_another_engine_version_is_refused, |w| {
+engine_conversation!(a_plan_by_another_engine_version_is_refused, |w| {
     let app = w.stack("app");
     w.engine.install(Release::Older);
     w.start(app.backend());
@@ -155,4 +155,42 @@ github_conversation!(a_plan_for_another_base_branch_is_refused, |w| {
         w.set_default_branch("trunk");
         pr.retarget("trunk");
     });
+});
+
+engine_conversation!(an_old_plan_is_refused_if_what_it_changes_has_drifted_and_only_then, |w| {
+    let (app, live) = (w.stack("app"), w.dir().join("traces"));
+    let managed = |name: &str| {
+        let path = live.join(name);
+        app.file(
+            &format!("{name}.tf"),
+            &format!(
+                "resource \"local_file\" \"{name}\" {{\n  filename = {path:?}\n  content  = \"x\"\n}}\n"
+            ),
+        )
+    };
+    w.start_applied(app.backend() + managed("a") + managed("b") + settings("verify_after: 0s"));
+    let pr = w.open(app.resource_with("stamp", "input = plantimestamp()"));
+    pr.plan_passes();
+    std::fs::remove_file(live.join("a")).unwrap();
+    crate::support::wait_for_the_next_second();
+    pr.merge().apply_succeeds();
+    assert!(!live.join("a").exists(), "the saved plan is applied, and not the one that checked it");
+
+    let pr = w.open(app.remove("b") + settings("verify_after: 1h"));
+    pr.plan_passes();
+    std::fs::write(live.join("b"), "edited by hand").unwrap();
+    pr.merge().apply_fails();
+    pr.alert().says("the real infrastructure changed").says("`local_file.b`").omits("`local_file.a`");
+    assert_eq!(w.engine.applies(), 1);
+});
+
+github_conversation!(an_old_plan_that_cannot_be_checked_is_not_applied, |w| {
+    let app = w.stack("app");
+    w.start(app.backend() + settings("stacks: [{dir: app, verify_after: 0s}]"));
+    let pr = w.open(app.counted("db"));
+    pr.plan_passes();
+    w.engine.wrap("plan", "echo 'Error: the cloud is down' >&2; exit 1");
+    pr.merge().apply_fails();
+    pr.alert().says("was not started").says("the cloud is down");
+    assert_eq!(w.engine.applies(), 0);
 });

@@ -50,7 +50,7 @@ fn app(prefix: &str) -> Files {
     )
 }
 
-short_conversation!(units_are_applied_in_order_and_never_on_mock_outputs, |w| {
+engine_conversation!(units_are_applied_in_order_and_never_on_mock_outputs, |w| {
     let (network, state) = (w.state("network"), w.state("app"));
     w.start(repository(w));
     let pr = w.open(unit("network", "inputs = { name = \"net\" }") + app(""));
@@ -80,7 +80,7 @@ github_conversation!(a_unit_whose_dependency_was_never_applied_is_blocked, |w| {
 
 github_conversation!(finding_the_units_of_a_fork_runs_none_of_its_code, |w| {
     w.start(repository(w));
-    let trace = w.dir().join("ran");
+    let trace = w.dir().join("traces/ran");
     let code = format!("locals {{\n  x = run_cmd(\"touch\", {trace:?})\n}}");
     let pr = w.open_from_fork(unit("network", &code));
     pr.allow_command();

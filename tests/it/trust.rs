@@ -1,7 +1,7 @@
 //! Planning runs code, so code from someone without write access waits for `allow`.
 
 use crate::support::User::{Outsider, Reviewer};
-use crate::support::{Pull, Stack, World};
+use crate::support::{Pull, Stack, World, delete, file, settings, submodule};
 
 fn waits_for_allow(w: &World, app: &Stack, pr: &Pull) {
     pr.plan_fails();
@@ -43,4 +43,51 @@ github_conversation!(a_fork_that_takes_the_repositorys_name_is_still_a_fork, |w|
     pr.allow_command();
     w.settle();
     assert!(w.engine.calls_of("init", ".").is_empty());
+});
+
+github_conversation!(no_setting_submodule_or_policy_of_a_strangers_starts_anything, |w| {
+    let app = w.stack("app");
+    w.start(app.backend() + w.stack("old").backend());
+    let (elsewhere, started) = (w.state("elsewhere"), w.engine.calls().len());
+    let modules = format!("[submodule \"lib\"]\n\tpath = app/lib\n\turl = {}\n", elsewhere.address);
+    let policy = format!(
+        "package main\ndeny contains 1 if http.send({{\"method\": \"GET\", \"url\": {:?}}})\n",
+        elsewhere.address
+    );
+    let yaml = "stacks: [{dir: app, engine_version: 1.2.3}]\ngate: {policies: [policy], self_approval: true}";
+    let pr = w.open_from_fork(
+        settings(yaml)
+            + file("policy/a.rego", policy)
+            + file(".gitmodules", modules)
+            + submodule("app/lib", &"1".repeat(40))
+            + delete("old"),
+    );
+    pr.plan_fails();
+    pr.ask(Outsider, "/plangate destroy old").says("needs write access");
+    pr.close();
+    pr.reopen();
+    w.settle();
+    pr.plan_fails();
+    assert_eq!((w.engine.calls().len(), elsewhere.requests("GET")), (started, 0));
+    assert!(!w.service.log().contains("plan begins"));
+});
+
+github_conversation!(a_name_never_becomes_a_path_a_flag_or_a_shell_word, |w| {
+    let odd = w.stack("-a 'b'; touch c");
+    let sentinel = w.write_file("sentinel", "intact");
+    w.start(w.stack("app").backend());
+    let pr = w.open(odd.backend_at(&w.state("odd")) + odd.resource("db", "x"));
+    pr.plan_passes();
+    for entry in [
+        "workspace: ../../../sentinel",
+        "workspace: a; rm b",
+        "workspace: -force",
+        "name: ../../sentinel",
+        "var_files: [../../sentinel]",
+    ] {
+        pr.push(settings(&format!("stacks:\n  - dir: app\n    {entry}\n")));
+        pr.plan_fails();
+        pr.summary().says("line 3");
+    }
+    assert_eq!((w.engine.plans("."), std::fs::read_to_string(sentinel).unwrap().as_str()), (1, "intact"));
 });

@@ -35,6 +35,16 @@ macro_rules! short_conversation {
     };
 }
 
+/// For what depends on the engine, but not on the forge.
+macro_rules! engine_conversation {
+    ($($test:tt)*) => {
+        conversation_on!([
+            github_app_tofu: GitHubApp Tofu,
+            github_token_terraform: GitHubToken Terraform
+        ] $($test)*);
+    };
+}
+
 /// For what only the fake can stage, through `w.github()`.
 macro_rules! github_conversation {
     ($($test:tt)*) => {

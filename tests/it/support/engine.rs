@@ -9,7 +9,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{tools, wait};
 
@@ -53,7 +53,13 @@ pub struct Call {
 
 impl Call {
     pub fn is_running(&self) -> bool {
-        test_kill_process(Pid::from_raw(self.pid).unwrap()).is_ok()
+        // One that nobody has reaped yet has no directory.
+        fs::read_link(format!("/proc/{}/cwd", self.pid)).is_ok()
+    }
+
+    /// As a machine that loses its power would.
+    pub fn kill(&self) {
+        kill_process_group(Pid::from_raw(self.pid).unwrap(), Signal::KILL).unwrap();
     }
 }
 

@@ -79,6 +79,18 @@ impl Git {
         sha.trim().to_owned()
     }
 
+    pub fn repeating_commit(&self, parent: &str, depth: usize) -> String {
+        let doubled = |tree: String, _| {
+            let listing = format!("040000 tree {tree}\ta\n040000 tree {tree}\tb\n");
+            String::from_utf8(pipe_through(self.command().arg("mktree"), listing.as_bytes()))
+                .unwrap()
+                .trim()
+                .to_owned()
+        };
+        let tree = (0..depth).fold(self.run(&["rev-parse", &format!("{parent}^{{tree}}")]), doubled);
+        self.run(&["commit-tree", "-p", parent, "-m", "Repeat", &tree])
+    }
+
     /// Checks a commit out into an empty directory.
     pub fn work_tree(&self, sha: &str, dir: &Path) -> Self {
         self.run(&["worktree", "add", "--detach", dir.to_str().unwrap(), sha]);

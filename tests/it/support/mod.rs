@@ -33,7 +33,7 @@ mod wait;
 mod world;
 
 pub use delivery::Delivery;
-pub use engine::{Engine, Release};
+pub use engine::{Engine, Gate, Release};
 pub use files::{Files, delete, executable, file, settings, submodule, symlink};
 pub use forge::{MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
 pub use pull::Pull;

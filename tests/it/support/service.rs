@@ -146,6 +146,10 @@ impl Service {
         status
     }
 
+    pub fn pid(&self) -> u32 {
+        self.running.borrow().as_ref().expect("the service is running").0.id()
+    }
+
     pub fn url(&self) -> String {
         let address = self.address.lock().unwrap().clone();
         address.expect("the service is listening")

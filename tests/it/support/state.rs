@@ -14,6 +14,8 @@ struct Slot {
     document: Option<Value>,
     lock: Option<Value>,
     methods: Vec<String>,
+    refuses_writes: bool,
+    password: Option<String>,
 }
 
 pub struct StateBackend {
@@ -42,7 +44,15 @@ impl StateBackend {
 impl Slot {
     fn answer(&mut self, request: &Request) -> Reply {
         self.methods.push(request.method.clone());
+        if self
+            .password
+            .as_ref()
+            .is_some_and(|password| request.basic_credentials() != Some(format!("user:{password}")))
+        {
+            return Reply::empty(401);
+        }
         match (request.method.as_str(), &self.lock) {
+            ("POST", _) if self.refuses_writes => return Reply::empty(403),
             ("GET", _) => match &self.document {
                 Some(document) => return Reply::json(200, document),
                 None => return Reply::empty(404),
@@ -112,9 +122,9 @@ impl RemoteState {
     }
 
     /// Takes the lock, as a colleague's apply from a laptop would.
-    pub fn lock(&self) {
+    pub fn lock(&self, id: &str) {
         let holder = json!({
-            "ID": "11111111-1111-4111-8111-111111111111",
+            "ID": id,
             "Operation": "OperationTypeApply",
             "Who": "colleague@laptop",
             "Created": "2020-01-01T00:00:00Z",
@@ -124,6 +134,19 @@ impl RemoteState {
 
     pub fn unlock(&self) {
         self.with(|slot| slot.lock = None);
+    }
+
+    pub fn refuse_writes(&self) {
+        self.with(|slot| slot.refuses_writes = true);
+    }
+
+    pub fn accept_writes(&self) {
+        self.with(|slot| slot.refuses_writes = false);
+    }
+
+    /// With the name `user`.
+    pub fn require_password(&self, password: &str) {
+        self.with(|slot| slot.password = Some(password.to_owned()));
     }
 
     pub fn is_locked(&self) -> bool {

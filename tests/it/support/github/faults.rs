@@ -78,6 +78,7 @@ pub(super) struct Faults {
     pub staged: Vec<Fault>,
     pub withheld: Vec<Fact>,
     pub git_hangs_up: bool,
+    pub git_is_silent: bool,
     pub forks_share_the_name: bool,
     pub largest_page: Option<usize>,
 }

@@ -99,11 +99,16 @@ impl GitHub {
         self.hub().faults.git_hangs_up = true;
     }
 
+    /// Git's requests are taken, and get no answer.
+    pub fn silence_git(&self) {
+        self.hub().faults.git_is_silent = true;
+    }
+
     /// Ends the staged faults and the dropping of connections.
     pub fn recover(&self) {
         let faults = &mut self.hub().faults;
         faults.staged.clear();
-        faults.git_hangs_up = false;
+        (faults.git_hangs_up, faults.git_is_silent) = (false, false);
     }
 
     pub fn withhold(&self, fact: Fact) {
@@ -167,6 +172,10 @@ fn lock(hub: &Mutex<Hub>) -> MutexGuard<'_, Hub> {
 }
 
 fn answer(hub: &Mutex<Hub>, request: &Request) -> Option<Reply> {
+    let is_silent = || lock(hub).faults.git_is_silent;
+    while !request.path.starts_with(api::PREFIX) && is_silent() {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
     let mut hub = lock(hub);
     if request.path.starts_with(api::PREFIX) {
         return Some(hub.answer_api(request));

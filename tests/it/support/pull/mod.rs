@@ -63,6 +63,12 @@ impl<'w> Pull<'w> {
         self.push_onto(&tip.sha, self.author, &files)
     }
 
+    /// Pushes a few trees that stand for two to the power of `depth` files.
+    pub fn push_repeating_tree(&self, depth: usize) {
+        let sha = self.world.make_repeating_commit(&self.head().sha, depth);
+        self.move_head(sha, self.author);
+    }
+
     /// `User::Author` merges it with a merge commit. The branch is deleted at once.
     pub fn merge(&self) -> Commit<'w> {
         self.merge_as(User::Author, MergeStyle::Commit)
@@ -134,7 +140,10 @@ impl<'w> Pull<'w> {
     }
 
     fn push_onto(&self, parent: &str, user: User, files: &Files) -> Commit<'w> {
-        let sha = self.world.make_commit(Some(parent), user, files);
+        self.move_head(self.world.make_commit(Some(parent), user, files), user)
+    }
+
+    fn move_head(&self, sha: String, user: User) -> Commit<'w> {
         if !self.closed.get() {
             self.world.webhooks.expect("pull_request", user);
         }

@@ -62,6 +62,7 @@ impl World {
     /// An empty repository, and a service that is configured but not started.
     pub fn new(host: Host, engine: Engine, writers: Writers) -> Self {
         let dir = TempDir::with_prefix("plangate-test-").unwrap();
+        fs::create_dir(dir.path().join("traces")).unwrap();
         let address = Target::default();
         let webhooks = Relay::start(address.clone());
         let github = |credentials| {
@@ -113,6 +114,9 @@ impl World {
             .flag("--provider-mirror", &self.providers.mirror())
             // Nothing is there, and no test can reach the real releases.
             .flag("--engine-mirror", &self.state("releases").address)
+            // Where the shims and the provisioners leave their traces, and where the shims find the engines.
+            .flag("--allow-write", &format!("{0}/engine,{0}/traces", self.dir().display()))
+            .flag("--allow-read", tools::path("envs").to_str().unwrap())
             .env("PATH", &path)
             .env("PLANGATE_WEBHOOK_SECRET", WEBHOOK_SECRET);
         for (name, value) in self.forge().credentials() {
@@ -235,6 +239,12 @@ impl World {
         let path = self.dir().join(name);
         fs::write(&path, text).unwrap();
         path
+    }
+
+    /// Counts from the service's next start. `REPO` stands for the repository's name.
+    pub fn configure_server(&self, yaml: &str) {
+        let file = self.write_file("server.yaml", &yaml.replace("REPO", &self.full_name()));
+        self.service.flag("--server-config", file.to_str().unwrap());
     }
 
     /// Waits until the webhooks of the actions so far are in, and the service has nothing to do.

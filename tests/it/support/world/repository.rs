@@ -87,6 +87,10 @@ impl World {
         self.local.commit(parent, user.login(), files)
     }
 
+    pub(in crate::support) fn make_repeating_commit(&self, parent: &str, depth: usize) -> String {
+        self.local.repeating_commit(parent, depth)
+    }
+
     pub(in crate::support) fn push_commit(&self, user: User, sha: &str, head: &Head) {
         if matches!(head, Head::Branch(_)) {
             self.webhooks.expect("push", user);

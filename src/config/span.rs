@@ -1,0 +1,20 @@
+//! A length of time in the settings.
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+const LONGEST: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub SignedDuration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let span = humantime::parse_duration(&text).ok().and_then(|span| SignedDuration::try_from(span).ok());
+        span.map(|span| Self(span.min(LONGEST)))
+            .ok_or_else(|| format!("{text} is not a time such as 0s, 10m or 2h"))
+    }
+}

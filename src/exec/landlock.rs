@@ -1,0 +1,77 @@
+//! Has the kernel keep a process, or one thread of ours, to a list of paths.
+
+use std::io;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+
+use super::sandbox::Paths;
+
+/// What a kernel lacks of this is left out.
+const WANTED: ABI = ABI::V9;
+/// Before it, no file could be moved to another directory.
+const NEEDED: ABI = ABI::V2;
+
+/// What runs can still do on this kernel. None if it cannot confine them at all.
+pub fn gaps() -> Option<Vec<&'static str>> {
+    let has = |abi| {
+        Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_all(abi))
+            .is_ok()
+    };
+    let scopes =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).scope(Scope::Signal).is_ok();
+    let gaps = [
+        (has(ABI::V3), "truncate the service's files"),
+        (scopes, "send signals to the service and to other runs"),
+        (has(ABI::V9), "connect to Unix sockets, such as Docker's"),
+    ];
+    has(NEEDED).then(|| gaps.into_iter().filter(|(closed, _)| !closed).map(|(_, gap)| gap).collect())
+}
+
+fn ruleset(paths: &Paths) -> Result<RulesetCreated, RulesetError> {
+    let all = AccessFs::from_all(WANTED);
+    let read = AccessFs::from_read(WANTED) | AccessFs::ResolveUnix;
+    // The service reads what a run leaves in its checkout, and would wait for ever at a named pipe.
+    let write = all & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeFifo);
+    Ruleset::default()
+        .handle_access(all)?
+        .scope(Scope::from_all(WANTED))?
+        .create()?
+        .add_rules(path_beneath_rules(&paths.read, read))?
+        .add_rules(path_beneath_rules(&paths.write, write))?
+        .add_rules(paths.temporary.iter().map(|dir| Ok(PathBeneath::new(dir, AccessFs::MakeFifo))))
+}
+
+#[expect(unsafe_code, reason = "only the child itself can give up its rights")]
+pub fn confine(command: &mut tokio::process::Command, paths: &Paths) -> io::Result<()> {
+    let mut rules = Some(ruleset(paths).map_err(io::Error::other)?);
+    let give_up_rights = move || {
+        // With some of root's capabilities, any process's environment can be read despite Landlock.
+        let none = CapabilitySet::empty();
+        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+        match rules.take().map(RulesetCreated::restrict_self) {
+            Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs => Ok(()),
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    };
+    // SAFETY: between fork and exec it only makes system calls. It allocates nothing and takes no lock.
+    unsafe { command.pre_exec(give_up_rights) };
+    Ok(())
+}
+
+/// Does `work` on a thread that can open nothing outside `dir`, wherever the links in there lead.
+pub fn within<T: Send>(dir: &Path, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let paths = Paths { write: vec![dir.to_owned()], ..Default::default() };
+    let confined = || {
+        ruleset(&paths).and_then(RulesetCreated::restrict_self).map_err(io::Error::other)?;
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(confined).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

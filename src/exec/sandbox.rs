@@ -1,0 +1,104 @@
+//! Which paths a confined run may open: the system's programs, its own directory, and what the operator names.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use walkdir::WalkDir;
+
+/// Not all of `/etc` or `/opt`, where services keep their secrets.
+const SYSTEM: &str = "/bin /sbin /usr /lib /lib32 /lib64 /nix/store /proc
+    /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm/transparent_hugepage /sys/class/dmi/id
+    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/crypto-policies
+    /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf
+    /etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/nsswitch.conf /etc/services /etc/protocols
+    /etc/passwd /etc/group /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/mime.types
+    /etc/ld.so.cache /etc/gitconfig /etc/gitattributes /etc/ssh/ssh_config /etc/ssh/ssh_config.d /etc/ssh/ssh_known_hosts";
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Down to a provider's program in an unpacked mirror.
+const MIRROR_DEPTH: usize = 6;
+
+/// What the kernel is told. Each path stands for all beneath it.
+#[derive(Clone, Default)]
+pub struct Paths {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// The one place for named pipes. It is kept open, since a run could put a link in its place.
+    pub temporary: Option<Arc<File>>,
+}
+
+/// What holds for all of a service's runs.
+#[derive(Clone, Default)]
+pub struct Confinement {
+    /// The runs' `PATH`.
+    pub programs: String,
+    pub mirror: Option<PathBuf>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// The service's own data and secrets. They are cut out of any directory that holds them.
+    pub private: Vec<PathBuf>,
+    /// Those of all credentials. They are cut out too, except for the runs that they are meant for.
+    pub credentials: Vec<PathBuf>,
+}
+
+impl Confinement {
+    /// For a run that may also read `own`.
+    pub fn paths(&self, own: &[PathBuf]) -> Paths {
+        let own = resolved(own);
+        let hidden = &resolved(&self.private) | &(&resolved(&self.credentials) - &own);
+        let mut read: Vec<PathBuf> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
+        for dir in resolved(std::env::split_paths(&self.programs).filter(|dir| dir.is_absolute())) {
+            if !is_system(&dir) {
+                read.extend(["lib", "lib64", "libexec"].map(|name| dir.with_file_name(name)));
+                read.extend(with_links(&dir, 1));
+            }
+        }
+        read.extend(self.mirror.iter().flat_map(|mirror| with_links(mirror, MIRROR_DEPTH)));
+        read.extend(self.read.iter().chain(&own).cloned());
+        let write = self.write.iter().cloned().chain(DEVICES.map(PathBuf::from));
+        Paths {
+            read: around(resolved(read), &hidden),
+            write: around(resolved(write), &hidden),
+            temporary: None,
+        }
+    }
+}
+
+pub fn is_system(path: &Path) -> bool {
+    SYSTEM.split_whitespace().any(|system| path.starts_with(system))
+}
+
+/// The files whose absolute paths stand in variables' values. Directories do not count, as a mere `/` is one.
+pub fn files_named<'a>(values: impl IntoIterator<Item = &'a String>) -> Vec<PathBuf> {
+    let words = |value: &'a String| {
+        value.split(|c: char| c.is_whitespace() || "=:,'\"".contains(c)).chain([value.as_str()])
+    };
+    let paths = values.into_iter().flat_map(words).map(Path::new);
+    let files = paths.filter(|path| path.is_absolute() && path.metadata().is_ok_and(|meta| !meta.is_dir()));
+    files.map(Path::to_owned).collect()
+}
+
+fn resolved<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> BTreeSet<PathBuf> {
+    paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect()
+}
+
+fn with_links(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(dir).max_depth(depth).follow_links(true).into_iter().flatten();
+    entries.filter(|entry| entry.depth() == 0 || entry.path_is_symlink()).map(|entry| entry.into_path())
+}
+
+/// Landlock can only allow, so a directory that holds something hidden is replaced by its other entries.
+fn around(paths: BTreeSet<PathBuf>, hidden: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let (mut allowed, mut waiting) = (Vec::new(), Vec::from_iter(paths));
+    while let Some(path) = waiting.pop() {
+        if !hidden.iter().any(|hidden| hidden.starts_with(&path)) {
+            allowed.push(path);
+        } else if !hidden.contains(&path) {
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            let plain = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+            waiting.extend(plain.map(|entry| entry.path()));
+        }
+    }
+    allowed
+}

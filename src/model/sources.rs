@@ -1,0 +1,51 @@
+//! The providers and module sources that the server lets a stack use.
+
+use super::wildcard;
+
+const REGISTRIES: [&str; 2] = ["registry.opentofu.org/", "registry.terraform.io/"];
+
+/// None is no limit.
+#[derive(Clone, Default)]
+pub struct Allowed {
+    pub providers: Option<Vec<String>>,
+    pub modules: Option<Vec<String>>,
+}
+
+impl Allowed {
+    pub fn has_provider(&self, address: &str) -> bool {
+        is_listed(self.providers.as_deref(), address)
+    }
+
+    pub fn has_module(&self, source: &str) -> bool {
+        is_listed(self.modules.as_deref(), source)
+    }
+}
+
+/// The public registries' names may be left out. A step upwards could leave what a pattern means.
+fn is_listed(patterns: Option<&[String]>, source: &str) -> bool {
+    let plain = |text: &str| {
+        let text = text.to_lowercase();
+        REGISTRIES.iter().find_map(|registry| text.strip_prefix(registry)).unwrap_or(&text).to_owned()
+    };
+    let source = plain(source);
+    let climbs = ["/..", "%2e"].iter().any(|step| source.contains(step));
+    patterns.is_none_or(|patterns| {
+        !climbs && patterns.iter().any(|pattern| wildcard::matches(&plain(pattern), &source))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_its_own_sources_and_no_look_alikes() {
+        let patterns = Some(vec!["hashicorp/*".to_owned(), "git::https://git.example.com/acme/*".to_owned()]);
+        let allowed = Allowed { providers: patterns.clone(), modules: patterns };
+        assert!(allowed.has_provider("registry.opentofu.org/HashiCorp/aws"));
+        assert!(allowed.has_module("git::https://git.example.com/acme/vpc.git//sub?ref=v1"));
+        assert!(!allowed.has_provider("registry.example.com/hashicorp/aws"));
+        assert!(!allowed.has_module("git::https://git.example.com/acme/../other/vpc.git"));
+        assert!(Allowed::default().has_module("anything"));
+    }
+}

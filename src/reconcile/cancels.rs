@@ -1,0 +1,86 @@
+//! `/plangate cancel`, which stops what runs or waits on a pull request's behalf.
+
+use std::collections::BTreeSet;
+
+use super::Reconciler;
+use super::landings::behind;
+use super::requests::{Answer, choose};
+use crate::model::forge::Pull;
+use crate::model::ids::{Login, RunId, StateKey};
+use crate::model::ledger::{Item, Progress};
+use crate::model::prose::{Prose, prose};
+use crate::model::run::Step;
+
+pub fn cancelled(by: &Login) -> Progress {
+    behind(prose!("{} cancelled the apply before it began.", by))
+}
+
+impl Reconciler<'_> {
+    pub(super) fn cancel(&mut self, pull: &Pull, by: &Login, names: &[String]) -> Answer {
+        let own = || {
+            self.ledger
+                .landings
+                .values()
+                .filter(|landing| landing.audience().any(|number| number == pull.number))
+        };
+        let items = || own().flat_map(|landing| &landing.items);
+        let mut runs: BTreeSet<RunId> = self
+            .ledger
+            .pulls
+            .get(&pull.number)
+            .iter()
+            .flat_map(|record| record.plans.values().copied())
+            .collect();
+        for item in items() {
+            let record = self.ledger.stacks.get(&item.stack.key).filter(|_| item.progress.is_behind());
+            runs.extend(record.iter().flat_map(|record| {
+                let inspection =
+                    record.hold.as_ref().filter(|hold| hold.found.is_none()).and_then(|hold| hold.run);
+                [record.recovery, record.recovering.as_ref().map(|apply| apply.run), inspection]
+                    .into_iter()
+                    .flatten()
+            }));
+            if let Progress::Applying { run, .. } = item.progress {
+                runs.insert(run);
+            }
+        }
+        runs.retain(|id| self.run(Some(id)).is_some_and(|run| run.outcome.is_none()));
+        let is_waiting = |item: &Item| matches!(item.progress, Progress::Waiting { .. });
+        let stacks = runs.iter().map(|id| &self.ledger.runs[id].task.stack);
+        let stacks = stacks.chain(items().filter(|item| is_waiting(item)).map(|item| &item.stack));
+        let stacks: Vec<_> = stacks.map(|stack| (stack.name.as_str(), &stack.key)).collect();
+        let chosen = choose(&stacks, names, &prose!("that is running or waiting for this pull request"))?;
+        let names = Prose::list(chosen.iter().map(|(name, _)| name));
+        let keys: BTreeSet<StateKey> = chosen.into_iter().map(|(_, key)| key.clone()).collect();
+
+        let mut applies = false;
+        for (_, run) in self
+            .ledger
+            .runs
+            .iter_mut()
+            .filter(|(id, run)| runs.contains(id) && keys.contains(&run.task.stack.key))
+        {
+            run.cancelled_by = Some(by.clone());
+            applies |= !matches!(run.task.step, Step::Plan { .. });
+        }
+        let merged = self
+            .ledger
+            .landings
+            .values_mut()
+            .filter(|landing| landing.audience().any(|number| number == pull.number));
+        for landing in merged {
+            for item in
+                landing.items.iter_mut().filter(|item| is_waiting(item) && keys.contains(&item.stack.key))
+            {
+                (item.progress, landing.alert_due, applies) = (cancelled(by), true, true);
+            }
+        }
+        Ok(match applies {
+            true => prose!(
+                "Stopping {}. An apply that has begun gets two minutes to save its state. The apply report will say what was done.",
+                names
+            ),
+            false => prose!("Stopping the plan of {}. Say `/plangate plan` to plan again.", names),
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! An apply whose end is unknown, or whose state was not saved, holds its stack until its engine is
+//! gone and a writer says `/plangate unlock`. No lock is ever released unasked.
+
+use super::Reconciler;
+use super::requests::{Answer, choose};
+use crate::model::forge::Pull;
+use crate::model::hold::{Hold, Leftovers};
+use crate::model::ids::{Login, RunId, StateKey};
+use crate::model::message::{Message, Note};
+use crate::model::prose::{Prose, prose};
+use crate::model::run::{Incident, Outcome, Step, Task};
+use crate::render;
+
+impl Reconciler<'_> {
+    pub(super) fn hold_after(&mut self, key: &StateKey, apply: RunId, outcome: &Outcome) {
+        let blocks = match outcome {
+            Outcome::Interrupted | Outcome::ApplyFailed { state_lost: true, .. } => Some(true),
+            Outcome::ApplyFailed { failure, .. } => failure
+                .problems
+                .iter()
+                .any(|problem| problem.as_str().contains("state lock"))
+                .then_some(false),
+            _ => None,
+        };
+        let hold = blocks.and_then(|blocks| {
+            Some(Hold {
+                apply,
+                blocks,
+                run: Some(self.follow_up(apply, Step::Inspect)?),
+                asked: None,
+                found: None,
+            })
+        });
+        self.ledger.stacks.entry(key.clone()).or_default().hold = hold;
+    }
+
+    /// Starts a run on the code and with the credentials of `apply`.
+    fn follow_up(&mut self, apply: RunId, step: impl FnOnce(Incident) -> Step) -> Option<RunId> {
+        let task = &self.run(Some(&apply))?.task;
+        let step = step(Incident { apply, saved: task.saved_plan()?.clone() });
+        Some(self.start(Task { step, ..task.clone() }))
+    }
+
+    fn holds(&self) -> Vec<(StateKey, String, Hold)> {
+        let holds = self.ledger.stacks.iter().filter_map(|(key, record)| Some((key, record.hold.as_ref()?)));
+        let name = |key, hold: &Hold| {
+            let stack = self.target(key).map(|target| target.stack);
+            Some(stack.or(self.run(Some(&hold.apply)).map(|run| &run.task.stack))?.name.clone())
+        };
+        holds.filter_map(|(key, hold)| Some((key.clone(), name(key, hold)?, hold.clone()))).collect()
+    }
+
+    pub(super) fn advance_holds(&mut self) {
+        for (key, name, mut hold) in self.holds() {
+            let outcome = self.run(hold.run.as_ref()).map(|run| run.outcome.clone());
+            let next = match outcome {
+                Some(None) => continue,
+                // The stack was abandoned, or has moved to another state.
+                None => Some(hold).filter(|_| !self.ledger.carried(&key).is_empty()),
+                Some(Some(Outcome::Unlocked(done))) => {
+                    self.tell_asker(&hold, prose!("{} is unlocked. {}", name, next_step(&hold)), done);
+                    self.ledger.stacks.entry(key.clone()).or_default().epoch += u64::from(hold.blocks);
+                    None
+                }
+                Some(Some(outcome)) => {
+                    let found = match outcome {
+                        Outcome::Inspected(found) => found,
+                        _ => Leftovers {
+                            problems: vec![prose!("plangate was stopped before it had finished.")],
+                            ..hold.found.clone().unwrap_or(Leftovers { rescued: true, ..Default::default() })
+                        },
+                    };
+                    let is_news = hold.blocks && hold.found.is_none();
+                    let is_needed = hold.blocks || found.lock.is_some() || hold.asked.is_some();
+                    hold.found = Some(found);
+                    let shown = render::held(&self.seen.repo, &name, &hold);
+                    self.tell_asker(
+                        &hold,
+                        prose!("{} is **not unlocked**. {}", name, shown.next),
+                        shown.items,
+                    );
+                    for landing in self.ledger.landings.values_mut().filter(|_| is_news) {
+                        landing.alert_due |= landing
+                            .items
+                            .iter()
+                            .any(|item| item.stack.key == key && item.progress.is_behind());
+                    }
+                    is_needed.then_some(Hold { run: None, asked: None, ..hold })
+                }
+            };
+            self.ledger.stacks.entry(key).or_default().hold = next;
+        }
+    }
+
+    fn tell_asker(&mut self, hold: &Hold, news: Prose, details: Vec<Prose>) {
+        if let (Some((who, pull)), Some(run)) = (&hold.asked, hold.run) {
+            let text = render::news(who, news, details);
+            self.messages.push(Message::Comment(Note::new(*pull, format!("unlock:{run}"), text)));
+        }
+    }
+
+    pub(super) fn unlock(&mut self, pull: &Pull, by: &Login, name: &str) -> Answer {
+        let holds = self.holds();
+        let held: Vec<_> = holds.iter().map(|(key, name, _)| (name.as_str(), key)).collect();
+        let chosen = choose(&held, &[name.to_owned()], &prose!("that is held, or whose lock is shown"))?;
+        let Some((key, name, hold)) = holds.iter().find(|(key, ..)| key == chosen[0].1) else {
+            return Err(prose!("it is not held."));
+        };
+        let found = match (&hold.found, hold.run) {
+            (Some(found), None) => found,
+            (Some(_), Some(_)) => return Err(prose!("{} is already being unlocked.", name)),
+            (None, _) => {
+                return Err(prose!(
+                    "the apply's engine may still be running. Wait until the apply report shows what it left, or stop it with {}.",
+                    render::command("cancel", name)
+                ));
+            }
+        };
+
+        let (next, answer) = if found.lock.is_none() && !found.rescued {
+            (
+                None,
+                prose!(
+                    "{} is unlocked. There was no lock to release and no state to restore. {}",
+                    name,
+                    next_step(hold)
+                ),
+            )
+        } else {
+            let lock = found.lock.as_ref().map(|lock| lock.id.clone());
+            let run = self.follow_up(hold.apply, |incident| Step::Unlock(incident, lock));
+            (
+                Some(Hold { run, asked: Some((by.clone(), pull.number)), ..hold.clone() }),
+                prose!("Unlocking {}. The result follows here.", name),
+            )
+        };
+        self.ledger.stacks.entry(key.clone()).or_default().hold = next;
+        Ok(answer)
+    }
+}
+
+fn next_step(hold: &Hold) -> Prose {
+    match hold.blocks {
+        true => prose!("Its recovery plan will be in the apply report, and needs approval."),
+        false => prose!("The apply report has its recovery plan."),
+    }
+}

@@ -1,0 +1,67 @@
+//! What is said about a stack that is held or locked.
+
+use super::{Lead, command};
+use crate::model::hold::{Hold, StateLock};
+use crate::model::ids::RepoName;
+use crate::model::prose::{Prose, prose};
+
+pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
+    let title = prose!("{} is held", name);
+    let Some(found) = &hold.found else {
+        let next = match hold.blocks {
+            true => prose!(
+                "plangate waits until the apply's engine is gone, and then shows here what it left. An engine that still runs may finish, and {} interrupts it.",
+                command("cancel", name)
+            ),
+            false => prose!("plangate is finding out who holds the state's lock."),
+        };
+        return Lead { title, next, ..Default::default() };
+    };
+    let mut items = Vec::from_iter(found.lock.as_ref().map(lock));
+    items.extend(found.rescued.then(|| {
+        prose!(
+            "plangate keeps the state that the backend did not take. To restore it by hand, its operator prints it with {} and gives it to `state push`.",
+            format!("plangate rescued-state {repo} {}", hold.apply)
+        )
+    }));
+    items.extend(found.problems.iter().take(5).cloned());
+    let unlock = command("unlock", name);
+    let next = match (&found.lock, found.rescued) {
+        _ if hold.asked.is_some() && hold.run.is_some() && found.problems.is_empty() => {
+            prose!("It is being unlocked.")
+        }
+        (Some(_), true) => prose!(
+            "Once you are sure that the lock's holder is gone, {} releases it and restores the state.",
+            unlock
+        ),
+        (Some(_), false) => {
+            prose!("Once you are sure that the lock's holder is gone, {} releases it.", unlock)
+        }
+        (None, true) => prose!("Once the backend works, {} restores the state.", unlock),
+        (None, false) if found.problems.is_empty() => {
+            prose!("The engine is gone, and left no lock. Say {} for a plan of what remains.", unlock)
+        }
+        (None, false) => prose!(
+            "The engine is gone, but the lock could not be read. {} frees the stack and leaves any lock alone.",
+            unlock
+        ),
+    };
+    Lead { title, next, items, command: None }
+}
+
+fn lock(StateLock { id, holder, taken, seen }: &StateLock) -> Prose {
+    let since = taken.map(|taken| {
+        let age = match seen.duration_since(taken).as_secs().max(0).unsigned_abs() {
+            seconds @ ..120 => prose!("{} s", seconds),
+            seconds @ ..7200 => prose!("{} min", seconds / 60),
+            seconds @ ..172_800 => prose!("{} h", seconds / 3600),
+            seconds => prose!("{} days", seconds / 86_400),
+        };
+        prose!(
+            " since {} UTC. It was {} old when plangate looked",
+            Prose::trusted(taken.strftime("%Y-%m-%d %H:%M").to_string()),
+            age
+        )
+    });
+    prose!("The state's lock {} is held by {}{}.", id, holder, since.unwrap_or_default())
+}

@@ -1,0 +1,270 @@
+//! Promises 1 to 4, checked at each step at which one of them could break.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::runs::{PlanFile, mark};
+use super::world::{READER, REVIEWER, STACKS, World, index, is_strict, resources};
+use super::{Checked, Tally};
+use crate::discover::tests::Files;
+use crate::model::ids::{PullNumber, RunId, Sha};
+use crate::model::message::{Check, Note, State, Status};
+use crate::model::run::Task;
+use crate::reconcile::Observed;
+
+#[derive(Debug)]
+pub struct Breach {
+    pub promise: u8,
+    #[expect(dead_code, reason = "it is only printed")]
+    what: String,
+}
+
+pub fn promise(promise: u8, is_kept: bool, what: impl FnOnce() -> String) -> Checked {
+    if is_kept { Ok(()) } else { Err(Breach { promise, what: what() }) }
+}
+
+/// What an onlooker knows.
+#[derive(Default)]
+pub struct Witness {
+    pub tally: Tally,
+    /// How many comments were answered, and whether a run may be queued. Both only spare questions to the store.
+    pub answered: usize,
+    pub may_claim: bool,
+    /// The tree of each head, merged into each tip that a look saw it with.
+    pub trials: BTreeMap<(Sha, Sha), Files>,
+    /// At the latest look: the tip, and the open pull request of each head.
+    sight: (usize, BTreeMap<Sha, PullNumber>),
+    /// For each commit that was settled, the one before.
+    before: BTreeMap<usize, usize>,
+    /// By fingerprint.
+    plans: BTreeMap<String, Vec<PlanFile>>,
+    /// The plans that each pull request showed before its merge.
+    shown: BTreeSet<(PullNumber, String)>,
+    /// Each plan id, with each plan that stood beside it.
+    ids: BTreeSet<(String, String)>,
+    started: BTreeSet<RunId>,
+    /// For each stack, the commit of its latest apply, and the latest commit that its state has matched.
+    applied: BTreeMap<String, usize>,
+    reached: BTreeMap<&'static str, usize>,
+    disturbed: BTreeSet<&'static str>,
+    /// Those that were merged while green, and the tree that was planned for each.
+    green: BTreeMap<PullNumber, Files>,
+}
+
+fn words_after<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split(prefix).skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_hexdigit()).next())
+}
+
+/// The commits of a merge.
+fn commits_of(world: &World, pull: PullNumber) -> impl DoubleEndedIterator<Item = usize> {
+    (0..world.main.len()).filter(move |at| world.main[*at].pull == Some(pull))
+}
+
+/// The commits that change a stack.
+fn changes_to<'a>(world: &'a World, stack: &'a str) -> impl DoubleEndedIterator<Item = usize> + 'a {
+    (1..world.main.len())
+        .filter(|at| resources(&world.main[*at].tree, stack) != resources(&world.main[at - 1].tree, stack))
+}
+
+impl Witness {
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn looked(&mut self, world: &World, seen: &Observed) {
+        self.count("looks");
+        self.sight = (world.main.len() - 1, BTreeMap::new());
+        for proposal in seen.trials.keys().map(|number| &world.pulls[number]) {
+            let sides = (seen.tip.clone(), proposal.pull.head.clone());
+            self.trials.extend(proposal.merged_into(world.tip()).map(|tree| (sides, tree)));
+            self.sight
+                .1
+                .extend(proposal.is_open().then(|| (proposal.pull.head.clone(), proposal.pull.number)));
+        }
+        self.before.extend(
+            seen.settled.iter().filter_map(|settled| index(&settled.commit).zip(index(&settled.before))),
+        );
+        self.state_changed(world);
+    }
+
+    pub fn planned(&mut self, plan: PlanFile) {
+        self.plans.entry(plan.fingerprint()).or_default().push(plan);
+    }
+
+    pub fn disturbed(&mut self, stack: &'static str) {
+        self.count("changes to a state from outside");
+        self.disturbed.insert(stack);
+    }
+
+    pub fn merging(&mut self, world: &World, pull: PullNumber, tree: &Files) {
+        self.count("merges");
+        if world.status(&world.pulls[&pull].pull.head, Check::Plan) == Some(State::Success) {
+            self.green.insert(pull, tree.clone());
+        }
+    }
+
+    pub fn state_changed(&mut self, world: &World) {
+        for stack in STACKS {
+            let matches = world
+                .main
+                .iter()
+                .rposition(|commit| resources(&commit.tree, stack) == world.states[stack].resources);
+            let reached = self.reached.entry(stack).or_default();
+            *reached = matches.unwrap_or(0).max(*reached);
+        }
+    }
+
+    pub fn shown(&mut self, world: &World, note: &Note) -> Checked {
+        for section in note.text.split("\n#### ") {
+            for plan in words_after(section, "fingerprint-") {
+                let ids = ["plan id `", "/plangate approve ", "/plangate apply "]
+                    .into_iter()
+                    .flat_map(|prefix| words_after(section, prefix));
+                self.ids.extend(ids.map(|id| (id.to_owned(), plan.to_owned())));
+                self.shown
+                    .extend(world.pulls[&note.pull].merge.is_none().then(|| (note.pull, plan.to_owned())));
+            }
+        }
+        for stack in STACKS.into_iter().filter(|_| note.topic == "merge") {
+            let merged = commits_of(world, note.pull).next_back().map(|at| &world.main[at].tree);
+            let is_alone = !self.disturbed.contains(stack)
+                && !self.applied.contains_key(stack)
+                && changes_to(world, stack).all(|at| world.main[at].pull == Some(note.pull))
+                && merged.is_some_and(|merged| self.green.get(&note.pull) == Some(merged));
+            let is_stale = note.text.contains(&format!("`{stack}` is **behind**. The saved plan is stale"));
+            promise(2, !(is_alone && is_stale), || {
+                format!("nothing else has touched {stack}, yet:\n{}", note.text)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Whether someone whom `counts` has said `verb` with an id that stood beside this plan.
+    fn was_said(
+        &self,
+        world: &World,
+        verb: &str,
+        plan: &PlanFile,
+        counts: impl Fn(&super::world::Said) -> bool,
+    ) -> bool {
+        let prefix = format!("/plangate {verb} ");
+        let mut ids =
+            world.said.iter().filter(|said| counts(said)).filter_map(|said| said.text.strip_prefix(&prefix));
+        ids.any(|id| self.ids.contains(&(id.to_owned(), plan.fingerprint())))
+    }
+
+    /// `is_strict_for` says whether the strict settings judge the destroy of a resource.
+    fn passes_gate(
+        &self,
+        world: &World,
+        plan: &PlanFile,
+        pull: Option<PullNumber>,
+        is_strict_for: impl Fn(&str) -> bool,
+    ) -> bool {
+        let destroys =
+            |name: &str| plan.from.contains_key(name) && !plan.to.contains_key(name) && is_strict_for(name);
+        let merge = pull.and_then(|pull| world.pulls[&pull].merge.as_ref());
+        let approved = || {
+            self.was_said(world, "approve", plan, |said| {
+                said.by == REVIEWER && merge.is_none_or(|merge| said.at <= merge.at)
+            })
+        };
+        !destroys("vault") && (!destroys("db") || approved())
+    }
+
+    pub fn status(&mut self, world: &World, status: &Status) -> Checked {
+        match (status.check, status.state, index(&status.commit)) {
+            (Check::Apply, State::Success, Some(at)) => {
+                let differs = |stack| {
+                    resources(&world.main[self.before[&at]].tree, stack)
+                        != resources(&world.main[at].tree, stack)
+                };
+                let missed = STACKS.into_iter().find(|stack| differs(stack) && self.reached[stack] < at);
+                promise(4, missed.is_none(), || format!("{status:?}, though {missed:?} is not applied"))
+            }
+            (Check::Plan, State::Success, None) => self.green(world, &status.commit),
+            _ => Ok(()),
+        }
+    }
+
+    fn green(&self, world: &World, head: &Sha) -> Checked {
+        let (tip, Some(pull)) = (self.sight.0, self.sight.1.get(head)) else { return Ok(()) };
+        let (base, merged) =
+            (&world.main[tip].tree, self.trials.get(&(super::world::sha(tip), head.clone())));
+        promise(3, merged.is_some(), || format!("#{pull} is green, though it conflicts"))?;
+        let summary = world.notes.get(&(*pull, "summary".to_owned())).map_or("", String::as_str);
+        for stack in STACKS {
+            let Some(wanted) =
+                merged.map(|tree| resources(tree, stack)).filter(|wanted| *wanted != resources(base, stack))
+            else {
+                continue;
+            };
+            let mut plans =
+                words_after(summary, "fingerprint-").flat_map(|fingerprint| &self.plans[fingerprint]);
+            let is_shown = plans.any(|plan| {
+                plan.stack == stack
+                    && plan.to == wanted
+                    && self.passes_gate(world, plan, None, |_| is_strict(base))
+            });
+            promise(3, is_shown, || {
+                format!("#{pull} is green with no plan for {stack} that passes:\n{summary}")
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn applying(&mut self, world: &World, task: &Task, plan: &PlanFile) -> Checked {
+        let (stack, at, pull) = (plan.stack.as_str(), index(&task.source.commit).unwrap(), task.binding.pull);
+        self.count(if pull.is_some() { "applies after a merge" } else { "applies on command" });
+        promise(1, self.started.insert(task.saved_plan().unwrap().run), || {
+            format!("started twice: {plan:?}")
+        })?;
+        let is_asked = match pull {
+            Some(pull) => {
+                commits_of(world, pull).next_back() == Some(at)
+                    && self.shown.contains(&(pull, plan.fingerprint()))
+            }
+            None => self.was_said(world, "apply", plan, |said| said.by != READER),
+        };
+        promise(1, is_asked, || format!("not shown, or not asked for: {plan:?} of {pull:?}"))?;
+
+        promise(2, plan.state == mark(&world.states[stack]), || format!("the state has moved: {plan:?}"))?;
+        promise(2, plan.to == resources(&world.main[at].tree, stack), || {
+            format!("it is not the plan of main{at}: {plan:?}")
+        })?;
+        let earlier = self.applied.insert(stack.to_owned(), at);
+        promise(2, earlier <= Some(at), || format!("main{at} is applied to {stack} after {earlier:?}"))?;
+        let upstream = changes_to(world, "a").rfind(|change| *change <= at).filter(|_| stack == "b");
+        promise(2, upstream <= Some(self.reached["a"]), || format!("b is applied at main{at} before a"))?;
+
+        let is_strict_for = |name: &str| {
+            let holds = |at: &usize| resources(&world.main[*at].tree, stack).contains_key(name);
+            let judge = pull
+                .map_or((0..at).rfind(holds), |pull| commits_of(world, pull).next().map(|first| first - 1));
+            judge.is_some_and(|judge| is_strict(&world.main[judge].tree))
+        };
+        promise(3, self.passes_gate(world, plan, pull, is_strict_for), || {
+            format!("the gate should have stopped {plan:?}")
+        })
+    }
+
+    pub fn unlocking(&mut self, world: &World, stack: &str) -> Checked {
+        let Some(lock) = &world.states[stack].lock else { return Ok(()) };
+        self.count("locks released");
+        let is_asked = world
+            .said
+            .iter()
+            .any(|said| said.by != READER && said.text == format!("/plangate unlock {stack}"));
+        promise(1, is_asked, || format!("{lock} is released unasked"))
+    }
+
+    /// Where people wait for the service and nothing fails.
+    pub fn green_merges_are_applied(&self, world: &World) -> Checked {
+        for pull in self.green.keys().filter(|_| self.disturbed.is_empty()) {
+            let report = world.notes.get(&(*pull, "merge".to_owned()));
+            promise(2, report.is_none_or(|report| !report.contains("**behind**")), || {
+                format!("#{pull} was green, yet: {report:?}")
+            })?;
+        }
+        Ok(())
+    }
+}

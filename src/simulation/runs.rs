@@ -1,0 +1,240 @@
+//! A worker and an engine. A run takes several steps, and a crash can come between any two.
+
+use serde::{Deserialize, Serialize};
+
+use super::checks::Breach;
+use super::world::{Live, Resources, STACKS, index, resources};
+use super::{Checked, Plant, Simulation};
+use crate::model::binding::StateMark;
+use crate::model::hash::Hasher;
+use crate::model::hold::{Leftovers, StateLock};
+use crate::model::ids::Digest;
+use crate::model::prose::{Prose, prose};
+use crate::model::run::{Applied, Failure, Outcome, Planned, SavedPlan, Step};
+use crate::model::summary::{Action, Change, Summary};
+use crate::store::{Claimed, PlanFiles};
+
+const WORKERS: usize = 2;
+
+/// A plan's file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlanFile {
+    pub stack: String,
+    pub from: Resources,
+    pub to: Resources,
+    pub state: StateMark,
+}
+
+pub struct Running {
+    run: Claimed,
+    phase: Phase,
+}
+
+enum Phase {
+    Claimed,
+    Checked(PlanFile),
+    Started(PlanFile),
+    Ended(Box<Outcome>, Option<PlanFiles>),
+}
+
+pub fn mark(live: &Live) -> StateMark {
+    StateMark { lineage: String::new(), serial: live.serial, contents: Digest(live.edits.to_string()) }
+}
+
+impl PlanFile {
+    /// It stands in the comment that shows the plan.
+    pub fn fingerprint(&self) -> String {
+        let changes = self
+            .changes()
+            .map(|(name, _)| format!("{name} {:?} {:?}", self.from.get(name), self.to.get(name)));
+        Hasher::new(&self.stack).add_list(&Vec::from_iter(changes)).finish().0[..12].to_owned()
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (&String, Action)> {
+        let gone =
+            self.from.keys().filter(|name| !self.to.contains_key(*name)).map(|name| (name, Action::Delete));
+        gone.chain(self.to.iter().filter_map(|(name, version)| match self.from.get(name) {
+            None => Some((name, Action::Create)),
+            Some(old) => (old != version).then_some((name, Action::Update)),
+        }))
+    }
+
+    fn summary(&self) -> Summary {
+        let changes = self.changes().map(|(name, action)| Change {
+            address: format!("x.{name}"),
+            action,
+            ..Default::default()
+        });
+        Summary {
+            changes: changes.collect(),
+            warnings: vec![Prose::trusted(format!("fingerprint-{}", self.fingerprint()))],
+            fingerprint: Digest(self.fingerprint()),
+            ..Default::default()
+        }
+    }
+}
+
+fn ended(outcome: Outcome) -> Phase {
+    Phase::Ended(Box::new(outcome), None)
+}
+
+fn failure(words: &str) -> Failure {
+    Failure::new("init", Prose::trusted(words))
+}
+
+fn stack_of(run: &Claimed) -> &'static str {
+    STACKS.into_iter().find(|name| *name == run.task.stack.name).unwrap()
+}
+
+impl Simulation<'_> {
+    pub fn is_being_applied(&self, stack: &str) -> bool {
+        let is_locking = |each: &&Running| matches!(each.phase, Phase::Checked(_) | Phase::Started(_));
+        self.running.iter().filter(is_locking).any(|each| each.run.task.stack.name == stack)
+    }
+
+    pub async fn step_run(&mut self) -> Result<bool, Breach> {
+        if self.running.len() < WORKERS && self.witness.may_claim {
+            match self.store.claim().await.unwrap() {
+                Some(run) => {
+                    self.running.push(Running { run, phase: Phase::Claimed });
+                    return Ok(true);
+                }
+                None => self.witness.may_claim = false,
+            }
+        }
+        if self.running.is_empty() {
+            return Ok(false);
+        }
+        let Running { run, phase } = self.running.swap_remove(self.chance.usize(..self.running.len()));
+        let phase = match (phase, &run.task.step) {
+            (Phase::Claimed, Step::Plan { .. } | Step::Apply(_)) if self.fails(15) => {
+                ended(Outcome::Failed(failure("it broke")))
+            }
+            (Phase::Claimed, Step::Plan { .. }) => self.plan(&run),
+            (Phase::Claimed, Step::Apply(saved)) => self.check(&run, saved).await,
+            (Phase::Claimed, Step::Inspect(_)) => ended(self.inspect(&run)),
+            (Phase::Claimed, Step::Unlock(_, lock)) => ended(self.unlock(&run, lock.as_ref())?),
+            (Phase::Checked(plan), _) if self.store.mark_started(&run).await.unwrap() => Phase::Started(plan),
+            (Phase::Checked(_), _) => ended(Outcome::Failed(Failure::cancelled())),
+            (Phase::Started(plan), _) => ended(self.apply(&run, &plan)?),
+            (Phase::Ended(outcome, files), step) => {
+                self.world.log(|| {
+                    format!("run {}, {} of {}: {}", run.id, step.word(), run.task.stack.name, outcome.word())
+                });
+                self.witness.count(outcome.word());
+                self.store.finish(&run, &outcome, files.as_ref()).await.unwrap();
+                (self.awake, self.witness.may_claim) = (true, true);
+                return Ok(true);
+            }
+        };
+        self.running.push(Running { run, phase });
+        Ok(true)
+    }
+
+    fn fails(&mut self, one_in: u8) -> bool {
+        self.is_stormy && self.chance.u8(..one_in) == 0
+    }
+
+    fn plan(&mut self, run: &Claimed) -> Phase {
+        let (source, stack) = (&run.task.source, stack_of(run));
+        let base = &self.world.main[index(&source.commit).unwrap()].tree;
+        let tree = source
+            .head
+            .as_ref()
+            .map_or(base, |head| &self.witness.trials[&(source.commit.clone(), head.clone())]);
+        let live = &self.world.states[stack];
+        let plan = PlanFile {
+            stack: stack.to_owned(),
+            from: live.resources.clone(),
+            to: resources(tree, stack),
+            state: mark(live),
+        };
+        let (readings, unformatted) = Default::default();
+        let planned = Planned {
+            summary: plan.summary(),
+            state: plan.state.clone(),
+            readings,
+            unformatted,
+            made_at: self.world.now,
+        };
+        let files = PlanFiles { bundle: serde_json::to_vec(&plan).unwrap(), json: Vec::new() };
+        self.witness.planned(plan);
+        Phase::Ended(Box::new(Outcome::Planned(planned)), Some(files))
+    }
+
+    async fn check(&mut self, run: &Claimed, saved: &SavedPlan) -> Phase {
+        let seal = run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
+        let bundle = self.store.open_saved_plan(run.repo(), saved.run, &seal).await.unwrap();
+        let plan: PlanFile = serde_json::from_slice(&bundle.expect("the saved plan opens")).unwrap();
+        let moved = saved.state.moved(&mark(&self.world.states[stack_of(run)]));
+        match moved.filter(|_| self.plant != Some(Plant::SkipsTheStateCheck)) {
+            Some(reason) => ended(Outcome::Stale(reason)),
+            None if saved.empty => ended(Outcome::Applied(Applied::default())),
+            None => Phase::Checked(plan),
+        }
+    }
+
+    /// It can meet a lock, or fail half way.
+    fn apply(&mut self, run: &Claimed, plan: &PlanFile) -> Result<Outcome, Breach> {
+        self.witness.applying(&self.world, &run.task, plan)?;
+        let failed = |words| Outcome::ApplyFailed {
+            failure: failure(words),
+            done: Applied::default(),
+            state_lost: false,
+        };
+        let (stack, fails) = (stack_of(run), self.fails(6));
+        let live = self.world.states.get_mut(stack).unwrap();
+        if live.lock.is_some() {
+            return Ok(failed("Error acquiring the state lock"));
+        }
+        for (name, _) in plan.changes().filter(|_| !fails || self.chance.bool()) {
+            live.resources.remove(name);
+            live.resources.extend(plan.to.get(name).map(|version| (name.clone(), version.clone())));
+        }
+        live.serial += 1;
+        self.witness.state_changed(&self.world);
+        Ok(if fails {
+            failed("the cloud said no")
+        } else {
+            Outcome::Applied(Applied { milliseconds: 1, ..Default::default() })
+        })
+    }
+
+    fn inspect(&self, run: &Claimed) -> Outcome {
+        let lock = self.world.states[stack_of(run)].lock.clone();
+        let lock =
+            lock.map(|id| StateLock { id, holder: "someone".to_owned(), taken: None, seen: self.world.now });
+        Outcome::Inspected(Leftovers { lock, ..Default::default() })
+    }
+
+    fn unlock(&mut self, run: &Claimed, shown: Option<&String>) -> Result<Outcome, Breach> {
+        let stack = stack_of(run);
+        if self.world.states[stack].lock.as_ref().is_some_and(|lock| Some(lock) != shown) {
+            return Ok(self.inspect(run));
+        }
+        self.witness.unlocking(&self.world, stack)?;
+        self.world.states.entry(stack).and_modify(|live| live.lock = None);
+        Ok(Outcome::Unlocked(vec![prose!("The lock is released.")]))
+    }
+
+    /// An engine that was started goes on without the service, or dies with it and leaves its lock.
+    pub fn orphan_runs(&mut self) -> Checked {
+        self.witness.may_claim = true;
+        for Running { run, phase } in std::mem::take(&mut self.running) {
+            let Phase::Started(plan) = phase else { continue };
+            self.witness.count("crashes in an apply");
+            self.apply(&run, &plan)?;
+            if self.chance.bool() {
+                let lock = format!("lock-of-run{}", run.id);
+                self.world
+                    .states
+                    .entry(stack_of(&run))
+                    .and_modify(|live| live.lock = live.lock.take().or(Some(lock)));
+            }
+            if self.plant == Some(Plant::AppliesAgainAfterACrash) {
+                self.running.push(Running { run, phase: Phase::Started(plan) });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! A repository with three stacks, its forge, and the stacks' states.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::discover::tests::{Files, backend};
+use crate::model::forge::{Merge, Origin, Pull, PullState};
+use crate::model::ids::{Login, PullNumber, Sha};
+use crate::model::message::{Check, State};
+
+/// `b` depends on `a`.
+pub const STACKS: [&str; 3] = ["a", "b", "c"];
+/// Under the strict settings, destroying the first needs approval and destroying the second is denied.
+pub const RESOURCES: [&str; 4] = ["db", "vault", "web", "job"];
+pub const SETTINGS: &str = "plangate.yaml";
+const ORDER: &str = "stacks: [{dir: b, depends_on: [a]}]\n";
+const STRICT: &str = "gate: {protect: [x.db], never_destroy: [x.vault]}\n";
+/// Both write, and the author makes every change.
+pub const AUTHOR: &str = "author";
+pub const REVIEWER: &str = "reviewer";
+pub const READER: &str = "reader";
+
+/// Each with its version.
+pub type Resources = BTreeMap<String, String>;
+/// By path. None deletes.
+pub type Changes = BTreeMap<String, Option<String>>;
+
+pub struct World {
+    pub now: Timestamp,
+    /// The tracked branch. A commit's id is its place here.
+    pub main: Vec<Commit>,
+    pub pulls: BTreeMap<PullNumber, Proposal>,
+    /// What people have said.
+    pub said: Vec<Said>,
+    /// What plangate has said, by pull request and topic.
+    pub notes: BTreeMap<(PullNumber, String), String>,
+    pub statuses: BTreeMap<(Sha, bool), (State, String)>,
+    pub states: BTreeMap<&'static str, Live>,
+    /// On their way.
+    pub webhooks: Vec<Option<PullNumber>>,
+    serial: u64,
+    is_aloud: bool,
+}
+
+pub struct Commit {
+    pub tree: Files,
+    pub pull: Option<PullNumber>,
+}
+
+pub struct Proposal {
+    /// As the forge tells it.
+    pub pull: Pull,
+    pub fork: Files,
+    pub changes: Changes,
+    /// The branch moves before the forge tells of this.
+    pub merge: Option<Merge>,
+}
+
+pub struct Said {
+    pub pull: PullNumber,
+    pub by: &'static str,
+    pub text: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Live {
+    pub resources: Resources,
+    pub serial: u64,
+    /// Changes with an edit that leaves the serial alone.
+    pub edits: u64,
+    pub lock: Option<String>,
+}
+
+pub fn resources(tree: &Files, stack: &str) -> Resources {
+    let version = |name: &str| Some((name.to_owned(), tree.0.get(&path(stack, name))?.clone()));
+    RESOURCES.into_iter().filter_map(version).collect()
+}
+
+pub fn path(stack: &str, resource: &str) -> String {
+    format!("{stack}/{resource}.tf")
+}
+
+pub fn is_strict(tree: &Files) -> bool {
+    tree.0[SETTINGS].contains(STRICT)
+}
+
+pub fn loosened(tree: &Files) -> String {
+    tree.0[SETTINGS].replace(STRICT, "gate: {self_approval: true}\n")
+}
+
+pub fn sha(index: usize) -> Sha {
+    Sha(format!("main{index}"))
+}
+
+/// None for a pull request's head.
+pub fn index(commit: &Sha) -> Option<usize> {
+    commit.0.strip_prefix("main")?.parse().ok()
+}
+
+pub fn changed(tree: &Files, changes: &Changes) -> Files {
+    changes.iter().fold(tree.clone(), |tree, (path, text)| match text {
+        Some(text) => tree.with(path, text),
+        None => tree.without(path),
+    })
+}
+
+impl Proposal {
+    /// The tree that merging it into `tip` gives, or the files that conflict.
+    pub fn merged_into(&self, tip: &Files) -> Result<Files, Vec<String>> {
+        let mut changes = self.changes.clone();
+        changes.retain(|path, text| self.fork.0.get(path) != text.as_ref());
+        let conflicts = changes
+            .iter()
+            .filter(|(path, text)| ![self.fork.0.get(*path), text.as_ref()].contains(&tip.0.get(*path)));
+        let conflicts: Vec<String> = conflicts.map(|(path, _)| path.clone()).collect();
+        if conflicts.is_empty() { Ok(changed(tip, &changes)) } else { Err(conflicts) }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.pull.state == PullState::Open && self.merge.is_none()
+    }
+}
+
+impl World {
+    pub fn new() -> Self {
+        let mut tree = Files::default().with(SETTINGS, format!("{ORDER}{STRICT}"));
+        for stack in STACKS {
+            tree = tree.with(&path(stack, "main"), backend(stack));
+            tree = RESOURCES[..3].iter().fold(tree, |tree, name| tree.with(&path(stack, name), "# 0\n"));
+        }
+        let states =
+            STACKS.map(|stack| (stack, Live { resources: resources(&tree, stack), ..Default::default() }));
+        let (pulls, said, notes, statuses, webhooks) = Default::default();
+        Self {
+            now: Timestamp::UNIX_EPOCH,
+            main: vec![Commit { tree, pull: None }],
+            states: states.into(),
+            pulls,
+            said,
+            notes,
+            statuses,
+            webhooks,
+            serial: 0,
+            is_aloud: std::env::var_os("SIMULATION_ALOUD").is_some(),
+        }
+    }
+
+    pub fn log(&self, line: impl FnOnce() -> String) {
+        if self.is_aloud {
+            println!("[{}] {}", self.now.as_second(), line());
+        }
+    }
+
+    pub fn pass(&mut self, seconds: u64) {
+        self.now += SignedDuration::from_secs(seconds.cast_signed());
+    }
+
+    pub fn fresh(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn tip(&self) -> &Files {
+        &self.main[self.main.len() - 1].tree
+    }
+
+    pub fn status(&self, commit: &Sha, check: Check) -> Option<State> {
+        self.statuses.get(&(commit.clone(), check == Check::Apply)).map(|(state, _)| *state)
+    }
+
+    pub fn open(&mut self, changes: Changes) -> PullNumber {
+        let number = PullNumber(self.pulls.len() as i64 + 1);
+        let (author, base) = (Login::new(AUTHOR), "main".to_owned());
+        let pull = Pull {
+            number,
+            author,
+            base,
+            head: Sha::default(),
+            origin: Origin::Branch,
+            state: PullState::Open,
+        };
+        self.pulls.insert(
+            number,
+            Proposal { pull, fork: self.tip().clone(), changes: Changes::new(), merge: None },
+        );
+        self.push(number, changes);
+        number
+    }
+
+    pub fn push(&mut self, number: PullNumber, changes: Changes) {
+        self.log(|| format!("#{number} gets {changes:?}"));
+        let head = Sha(format!("head{}", self.fresh()));
+        self.pulls.entry(number).and_modify(|proposal| {
+            proposal.changes.extend(changes);
+            proposal.pull.head = head;
+        });
+        self.webhooks.push(Some(number));
+    }
+
+    /// Each of `trees` becomes a commit.
+    pub fn merge(&mut self, number: PullNumber, trees: Vec<Files>) {
+        self.main.extend(trees.into_iter().map(|tree| Commit { tree, pull: Some(number) }));
+        let merge =
+            Merge { commit: Some(sha(self.main.len() - 1)), at: self.now, by: Some(Login::new(AUTHOR)) };
+        self.log(|| format!("#{number} is merged as {:?}", merge.commit));
+        self.pulls.entry(number).and_modify(|proposal| proposal.merge = Some(merge));
+        self.webhooks.push(None);
+    }
+
+    pub fn reveal_merges(&mut self) {
+        for proposal in self.pulls.values_mut().filter(|proposal| proposal.pull.state == PullState::Open) {
+            if let Some(merge) = &proposal.merge {
+                proposal.pull.state = PullState::Merged(merge.clone());
+                self.webhooks.push(Some(proposal.pull.number));
+            }
+        }
+    }
+
+    pub fn say(&mut self, pull: PullNumber, by: &'static str, text: String) {
+        self.pass(1);
+        self.log(|| format!("{by} says on #{pull}: {text}"));
+        self.said.push(Said { pull, by, text, at: self.now });
+        self.webhooks.push(Some(pull));
+    }
+
+    /// The commands with this verb that plangate's comments offer, each with its pull request.
+    pub fn offered(&self, verb: &str) -> Vec<(PullNumber, String)> {
+        let prefix = format!("/plangate {verb} ");
+        let reports = self.notes.iter().filter(|((pull, topic), _)| match self.pulls[pull].is_open() {
+            true => topic == "summary",
+            false => topic == "merge" || topic.starts_with("recovery"),
+        });
+        let mut offered = Vec::new();
+        for ((pull, _), text) in reports {
+            let words = text.split(&prefix).skip(1).filter_map(|rest| rest.split(['`', '\n']).next());
+            let words = words.filter(|word| !word.contains(char::is_uppercase));
+            offered.extend(words.map(|word| (*pull, format!("{prefix}{word}"))));
+        }
+        offered.dedup();
+        offered
+    }
+
+    /// What must not depend on the webhooks.
+    pub fn outcome(&self) -> String {
+        let statuses: Vec<_> = self.statuses.iter().map(|(commit, (state, _))| (commit, state)).collect();
+        format!("{:?} {statuses:?}", self.states)
+    }
+}
