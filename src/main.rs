@@ -8,6 +8,8 @@ mod discover;
 mod engine;
 mod exec;
 mod forge;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod git;
 mod jobs;

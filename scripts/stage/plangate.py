@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stage.loopback import HOST, free_port, send
@@ -22,6 +22,7 @@ class Setup:
     tools: Path
     engine: str
     reconcile_every: str
+    flags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> I
         "--engine": setup.engine,
         "--provider-mirror": setup.tools / "providers",
         "--reconcile-every": setup.reconcile_every,
+        **setup.flags,
     }
     # The caller's own PLANGATE_ and proxy variables must not redirect this instance.
     environment = {

@@ -88,11 +88,13 @@ class Repository:
 
         wait_for(f"Gitea to take in the head of {pull.url}", settled)
 
-    def try_merge(self, user: User, pull: PullRequest) -> str | None:
+    def try_merge(
+        self, user: User, pull: PullRequest, style: str = "squash", *, force: bool = False
+    ) -> str | None:
         """Returns the merged commit, or nothing if a required status forbids the merge."""
 
         def answer() -> str | None:
-            request = {"Do": "squash", "delete_branch_after_merge": True}
+            request = {"Do": style, "force_merge": force, "delete_branch_after_merge": True}
             try:
                 user.api.post(f"{PATH}/pulls/{pull.number}/merge", request)
             except HttpError as error:
@@ -117,6 +119,13 @@ class Repository:
             for comment in self._api.get(f"/issues/{pull.number}/comments")
             if comment["user"]["login"] == user.name
         ]
+
+    def comment_at_merge(self, user: User, pull: PullRequest) -> str:
+        """The user's comments that have not changed since the merge."""
+        merged = self._api.get(f"/pulls/{pull.number}")["merged_at"]
+        comments = self._api.get(f"/issues/{pull.number}/comments")
+        own = (each for each in comments if each["user"]["login"] == user.name)
+        return "".join(each["body"] for each in own if each["updated_at"] <= merged)
 
     def verdict(self, commit: str, context: str) -> Status | None:
         """The commit's latest status in that context, unless it is missing or pending."""

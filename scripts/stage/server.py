@@ -51,10 +51,24 @@ class Program:
         expect(process.returncode == 0, f"`{self.path.name} {arguments[0]}` failed:\n{output}")
 
 
-@dataclass(frozen=True)
 class Server:
-    name: str
-    process: "subprocess.Popen[bytes]"
+    def __init__(self, program: Program, arguments: list[str], log: Path) -> None:
+        self.name = program.path.name
+        self._program, self._arguments, self._log = program, arguments, log
+        self.process = self._start()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with self._log.open("ab") as output:
+            return self._program.start(self._arguments, output)
+
+    @contextmanager
+    def killed(self) -> Iterator[None]:
+        """SIGKILL for the server alone, which starts again after the block."""
+        self.expect_running()
+        self.process.kill()
+        self.process.wait()
+        yield
+        self.process = self._start()
 
     def expect_running(self) -> None:
         code = self.process.poll()
@@ -83,16 +97,15 @@ class Server:
 @contextmanager
 def serve(program: Program, arguments: list[str], log: Path) -> Iterator[Server]:
     """Runs a server for the length of the block, and prints its log if the block fails."""
-    with log.open("wb") as output:
-        process = program.start(arguments, output)
+    server = Server(program, arguments, log)
     try:
-        yield Server(program.path.name, process)
+        yield server
     except (StageError, OSError):
         if lines := log.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]:
             print(f"\n--- the end of {log.name} ---", *lines, sep="\n", file=sys.stderr)
         raise
     finally:
-        stop(process)
+        stop(server.process)
 
 
 def stop(process: "subprocess.Popen[bytes]") -> None:

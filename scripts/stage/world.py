@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from stage.checkout import fixture
+from stage.checkout import Files, fixture
 from stage.checks import expect, wait_for
 from stage.gitea import Gitea, User, run_gitea
 from stage.plangate import TOKEN_SCOPES, Plangate, Setup, run_plangate
@@ -40,7 +40,7 @@ class World:
 
 
 @contextmanager
-def run_world(setup: Setup) -> Iterator[World]:
+def run_world(setup: Setup, files: Files | None = None) -> Iterator[World]:
     """No webhook is configured: the caller adds one, or sends its own."""
     with tempfile.TemporaryDirectory(prefix="plangate-", ignore_cleanup_errors=True) as name:
         directory = Path(name)
@@ -50,6 +50,6 @@ def run_world(setup: Setup) -> Iterator[World]:
             author = gitea.add_user("author", ["all"])
             reviewer = gitea.add_user("reviewer", ["all"])
             bot = gitea.add_user("plangate", TOKEN_SCOPES)
-            repository = Repository(gitea, [author, reviewer, bot], fixture("base"))
+            repository = Repository(gitea, [author, reviewer, bot], files or fixture("base"))
             with run_plangate(setup, gitea.url, bot.token, directory / "plangate") as plangate:
                 yield World(directory, gitea, repository, plangate, author, reviewer, bot)

@@ -77,11 +77,12 @@ impl Simulation<'_> {
         for _ in 0..self.people.usize(2..12) {
             self.act();
             // From nothing at all up to all that there is to do.
-            for _ in 0..[0, 2, 5, 12, 30, 30][self.chance.usize(..6)] {
+            for _ in 0..[0, 2, 5, 12, 50, 50][self.chance.usize(..6)] {
                 self.deliver_some().await;
                 match self.chance.u8(..100) {
-                    0..3 => self.crash().await?,
-                    3..6 => self.tick().await,
+                    0..2 => self.crash().await?,
+                    2..20 if self.is_in_an_apply() => self.crash().await?,
+                    2..6 => self.tick().await,
                     6..25 => self.world.reveal_merges(),
                     _ if self.step().await? => {}
                     _ if self.world.webhooks.is_empty() => break,

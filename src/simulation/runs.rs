@@ -92,6 +92,10 @@ impl Simulation<'_> {
         self.running.iter().filter(is_locking).any(|each| each.run.task.stack.name == stack)
     }
 
+    pub fn is_in_an_apply(&self) -> bool {
+        self.running.iter().any(|each| matches!(each.phase, Phase::Started(_)))
+    }
+
     pub async fn step_run(&mut self) -> Result<bool, Breach> {
         if self.running.len() < WORKERS && self.witness.may_claim {
             match self.store.claim().await.unwrap() {

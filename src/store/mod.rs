@@ -91,3 +91,6 @@ fn json<T: DeserializeOwned>(row: &AnyRow, column: &str) -> anyhow::Result<T> {
     serde_json::from_str(&row.try_get::<String, _>(column)?)
         .with_context(|| format!("reading a stored {column}"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -108,7 +108,8 @@ impl Store {
                    RETURNING id, task";
         let mut tx = self.pool.begin().await?;
         let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&mut *tx).await?.pop() else {
-            return Ok(None);
+            // A transaction that is merely dropped ends later, and keeps the next writer waiting.
+            return Ok(tx.rollback().await.map(|()| None)?);
         };
         let run = Claimed { id: RunId(row.try_get("id")?), task: json(&row, "task")?, token };
         let sql = "UPDATE runs SET queued_at = (SELECT max(queued_at) + 1 FROM runs WHERE state = 'queued')

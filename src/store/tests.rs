@@ -1,0 +1,41 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sqlx::Connection;
+
+use super::*;
+use crate::model::ids::{RepoName, RunId};
+use crate::model::run::Outcome;
+
+/// The throwaway key that the fixtures were sealed with.
+const KEY: &str = "DvObLNuC3Ny8h+f2NcMKCM6lP+Dw4vOkQhHb3x5bv5Y=";
+
+#[tokio::test]
+async fn all_that_format_1_stored_opens_after_the_migrations() {
+    sqlx::any::install_default_drivers();
+    let dir = tempfile::tempdir().unwrap();
+    let url = format!("sqlite://{}?mode=rwc", dir.path().join(FILE_NAME).display());
+    let mut connection = sqlx::AnyConnection::connect(&url).await.unwrap();
+    sqlx::raw_sql(include_str!("../../fixtures/stored/format-1.sql")).execute(&mut connection).await.unwrap();
+    connection.close().await.unwrap();
+
+    let key = SealKey::new(BASE64_STANDARD.decode(KEY).unwrap().try_into().unwrap());
+    let (store, repo) = (Store::open(dir.path(), key).await.unwrap(), RepoName("acme/infra".to_owned()));
+    store.hash_key().await.unwrap();
+    store.take_over_runs().await.unwrap();
+    store.give_back_space().await.unwrap();
+    let ledger = store.ledger(&repo).await.unwrap().unwrap();
+    assert_eq!((ledger.pulls.len(), ledger.landings.len(), ledger.behind().count()), (1, 2, 1));
+    assert_eq!(ledger.runs[&RunId(8)].outcome, Some(Outcome::Interrupted));
+
+    for id in [5, 6, 7].map(RunId) {
+        let (binding, planned) = (&ledger.runs[&id].task.binding, ledger.runs[&id].planned().unwrap());
+        let seal = binding.seal(id, &planned.state, &planned.summary.fingerprint);
+        assert!(store.open_saved_plan(&repo, id, &seal).await.unwrap().is_some());
+        assert!(store.open_plan_json(&repo, id, &seal).await.unwrap().is_some());
+        let variables = crate::model::binding::Frozen::new(&store.hash_key().await.unwrap(), []);
+        assert_eq!(variables.of(&ledger.runs[&id].task.stack), binding.variables);
+    }
+    let query = sqlx::query_scalar("SELECT sealed FROM states WHERE name = 'a' ORDER BY version DESC");
+    let sealed: Vec<u8> = query.fetch_one(&store.pool).await.unwrap();
+    let state = store.key.open(&sealed, &state::state_place(&repo, "a")).unwrap();
+    assert!(String::from_utf8(state).unwrap().contains("\"old\""));
+}
