@@ -28,7 +28,7 @@ COMMAND = re.compile(r"/plangate (?:unlock s\d+|(?:approve|apply) [0-9a-f]{10})"
 RESOURCE = re.compile(r"terraform_data\.(r\d+)")
 TEMPLATE = """resource "terraform_data" "{name}" {{
   provisioner "local-exec" {{
-    command = "date +%s.%N >> {trace}; sleep 0.5"
+    command = "date +%s.%N >> {trace}; while [ -e {gate} ]; do sleep 0.1; done"
   }}
 }}
 """
@@ -51,7 +51,6 @@ class Soak:
         # When someone first merged a plan that showed each resource, or asked to have it applied.
         self._cleared: dict[str, float] = {}
         self._said: dict[str, float] = {}
-        self._seen_traces = 0
         self.tally: Counter[str] = Counter()
 
     def play(self) -> None:
@@ -74,23 +73,32 @@ class Soak:
         name = f"r{self.tally['opened']}"
         self.tally["opened"] += 1
         path = f"s{self._random.randrange(self._options.stacks)}/{name}.tf"
-        files = {path: TEMPLATE.format(name=name, trace=self._traces / name)}
+        gate = self._traces.with_name("gates") / name
+        if (
+            self.tally["opened"] % max(2 * self._options.pulls // max(self._options.kills, 1), 1)
+            == 0
+        ):
+            gate.touch()
+        files = {path: TEMPLATE.format(name=name, trace=self._traces / name, gate=gate)}
         pull = self._repository.propose(self._world.author, name, f"Add {name}", files)
         self._changes.append(Change(name, pull, self._random.random() < FORCED_SHARE))
 
     def _maybe_kill(self) -> None:
-        """The kills are spread over the pull requests. Every other one waits for an apply."""
-        traces = len(list(self._traces.iterdir()))
-        is_applying, self._seen_traces = traces > self._seen_traces, traces
-        kills, options = self.tally["kills"], self._options
-        is_due = kills < options.kills and kills * options.pulls * 0.9 <= traces * options.kills
-        if not is_due or not (is_applying if kills % 2 else self._random.random() < 0.1):
+        """Half the kills come at random. For the others, an apply waits in its middle."""
+        gates = list(self._traces.with_name("gates").iterdir())
+        reached = [gate for gate in gates if (self._traces / gate.name).exists()]
+        share = self.tally["applied"] / self._options.pulls / 0.9
+        is_due = self.tally["at random"] < min(share, 1) * (self._options.kills // 2)
+        if not reached and not (is_due and self._random.random() < 0.2):
             return
         self.tally["kills"] += 1
+        self.tally["at random"] += not reached
         with self._world.plangate.server.killed():
-            if kills % 5 == 0:
+            if self.tally["kills"] % 5 == 0:
                 shutil.rmtree(self._world.directory / "plangate/data/mirrors", ignore_errors=True)
-            time.sleep(self._random.random())
+            for gate in reached[:1]:
+                gate.unlink()
+            time.sleep(self._random.random() * 2)
 
     def _maybe_merge(self, change: Change) -> None:
         verdict = self._repository.verdict(change.pull.head, PLAN)
@@ -170,6 +178,7 @@ def soak(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="plangate-") as name:
         traces, backend = Path(name, "traces"), f"http://{HOST}:{port}"
         traces.mkdir()
+        traces.with_name("gates").mkdir()
         python = Program(Path(sys.executable), Path(name), {})
         arguments = [str(Path(__file__).with_name("backend.py")), str(port)]
         setup = replace(setup, flags={"--allow-write": str(traces)})

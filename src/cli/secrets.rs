@@ -5,9 +5,6 @@ use secrecy::SecretString;
 use super::Usage;
 use crate::config;
 
-pub const NAMES: [&str; 4] =
-    ["PLANGATE_WEBHOOK_SECRET", "PLANGATE_TOKEN", "PLANGATE_APP_KEY", "PLANGATE_SEAL_KEY"];
-
 /// None when it is unset or empty.
 pub fn read(name: &str) -> Result<Option<SecretString>, Usage> {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());

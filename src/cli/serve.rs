@@ -17,7 +17,7 @@ use super::{Usage, files, log, secrets};
 use crate::app::{self, Startup};
 use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
-use crate::exec::environment::Environments;
+use crate::exec::environment::{Environments, SECRETS};
 use crate::exec::landlock;
 use crate::exec::sandbox::Confinement;
 use crate::exec::workdir::private_dir;
@@ -37,7 +37,8 @@ Secrets (each also as NAME_FILE, the path of a file that holds it):
 Variables for runs:
   PLANGATE_PLAN_ENV_X       Sets X for plans, where a pull request's code can read it
   PLANGATE_APPLY_ENV_X      Sets X for applies
-  PLANGATE_INIT_ENV_X       Sets X for `init` alone, on top of those";
+  PLANGATE_INIT_ENV_X       Sets X for `init` alone, on top of those
+  PLANGATE_PREPARE_ENV_X    Sets X for `prepare` commands, which get none of the others";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -188,7 +189,7 @@ impl Args {
                 "runs do not get TF_PLUGIN_CACHE_DIR, since one could poison it for all: use --provider-mirror"
             );
         }
-        let secrets = secrets::NAMES.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
+        let secrets = SECRETS.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
         Ok(Some(Confinement {
             programs: environments.path.clone(),
             mirror: match &self.provider_mirror {

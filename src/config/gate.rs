@@ -24,6 +24,8 @@ pub struct Gate {
     always_approve: Option<bool>,
     approvers: Option<Vec<Spanned<String>>>,
     #[serde(deserialize_with = "super::or_default")]
+    bots: Vec<String>,
+    #[serde(deserialize_with = "super::or_default")]
     rules: BTreeMap<String, Spanned<Level>>,
     #[serde(deserialize_with = "super::or_default")]
     pub policies: Vec<Spanned<String>>,
@@ -42,6 +44,7 @@ pub struct Stated {
     approvers: Option<Vec<String>>,
     levels: BTreeMap<String, Level>,
     policies: BTreeSet<String>,
+    bots: BTreeSet<String>,
 }
 
 impl Gate {
@@ -57,13 +60,7 @@ impl Gate {
                 return Err(Mistake::at(level, what));
             }
         }
-        for approver in self.approvers.iter().flatten() {
-            if !approver_name(&approver.value).splitn(2, '/').all(is_plain_name) {
-                let what = prose!("{} is neither a login nor a team such as `@org/team`.", approver.value);
-                return Err(Mistake::at(approver, what));
-            }
-        }
-        Ok(())
+        self.approvers.iter().flatten().try_for_each(check_approver)
     }
 
     pub fn approvers(&self) -> impl Iterator<Item = String> {
@@ -92,6 +89,8 @@ impl Stated {
     fn add(&mut self, gate: &Gate) {
         self.protect.extend(gate.protect.iter().cloned());
         self.never_destroy.extend(gate.never_destroy.iter().cloned());
+        self.bots
+            .extend(gate.bots.iter().map(|name| approver_name(name).trim_end_matches("[bot]").to_owned()));
         self.policies.extend(gate.policies.iter().map(|path| path.value.clone()));
         self.levels.extend(gate.rules.iter().map(|(name, level)| (name.clone(), level.value)));
         self.always_approve = gate.always_approve.or(self.always_approve);
@@ -149,6 +148,7 @@ impl Stated {
             },
             protect: [self.protect, server.protect].concat(),
             never_destroy: [self.never_destroy, server.never_destroy].concat(),
+            bots: &self.bots | &server.bots,
             levels,
             quorums,
             ..Default::default()
@@ -156,6 +156,16 @@ impl Stated {
     }
 }
 
-fn approver_name(written: &str) -> String {
+pub(super) fn check_approver(name: &Spanned<String>) -> Result<(), Mistake> {
+    match approver_name(&name.value).splitn(2, '/').all(is_plain_name) {
+        true => Ok(()),
+        false => Err(Mistake::at(
+            name,
+            prose!("{} is neither a login nor a team such as `@org/team`.", name.value),
+        )),
+    }
+}
+
+pub(super) fn approver_name(written: &str) -> String {
     written.strip_prefix('@').unwrap_or(written).to_lowercase()
 }

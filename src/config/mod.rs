@@ -15,7 +15,7 @@ use serde_saphyr::{Spanned, UserMessageFormatter};
 pub use self::gate::{Gate, Stated};
 use self::paths::Glob;
 pub use self::span::Span;
-pub use self::stacks::StackEntry;
+pub use self::stacks::{ApplySetting, StackEntry};
 use crate::model::prose::{Prose, prose};
 
 /// The second is accepted too, but not both.
@@ -29,10 +29,21 @@ pub struct Settings {
     #[serde(deserialize_with = "or_default")]
     pub ignore: Vec<Glob>,
     pub verify_after: Option<Span>,
+    pub max_age: Option<Span>,
+    #[serde(deserialize_with = "or_default")]
+    pub drafts: Drafts,
     #[serde(deserialize_with = "or_default")]
     pub stacks: Vec<Spanned<StackEntry>>,
     #[serde(deserialize_with = "or_default")]
     pub gate: Gate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Drafts {
+    #[default]
+    OnPush,
+    OnRequest,
 }
 
 /// For a key with nothing after it, as when all its lines are commented out.

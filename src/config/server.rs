@@ -8,6 +8,7 @@ use serde_saphyr::Spanned;
 
 use super::allowlist::Allowlist;
 use super::credentials::Account;
+use super::gate::{approver_name, check_approver};
 use super::paths::Glob;
 use super::{Gate, Mistake, Stated, or_default, suggestion};
 use crate::model::ids::RepoName;
@@ -23,6 +24,8 @@ pub struct ServerConfig {
     repos: Vec<RepoEntry>,
     #[serde(deserialize_with = "or_default")]
     pub credentials: BTreeMap<String, Account>,
+    #[serde(deserialize_with = "or_default")]
+    emergency: Vec<Spanned<String>>,
     providers: Option<Vec<String>>,
     modules: Option<Vec<String>>,
 }
@@ -32,6 +35,8 @@ pub struct ServerConfig {
 struct RepoEntry {
     repo: Allowlist,
     branch: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    emergency: Vec<Spanned<String>>,
     credentials: Option<Spanned<String>>,
     providers: Option<Vec<String>>,
     modules: Option<Vec<String>>,
@@ -63,6 +68,12 @@ impl ServerConfig {
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let config: Self = super::parse(text)?;
         config.gates().try_for_each(Gate::check)?;
+        config
+            .repos
+            .iter()
+            .flat_map(|entry| &entry.emergency)
+            .chain(&config.emergency)
+            .try_for_each(check_approver)?;
         let stacks = config.repos.iter().flat_map(|entry| &entry.stacks).map(|stack| &stack.credentials);
         for name in config.repos.iter().map(|entry| &entry.credentials).chain(stacks).flatten() {
             if name.value.is_empty() || !config.credentials.contains_key(&name.value) {
@@ -116,6 +127,13 @@ impl ServerRules {
             providers: providers.clone().or(allowed.providers),
             modules: modules.clone().or(allowed.modules),
         })
+    }
+
+    /// Logins, and teams as `org/team`.
+    pub fn emergency_list(&self) -> BTreeSet<String> {
+        let names =
+            self.config.entries(&self.repo).flat_map(|entry| &entry.emergency).chain(&self.config.emergency);
+        names.map(|name| approver_name(&name.value)).collect()
     }
 
     pub fn patterns(&self, dir: Option<&str>) -> BTreeSet<String> {

@@ -22,6 +22,9 @@ pub struct StackEntry {
     pub engine_version: Option<Spanned<String>>,
     pub state: Option<StateSetting>,
     pub verify_after: Option<super::Span>,
+    pub max_age: Option<super::Span>,
+    pub apply: Option<ApplySetting>,
+    pub prepare: Option<Vec<Spanned<Vec<String>>>>,
     #[serde(default, deserialize_with = "super::or_default")]
     pub inputs: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "super::or_default")]
@@ -34,6 +37,13 @@ pub struct StackEntry {
 #[serde(rename_all = "lowercase")]
 pub enum StateSetting {
     Builtin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplySetting {
+    OnMerge,
+    Manual,
 }
 
 impl StackEntry {
@@ -78,6 +88,18 @@ pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Mistake> {
             version,
             prose!("{} is neither a version nor a constraint such as `~> 1.9`.", version.value),
         ));
+    }
+    for command in entry.prepare.iter().flatten() {
+        if command
+            .value
+            .first()
+            .is_none_or(|program| program.is_empty() || program.contains(char::is_whitespace))
+        {
+            return Err(Mistake::at(
+                command,
+                prose!("a `prepare` command is a program and its arguments, such as `[npm, ci]`."),
+            ));
+        }
     }
     if entry.dir.is_literal() {
         let files = entry.var_files.iter().chain(&entry.backend_config).flatten().chain(&entry.inputs);

@@ -101,5 +101,6 @@ pub fn add_run_settings<'a>(hasher: &'a mut Hasher, stack: &Stack) -> &'a mut Ha
     hasher
         .add(stack.terragrunt.is_some().to_string())
         .add(stack.engine.map_or("", |engine| engine.program()))
-        .add(stack.engine_version.as_deref().unwrap_or_default())
+        .add(stack.engine_version.as_deref().unwrap_or_default());
+    stack.prepare.iter().fold(hasher, |hasher, command| hasher.add("prepare").add_list(command))
 }

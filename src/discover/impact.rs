@@ -5,9 +5,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::modules::{is_configuration, is_variables};
-use super::{Catalog, Found, identity};
+use super::{Catalog, Found, Traits, identity};
 use crate::model::hash::Hasher;
 use crate::model::ids::{Digest, StateKey};
 use crate::model::prose::{Prose, prose};
@@ -45,6 +46,9 @@ pub struct Affected {
     pub edits: Digest,
     pub moved: Option<Moved>,
     pub code: CodeChange,
+    pub traits: Arc<Traits>,
+    /// The change leaves it alone.
+    pub is_added: bool,
     /// Why it is selected, besides `changed`.
     pub cause: Option<&'static str>,
 }
@@ -58,6 +62,11 @@ pub struct Moved {
 
 impl Impact {
     pub fn between(before: &Catalog, after: &Catalog, edits: &Edits) -> Self {
+        Self::with_added(before, after, edits, &BTreeSet::new())
+    }
+
+    /// The stacks named in `added` are affected, though the change may leave them alone.
+    pub fn with_added(before: &Catalog, after: &Catalog, edits: &Edits, added: &BTreeSet<String>) -> Self {
         let (mut pairs, gone) = pair(before, after);
         pairs.sort_by_key(|(_, new)| new.stack.depth);
         let (mut affected, mut downstream, mut reached) = (Vec::new(), Vec::new(), BTreeSet::new());
@@ -67,10 +76,14 @@ impl Impact {
             let touched =
                 !lost.is_empty() || old.is_none_or(|old| old.stack.input_digest != new.stack.input_digest);
             lost.into_iter().for_each(|key| readers.entry(key).or_default().push(new.stack.name.clone()));
-            if touched || new.stack.sources().any(|(_, name, _)| reached.contains(name)) {
+            let is_added = !touched && added.contains(&new.stack.name);
+            if touched || is_added || new.stack.sources().any(|(_, name, _)| reached.contains(name)) {
                 reached.insert(&new.stack.name);
-                if touched { &mut affected } else { &mut downstream }
-                    .push(Affected::new(before, old, new, edits));
+                let mut each = Affected::new(before, old, new, edits);
+                if is_added {
+                    (each.is_added, each.cause) = (true, Some("it was added by a comment"));
+                }
+                if touched || is_added { &mut affected } else { &mut downstream }.push(each);
             }
         }
         note_shared_states(&mut affected, after);
@@ -188,6 +201,8 @@ impl Affected {
                 ..old.traits.change_to(&old.traits)
             },
             cause: Some("it is removed"),
+            traits: Arc::clone(&old.traits),
+            is_added: false,
         }
     }
 
@@ -231,7 +246,10 @@ impl Affected {
                     old.rules.clone().and(before.rules_for(&new.stack))
                 }
                 Some(old) => old.rules.clone(),
-            },
+            }
+            .with_timing_of(&new.rules),
+            traits: Arc::clone(&new.traits),
+            is_added: false,
             changed,
             edits: hasher.finish(),
             moved: old

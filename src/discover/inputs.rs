@@ -19,7 +19,7 @@ pub struct Inputs<'a> {
     seen_paths: BTreeSet<String>,
     pub paths: BTreeSet<String>,
     /// A call of a module that is not there. The engines report it without its place.
-    missing: Option<Prose>,
+    pub missing: Option<Prose>,
 }
 
 impl<'a> Inputs<'a> {
@@ -171,11 +171,9 @@ impl<'a> Inputs<'a> {
     }
 
     /// Why a checkout would not hold all of these.
-    pub fn refusal(&self) -> Option<Prose> {
+    pub fn unsupported(&self) -> Option<Prose> {
         let submodule = self.paths.iter().find(|path| self.tree.entries[*path].kind == Kind::Submodule);
-        let unsupported = submodule
-            .map(|path| prose!("It reads the submodule {}, and submodules are not supported.", path));
-        unsupported.or(self.missing.clone())
+        submodule.map(|path| prose!("It reads the submodule {}, and submodules are not supported.", path))
     }
 }
 

@@ -29,7 +29,7 @@ pub use self::facts::FactCache;
 pub use self::modules::is_cached;
 
 use self::rulebook::Rulebook;
-use self::traits::Traits;
+pub use self::traits::Traits;
 use self::tree::Tree;
 use crate::config::server::ServerRules;
 use crate::config::{self, Settings};
@@ -64,7 +64,7 @@ pub struct Found {
     /// The inputs that `fmt` can check.
     pub formatted: Vec<String>,
     pub rules: Rules,
-    traits: Arc<Traits>,
+    pub traits: Arc<Traits>,
     /// A hash of the names that its root module declares, by which it is known after a move.
     shape: Option<Digest>,
 }

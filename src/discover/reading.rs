@@ -36,9 +36,20 @@ impl<'a> Finder<'a> {
             }
         }
         let missing = self.add_named_inputs(&mut inputs, stack, entries);
+        // Any word of a command can be a path, alone or within a line for a shell.
+        let words = stack
+            .prepare
+            .iter()
+            .flatten()
+            .flat_map(|word| word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"".contains(c)));
+        for path in words.filter(|word| !word.is_empty()).filter_map(|word| paths::join(&stack.dir, word)) {
+            inputs.add(&path);
+        }
         inputs.add_variables(self.cache);
         inputs.add_computed_calls();
-        let refusal = missing.or(inputs.refusal());
+        // What is missing may yet be generated.
+        let missing = missing.or(inputs.missing.clone()).filter(|_| stack.prepare.is_empty());
+        let refusal = inputs.unsupported().or(missing);
         (inputs.paths, refusal)
     }
 

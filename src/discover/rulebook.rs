@@ -7,7 +7,7 @@ use serde_saphyr::Spanned;
 use super::FactCache;
 use super::tree::Tree;
 use crate::config::server::ServerRules;
-use crate::config::{self, Settings, StackEntry, mistake_at, paths};
+use crate::config::{self, ApplySetting, Settings, StackEntry, mistake_at, paths};
 use crate::model::prose::Prose;
 use crate::model::rules::{PolicyFile, Rules};
 use crate::policy::{self, Policy, Source};
@@ -15,7 +15,7 @@ use crate::policy::{self, Policy, Source};
 #[derive(Default)]
 pub struct Rulebook {
     pub settings: Settings,
-    pub(super) server: ServerRules,
+    pub server: ServerRules,
     /// By the path that the settings write.
     pub(super) policies: BTreeMap<String, Vec<PolicyFile>>,
 }
@@ -34,7 +34,15 @@ impl Rulebook {
         let verify_after = entries.iter().rev().find_map(|entry| entry.value.verify_after);
         let verify_after =
             verify_after.or(self.settings.verify_after).map_or(rules.verify_after, |span| span.0);
-        Rules { server_patterns: self.server.patterns(dir), verify_after, ..rules }
+        let max_age = entries.iter().rev().find_map(|entry| entry.value.max_age).or(self.settings.max_age);
+        let manual = entries.iter().rev().find_map(|entry| entry.value.apply) == Some(ApplySetting::Manual);
+        Rules {
+            server_patterns: self.server.patterns(dir),
+            verify_after,
+            max_age: max_age.map(|span| span.0),
+            manual,
+            ..rules
+        }
     }
 
     /// Everyone that any gate lists.

@@ -151,6 +151,11 @@ impl<'a> Finder<'a> {
             workspace: workspace.to_owned(),
             var_files: self.arguments(dir, last(&entries, |entry| &entry.var_files)),
             backend_config: self.arguments(dir, last(&entries, |entry| &entry.backend_config)),
+            prepare: last(&entries, |entry| &entry.prepare)
+                .into_iter()
+                .flatten()
+                .map(|command| command.value.clone())
+                .collect(),
             credentials: self.rulebook.server.credentials(dir),
             terragrunt: own.is_terragrunt().then(|| Terragrunt { module: root.to_owned() }),
             ..Default::default()

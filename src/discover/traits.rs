@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::facts::Facts;
 use super::modules::Modules;
 use super::tree::Tree;
 use crate::config::paths;
@@ -22,6 +23,9 @@ pub struct Traits {
     pub required_versions: BTreeSet<String>,
     pub reads_remote_state: bool,
     pub is_too_deep: bool,
+    /// Its own files, and the local modules that it calls by each name.
+    files: Vec<Arc<Facts>>,
+    callees: BTreeMap<String, Arc<Traits>>,
 }
 
 /// By directory.
@@ -54,6 +58,7 @@ impl Traits {
             .flat_map(|module| module.files.iter().filter(|(path, _)| module.is_loaded(path, engine)));
         let (mut traits, mut lifted) = (Self::default(), BTreeSet::new());
         for (_, facts) in loaded {
+            traits.files.push(Arc::clone(facts));
             for (address, prevented) in &facts.guards {
                 if *prevented { &mut traits.guarded } else { &mut lifted }.insert(address.clone());
             }
@@ -70,6 +75,7 @@ impl Traits {
                 };
                 let inner = Self::at_depth(depth + 1, (tree, modules), &callee, engine, known);
                 traits.is_too_deep |= inner.is_too_deep;
+                traits.callees.insert(call.name.clone(), Arc::clone(&inner));
                 traits.required_versions.extend(inner.required_versions.iter().cloned());
                 traits.reads_remote_state |= inner.reads_remote_state;
                 let address = |address: &String| format!("module.{}.{address}", call.name);
@@ -85,6 +91,20 @@ impl Traits {
         let traits = Arc::new(traits);
         known.insert(key, Arc::clone(&traits));
         traits
+    }
+
+    /// Of the resources and module calls, each with whether the code that it stands for is out of sight.
+    pub fn addresses(&self) -> Vec<(String, bool)> {
+        let (mut addresses, mut waiting) = (Vec::new(), vec![(String::new(), self)]);
+        while let Some((prefix, module)) = waiting.pop().filter(|_| addresses.len() < 10 * MOST_ADDRESSES) {
+            for name in module.files.iter().flat_map(|facts| &facts.declared) {
+                let (is_call, callee) = (!name.contains('.'), module.callees.get(name));
+                let address = format!("{prefix}{}{name}", if is_call { "module." } else { "" });
+                waiting.extend(callee.map(|callee| (format!("{address}."), &**callee)));
+                addresses.push((address, is_call && callee.is_none()));
+            }
+        }
+        addresses
     }
 
     pub fn change_to(&self, after: &Self) -> CodeChange {

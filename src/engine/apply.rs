@@ -17,7 +17,9 @@ const MOST_OUTPUTS: usize = 20;
 pub enum ApplyEnd {
     Succeeded(Applied),
     Failed(Failure, Applied),
-    /// It was killed, so it may not have saved what it did.
+    /// The backend did not take its state.
+    Unsaved(Failure, Applied),
+    /// It was killed or crashed, so it may not have saved what it did.
     Unknown,
 }
 
@@ -32,11 +34,15 @@ impl Session<'_> {
         };
         let milliseconds = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
         let output = Output::of_stream(&finished.stdout);
+        if output.broke_off() {
+            return ApplyEnd::Unknown;
+        }
 
         // Learning the secrets starts the providers again, so it is done only where values are to be told.
         let tells_values = output.has_errors() || output.has_keys() || !outputs.is_empty();
-        let is_saved = || matches!(errored_state(&self.workdir.lease, self.stack), Ok(None));
-        let aftermath = if tells_values && is_saved() { self.aftermath().await } else { None };
+        let is_saved =
+            !output.lost_state() && matches!(errored_state(&self.workdir.lease, self.stack), Ok(None));
+        let aftermath = if tells_values && is_saved { self.aftermath().await } else { None };
         let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
         let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
         match self.check_in(&voice, "apply", &finished, &output) {
@@ -53,7 +59,7 @@ impl Session<'_> {
             }
             Err(failure) => {
                 done.details.extend(output.left_undone(&voice));
-                ApplyEnd::Failed(failure, done)
+                if is_saved { ApplyEnd::Failed(failure, done) } else { ApplyEnd::Unsaved(failure, done) }
             }
         }
     }

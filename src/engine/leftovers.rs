@@ -16,7 +16,7 @@ use crate::exec::workdir::read_plain;
 use crate::model::hold::StateLock;
 use crate::model::prose::prose;
 use crate::model::run::Failure;
-use crate::model::stack::Stack;
+use crate::model::stack::{Backend, Stack};
 
 pub fn errored_state(lease: &Lease, stack: &Stack) -> io::Result<Option<Vec<u8>>> {
     let root = &lease.place.0;
@@ -37,15 +37,24 @@ impl Session<'_> {
 
     /// The engines tell who holds a lock only when they fail to take it. This takes it, and changes nothing.
     pub async fn lock(&self) -> Result<Option<StateLock>> {
+        // Its lock ends with the engine's connection, as one on built-in state ends with its run.
+        if matches!(&self.stack.backend, Backend::Builtin { .. })
+            || matches!(&self.stack.backend, Backend::Declared { kind, .. } if kind == "pg")
+        {
+            return Ok(None);
+        }
         let args = ["state", "rm", "-no-color", "-dry-run", "plangate_probe.nothing"];
         let finished = self.spawn(&args, &self.env, Stop::Interrupt).await?;
         let said = String::from_utf8_lossy(&finished.stderr);
         match lock_info(&said, Timestamp::now()) {
             Some(lock) => Ok(Some(StateLock { holder: self.redactor.mask(&lock.holder), ..lock })),
-            None if finished.cut.is_some() || said.contains("state lock") => {
-                self.check("state", &finished, &Output::default()).map(|()| None)
+            // What the engines say once they had the lock.
+            None if !said.contains("state lock")
+                && ["No state file", "No matching objects"].iter().any(|words| said.contains(words)) =>
+            {
+                Ok(None)
             }
-            None => Ok(None),
+            None => self.check("state", &finished, &Output::default()).map(|()| None),
         }
     }
 
@@ -66,12 +75,33 @@ impl Session<'_> {
             && objects(&live).is_subset(&objects(&rescued)))
     }
 
-    /// It takes the lock, and the engine refuses another lineage or a lower serial.
-    pub async fn push(&self, state: &[u8]) -> Result<()> {
+    /// OpenTofu encrypts `errored.tfstate` as it does any state, but pushes only one in clear. This reads it
+    /// as a local backend's, which leaves the checkout unfit for anything else.
+    pub async fn decrypt(&self, state: &[u8]) -> Result<Vec<u8>> {
+        let backend = format!(
+            "terraform {{\n  backend \"local\" {{\n    path = {}\n  }}\n}}\n",
+            Value::from(self.put(state)?)
+        );
+        let written = self
+            .workdir
+            .inside(|| std::fs::write(self.dir.join("zzzz_plangate_rescue_override.tf"), backend));
+        written.map_err(|error| Failure::new("state", prose!("{}", error.to_string())))?;
+        self.succeed(&["init", "-input=false", "-no-color", "-get=false", "-reconfigure"], &self.init_env)
+            .await?;
+        self.read(&["state", "pull"]).await
+    }
+
+    /// Gives the path of a file with `state`.
+    fn put(&self, state: &[u8]) -> Result<String> {
         let file = self.workdir.root.join("rescued.tfstate");
         let written = self.workdir.inside(|| std::fs::File::create_new(&file)?.write_all(state));
         written.map_err(|error| Failure::new("state", prose!("{}", error.to_string())))?;
-        let args = ["state", "push", "-no-color", &file.to_string_lossy()];
+        Ok(file.to_string_lossy().into_owned())
+    }
+
+    /// It takes the lock, and the engine refuses another lineage or a lower serial.
+    pub async fn push(&self, state: &[u8]) -> Result<()> {
+        let args = ["state", "push", "-no-color", &self.put(state)?];
         self.check("state push", &self.spawn(&args, &self.env, Stop::Interrupt).await?, &Output::default())
     }
 }
@@ -105,7 +135,27 @@ fn lock_info(said: &str, seen: Timestamp) -> Option<StateLock> {
         let [date, time, offset, ..] = time.split(' ').collect::<Vec<_>>()[..] else { return None };
         format!("{date}T{time}{offset}").parse().ok()
     });
+    // With the `http` backend, older releases of Terraform give the details of their own attempt.
+    let told = said.split_once("already locked: ID=").and_then(|(_, rest)| rest.split_whitespace().next());
     // The id becomes an argument.
-    let id = field("ID:").filter(|id| !id.is_empty() && !id.starts_with('-'))?;
-    Some(StateLock { id: id.to_owned(), holder: field("Who:").unwrap_or_default().to_owned(), taken, seen })
+    let id = told.or(field("ID:")).filter(|id| !id.is_empty() && !id.starts_with('-'))?;
+    let (holder, taken) = if field("ID:") == Some(id) { (field("Who:"), taken) } else { (None, None) };
+    Some(StateLock { id: id.to_owned(), holder: holder.unwrap_or("unknown").to_owned(), taken, seen })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_details_of_the_engines_own_attempt_are_not_taken_for_the_holders() {
+        let said = |id| {
+            format!(
+                "already locked: ID=theirs\nLock Info:\n  ID: {id}\n  Who: a@b\n  Created: 1970-01-01 01:00:05.5 +0100 CET\n"
+            )
+        };
+        let [theirs, own] = ["theirs", "own"].map(|id| lock_info(&said(id), Timestamp::UNIX_EPOCH).unwrap());
+        assert_eq!((&*theirs.holder, theirs.taken.unwrap().as_second()), ("a@b", 5));
+        assert_eq!((&*own.id, &*own.holder, own.taken), ("theirs", "unknown", None));
+    }
 }

@@ -8,6 +8,7 @@ mod download;
 mod installed;
 mod leftovers;
 mod output;
+mod prepare;
 mod setup;
 mod sources;
 mod terragrunt;
@@ -30,6 +31,7 @@ use crate::exec::process::{Cut, Finished, Process, Stop};
 use crate::exec::workdir::Workdir;
 use crate::model::binding::StateMark;
 use crate::model::hash::{HashKey, Hasher};
+use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::Failure;
 use crate::model::sources::Allowed;
@@ -50,6 +52,7 @@ pub struct Session<'a> {
     dir: PathBuf,
     env: Rights,
     init_env: Rights,
+    prepare_env: Rights,
     deadline: Instant,
     cancel: CancellationToken,
     allowed: Allowed,
@@ -96,14 +99,22 @@ impl Session<'_> {
     }
 
     async fn run(&self, program: &Path, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
-        let run = async {
-            let (stdin, cancel) = (self.workdir.lease.as_stdin()?, self.cancel.clone());
-            let (env, paths, deadline) = (&env.variables, env.paths.as_ref(), self.deadline);
-            Process { program, args, dir: &self.dir, env, stdin, paths, deadline, cancel, stop }.run().await
-        };
-        run.await.map_err(|error| {
+        let failed = |error: std::io::Error| {
             Failure::new(args[0], prose!("the engine could not be run: {}", error.to_string()))
-        })
+        };
+        self.execute(program, args, env, stop).await.map_err(failed)
+    }
+
+    async fn execute(
+        &self,
+        program: &Path,
+        args: &[&str],
+        env: &Rights,
+        stop: Stop,
+    ) -> std::io::Result<Finished> {
+        let (stdin, cancel) = (self.workdir.lease.as_stdin()?, self.cancel.clone());
+        let (env, paths, deadline) = (&env.variables, env.paths.as_ref(), self.deadline);
+        Process { program, args, dir: &self.dir, env, stdin, paths, deadline, cancel, stop }.run().await
     }
 
     /// Terragrunt runs the engine in another directory.
@@ -270,10 +281,12 @@ impl Session<'_> {
     }
 
     /// It takes no lock, so that killing it strands none.
-    pub async fn plan(&self, depth: Depth) -> Result<MadePlan> {
+    pub async fn plan(&self, depth: Depth, options: &Options) -> Result<MadePlan> {
         let path = self.workdir.plan_file();
         let out = format!("-out={}", path.display());
         let mut args = vec!["plan", "-json", "-input=false", "-lock=false", &out];
+        let options = options.arguments();
+        args.extend(options.iter().map(String::as_str));
         args.extend(self.stack.removed.then_some("-destroy"));
         args.extend(matches!(depth, Depth::DataOnly).then_some("-refresh=false"));
         let finished = self.spawn(&args, &self.env, Stop::Kill).await?;

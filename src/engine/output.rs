@@ -25,6 +25,7 @@ pub struct Output {
     /// What it set out to do. A replace is both of its halves.
     planned: Vec<(Action, String)>,
     totals: Option<Totals>,
+    has_begun: bool,
 }
 
 /// How much of a diagnostic may be told.
@@ -153,6 +154,7 @@ impl Output {
             .split(|byte| *byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Message>(line).ok())
         {
+            output.has_begun |= message.kind == "version";
             match message.diagnostic {
                 Some(diagnostic) if diagnostic.severity == "warning" => output.warnings.push(diagnostic),
                 Some(diagnostic) => output.errors.push(diagnostic),
@@ -196,6 +198,19 @@ impl Output {
     /// Whether the engine said that its apply was over. Terragrunt can skip it and still exit with 0.
     pub fn is_finished(&self) -> bool {
         self.totals.is_some()
+    }
+
+    /// The engines report their errors last, once the state is saved. A crash can still give an exit code.
+    pub fn broke_off(&self) -> bool {
+        self.has_begun && !self.is_finished() && self.errors.is_empty()
+    }
+
+    pub fn lost_state(&self) -> bool {
+        self.errors.iter().any(|error| {
+            ["Failed to save state", "Failed to persist state"]
+                .iter()
+                .any(|words| error.summary.starts_with(words))
+        })
     }
 
     pub fn has_errors(&self) -> bool {

@@ -47,6 +47,7 @@ pub struct Setup<'a> {
     pub env: Rights,
     /// For the commands that fetch.
     pub init_env: Rights,
+    pub prepare_env: Rights,
     pub allowed: Allowed,
     pub mirror: Option<&'a Mirror>,
     /// The address of built-in state, and this run's token for it.
@@ -113,7 +114,18 @@ impl<'a> Setup<'a> {
                 paths,
             }
         };
+        // It gets none of the engine's variables, and cannot write the engine's own settings.
+        let mut prepare_env = self.prepare_env;
+        let scratch = text(&workdir.temporary);
+        for (name, value) in [("PATH", self.path), ("HOME", &scratch), ("TMPDIR", &scratch)] {
+            prepare_env.variables.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+        }
+        if let Some(paths) = &mut prepare_env.paths {
+            paths.write.extend([workdir.checkout(), workdir.root.join("tmp")]);
+            paths.temporary = Some(Arc::clone(&temporary));
+        }
         Ok(Session {
+            prepare_env,
             engine,
             stack,
             workdir,

@@ -1,8 +1,12 @@
 //! A saved plan is the plan file with all that the plan run added to the checkout: the lock file,
-//! downloaded modules, and files made at plan time. Stored format: a gzipped tar of those paths.
+//! downloaded modules, and files made by `prepare` or at plan time. Stored format: a gzipped tar of those
+//! paths. If the run also removed some, the first entry lists them, each ended by a zero byte.
 
 use std::collections::HashMap;
-use std::io;
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +20,8 @@ use super::workdir::Workdir;
 const LARGEST_BUNDLE: u64 = 512 << 20;
 /// What even an empty file takes in the archive.
 const BLOCK: u64 = 512;
+
+const REMOVED: &str = "removed";
 
 /// The checkout before the engine ran.
 pub struct Snapshot(HashMap<PathBuf, Stamp>);
@@ -62,6 +68,15 @@ impl Snapshot {
         archive.follow_symlinks(false);
         archive.sparse(false);
         let mut size = plan.len() as u64;
+        let mut removed = Vec::new();
+        for (path, stamp) in &self.0 {
+            if !path.symlink_metadata().is_ok_and(|meta| meta.is_dir() == (*stamp == Stamp::default())) {
+                removed.extend(inside(path)?.as_os_str().as_bytes().iter().chain([&0]));
+            }
+        }
+        if !removed.is_empty() {
+            append(&mut archive, Path::new(REMOVED), &removed)?;
+        }
         let own = workdir.checkout().join(stack_dir);
         // Terragrunt would take a dependency's cache as initialised, though its backend is left out.
         let is_dependency = |path: &Path| path.ends_with(".terragrunt-cache") && path.parent() != Some(&own);
@@ -81,15 +96,36 @@ impl Snapshot {
                 archive.append_path_with_name(entry.path(), inside(entry.path())?)?;
             }
         }
-        let mut header = tar::Header::new_gnu();
-        header.set_size(plan.len() as u64);
-        header.set_mode(0o600);
-        archive.append_data(&mut header, inside(&workdir.plan_file())?, plan)?;
+        append(&mut archive, &inside(&workdir.plan_file())?, plan)?;
         archive.into_inner()?.finish()
     }
 }
 
+fn append(archive: &mut tar::Builder<impl Write>, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(bytes.len() as u64);
+    header.set_mode(0o600);
+    archive.append_data(&mut header, path, bytes)
+}
+
 /// Writes nothing outside the work directory, whatever links the checkout holds.
 pub fn unpack(bundle: &[u8], workdir: &Workdir) -> io::Result<()> {
-    workdir.inside(|| tar::Archive::new(GzDecoder::new(bundle)).unpack(&workdir.root))
+    let archive = || tar::Archive::new(GzDecoder::new(bundle));
+    workdir.inside(|| {
+        let mut removed = Vec::new();
+        if let Some(mut first) = archive().entries()?.next().transpose()?
+            && first.path()? == Path::new(REMOVED)
+        {
+            first.read_to_end(&mut removed)?;
+        }
+        let paths = removed.split(|byte| *byte == 0).map(|path| workdir.root.join(OsStr::from_bytes(path)));
+        for path in paths.filter(|path| path.starts_with(workdir.checkout())) {
+            match path.symlink_metadata() {
+                Ok(meta) if meta.is_dir() => fs::remove_dir_all(path)?,
+                Ok(_) => fs::remove_file(path)?,
+                Err(_) => {}
+            }
+        }
+        archive().unpack(&workdir.root)
+    })
 }

@@ -11,12 +11,17 @@ use super::sandbox::{files_named, is_system};
 use crate::config::credentials;
 use crate::model::binding::{Binding, Frozen};
 use crate::model::hash::HashKey;
+use crate::model::prose::one_line;
 use crate::model::stack::Stack;
 
 pub type Variables = BTreeMap<String, String>;
 
 /// These would have the engine use another state or directory than the one in the binding.
 pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
+
+/// The service's own.
+pub const SECRETS: [&str; 4] =
+    ["PLANGATE_WEBHOOK_SECRET", "PLANGATE_TOKEN", "PLANGATE_APP_KEY", "PLANGATE_SEAL_KEY"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -37,6 +42,8 @@ pub struct Environments {
     accounts: BTreeMap<(String, Role), Access>,
     /// On top of any of them, for `init` alone.
     pub init: Variables,
+    /// All that `prepare` commands get.
+    pub prepare: Variables,
     /// What a credentials command starts with.
     operators: Variables,
 }
@@ -72,20 +79,34 @@ impl Environments {
         for (account, role, access) in named {
             let mut variables =
                 usable(passed().chain(access.env.iter().map(|(name, value)| (name.as_str(), value))));
+            ensure!(!account.is_empty(), "credentials need a name");
             for (name, source) in &access.env_from {
+                ensure!(
+                    !SECRETS.contains(&source.trim_end_matches("_FILE")),
+                    "the credentials {account} would hand {source} to runs"
+                );
                 let value = own
                     .get(source)
                     .with_context(|| format!("the credentials {account} need the variable {source}"))?;
                 variables.extend(usable([(name.as_str(), value)]));
             }
-            if let Some(file) = access.files.iter().find(|file| !file.is_absolute()) {
-                bail!("the credentials {account} name {}, which is not an absolute path", file.display());
+            if let Some(file) = access
+                .files
+                .iter()
+                .find(|file| !file.is_absolute() || !file.parent().is_none_or(Path::is_dir))
+            {
+                bail!(
+                    "the credentials {account} name {}, which is not an absolute path in a directory that exists",
+                    file.display()
+                );
             }
             let access = Access { variables, files: access.files.clone(), command: access.command.clone() };
             accounts.insert((account.clone(), role), access);
         }
         let path = own.get("PATH").cloned().unwrap_or_default();
-        Ok(Self { path, accounts, init: usable(prefixed("PLANGATE_INIT_ENV_")), operators })
+        let [init, prepare] =
+            ["PLANGATE_INIT_ENV_", "PLANGATE_PREPARE_ENV_"].map(|prefix| usable(prefixed(prefix)));
+        Ok(Self { path, accounts, init, prepare, operators })
     }
 
     /// Takes a variable away from all runs, and says whether any had it.
@@ -100,7 +121,7 @@ impl Environments {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.accounts.values().flat_map(|access| &access.variables).chain(&self.init)
+        self.accounts.values().flat_map(|access| &access.variables).chain(&self.init).chain(&self.prepare)
     }
 
     /// Those that are for some runs alone.
@@ -130,9 +151,11 @@ impl Environments {
             let about =
                 [("REPO", &*binding.repo.0), ("STACK", &stack.name), ("DIR", &stack.dir), ("STEP", step)];
             env.extend(about.map(|(name, value)| (format!("PLANGATE_RUN_{name}"), value.to_owned())));
-            let printed = ask(program, args, &env)
-                .await
-                .with_context(|| format!("the command of the credentials {name}"))?;
+            let printed = ask(program, args, &env).await.with_context(|| {
+                format!(
+                    "only plangate's operator can mend this: the command of the credentials {name}, {program}"
+                )
+            })?;
             let frozen = |name: &&String| {
                 name.strip_prefix("TF_VAR_").is_some_and(|name| !stack.ephemeral.contains(name))
             };
@@ -153,7 +176,11 @@ async fn ask(program: &str, args: &[String], env: &Variables) -> anyhow::Result<
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let finished = Process::brief(Path::new(program), &args, env).run().await?;
     ensure!(finished.cut.is_none(), "it ran past the limit of a minute, or printed too much");
-    ensure!(finished.status.success(), "it ended with {}", finished.status);
+    if !finished.status.success() {
+        let said = String::from_utf8_lossy(&finished.stderr);
+        tracing::warn!(said = ?one_line(said.trim(), 500), "the credentials command {program} ended with {}", finished.status);
+        bail!("it ended with {}, and plangate's log has its error", finished.status);
+    }
     let (text, mut printed) = (crate::config::decode(&finished.stdout), Variables::new());
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');

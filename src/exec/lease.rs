@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::process::{Pid, getpgid, getpgrp};
 
 use super::process::Stop;
-use super::workdir::private_dir;
+use super::workdir::{LINK_PREFIX, private_dir};
 use crate::model::hash::Hasher;
 use crate::model::ids::{RepoName, StateKey};
 
@@ -150,6 +150,15 @@ pub async fn reclaim(work_dir: &Path) {
             name.len() == NAME_LENGTH && hex::decode(name).is_ok() && place.unfinished_apply().is_none();
         if is_scratch && tokio::time::timeout(POLL * 20, place.take()).await.is_err() {
             fs::remove_file(place.lock_file()).ok();
+        }
+    }
+    let links = fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();
+    for link in links
+        .filter(|link| link.file_name().to_string_lossy().starts_with(LINK_PREFIX))
+        .map(|link| link.path())
+    {
+        if link.read_link().is_ok_and(|target| target.starts_with(work_dir) && !target.exists()) {
+            fs::remove_file(link).ok();
         }
     }
 }

@@ -12,6 +12,7 @@ const SYSTEM: &str = "/bin /sbin /usr /lib /lib32 /lib64 /nix/store /proc
     /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm/transparent_hugepage /sys/class/dmi/id
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/crypto-policies
     /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf
+    /run/systemd/resolve /run/resolvconf
     /etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/nsswitch.conf /etc/services /etc/protocols
     /etc/passwd /etc/group /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/mime.types
     /etc/ld.so.cache /etc/gitconfig /etc/gitattributes /etc/ssh/ssh_config /etc/ssh/ssh_config.d /etc/ssh/ssh_known_hosts";
@@ -50,8 +51,18 @@ impl Confinement {
         let mut read: Vec<PathBuf> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
         for dir in resolved(std::env::split_paths(&self.programs).filter(|dir| dir.is_absolute())) {
             if !is_system(&dir) {
-                read.extend(["lib", "lib64", "libexec"].map(|name| dir.with_file_name(name)));
-                read.extend(with_links(&dir, 1));
+                let programs = resolved(with_links(&dir, 1));
+                let homes = programs
+                    .iter()
+                    .filter_map(|program| program.parent())
+                    .filter(|home| home.ends_with("bin"));
+                let homes: BTreeSet<&Path> = homes.chain([&*dir]).collect();
+                read.extend(
+                    homes
+                        .iter()
+                        .flat_map(|home| ["lib", "lib64", "libexec"].map(|name| home.with_file_name(name))),
+                );
+                read.extend(programs.iter().cloned());
             }
         }
         read.extend(self.mirror.iter().flat_map(|mirror| with_links(mirror, MIRROR_DEPTH)));

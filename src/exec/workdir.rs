@@ -11,6 +11,8 @@ use super::landlock;
 use super::lease::Lease;
 use super::process::LARGEST_OUTPUT;
 
+pub(super) const LINK_PREFIX: &str = "plangate-run-";
+
 pub struct Workdir {
     pub root: PathBuf,
     /// A link to its own temporary directory. Providers put sockets there, whose paths must be short.
@@ -26,7 +28,7 @@ impl Workdir {
         let root = lease.place.0.clone();
         ["repo", "home", "tmp"].iter().try_for_each(|name| private_dir(&root.join(name)))?;
         let link =
-            tempfile::Builder::new().prefix("plangate-run-").make(|link| symlink(root.join("tmp"), link))?;
+            tempfile::Builder::new().prefix(LINK_PREFIX).make(|link| symlink(root.join("tmp"), link))?;
         Ok(Self { root, temporary: link.into_temp_path(), lease })
     }
 

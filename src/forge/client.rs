@@ -49,7 +49,7 @@ impl Error {
 
     /// Whether the forge will never take this request.
     pub fn is_invalid(&self) -> bool {
-        self.status() == Some(StatusCode::UNPROCESSABLE_ENTITY)
+        self.status() == Some(StatusCode::UNPROCESSABLE_ENTITY) && self.wait().is_none()
     }
 
     /// Whether trying again is of no use until someone changes something.
@@ -120,7 +120,8 @@ impl Reply {
                 .filter(|_| number("x-ratelimit-remaining") == Some(0))
                 .map(|at| at - self.date().as_second())
         };
-        let limited = status == StatusCode::TOO_MANY_REQUESTS || message.contains("rate limit");
+        let limited = status == StatusCode::TOO_MANY_REQUESTS
+            || ["rate limit", "too quickly"].iter().any(|words| message.contains(words));
         let seconds = number("retry-after").or_else(reset).or(limited.then_some(60))?;
         Some(Duration::from_secs(seconds.clamp(1, 3600).unsigned_abs()))
     }
@@ -176,11 +177,14 @@ impl Client {
         if head.status.is_success() {
             return Ok(reply);
         }
-        let message = reply
-            .json::<Value>()
-            .ok()
-            .and_then(|body| Some(body["message"].as_str()?.to_owned()))
-            .unwrap_or_default();
+        let body: Value = reply.json().unwrap_or_default();
+        let details = body["errors"].as_array().into_iter().flatten().map(|error| &error["message"]);
+        let message = [&body["message"]]
+            .into_iter()
+            .chain(details)
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(": ");
         Err(Error::Refused {
             wait: reply.wait(head.status, &message),
             call: reply.call,

@@ -1,15 +1,100 @@
 //! What is particular to Gitea: finding out about rights with a plain writer's token.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
 use super::client::{Client, escaped};
-use super::{Repo, Result, wire};
+use super::{Repo, Result, Right, wire};
 use crate::model::ids::Login;
 
-/// The permission call needs an administrator, and overlooks access through a team. The list of
-/// possible assignees has neither fault.
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    name: String,
+    #[serde(default)]
+    permission: String,
+    units_map: Option<BTreeMap<String, String>>,
+}
+
+fn writes(level: &str) -> bool {
+    matches!(level, "write" | "admin" | "owner")
+}
+
+impl Team {
+    fn level(&self, unit: &str) -> &str {
+        self.units_map.as_ref().and_then(|units| units.get(unit)).map_or("none", String::as_str)
+    }
+
+    fn can_push(&self) -> bool {
+        writes(self.level("repo.code")) || matches!(&*self.permission, "admin" | "owner")
+    }
+
+    fn can_be_assigned(&self) -> bool {
+        self.level("repo.pulls") != "none"
+            || self.units_map.iter().flat_map(BTreeMap::values).any(|level| writes(level))
+    }
+
+    /// False too where Gitea does not show the team.
+    async fn has(&self, client: &Client, login: &Login) -> Result<bool> {
+        let member =
+            client.find::<wire::User>(&format!("/teams/{}/members/{}", self.id, escaped(&login.0))).await;
+        unless_hidden(member).map(|member| member.is_some())
+    }
+}
+
+fn unless_hidden<T>(answer: Result<Option<T>>) -> Result<Option<T>> {
+    answer.or_else(|error| if error.is_forbidden() { Ok(None) } else { Err(error) })
+}
+
+/// Every writer can be assigned. So can the members of some teams that cannot push, and where the
+/// repository has such a team, it takes more to count as a writer.
+pub async fn right(repo: &Repo, login: &Login) -> Result<Right> {
+    #[derive(Deserialize)]
+    struct Answer {
+        permission: String,
+    }
+    let client = &repo.client;
+    if !writers(repo).await?.contains(login) {
+        return Ok(Right::Read);
+    }
+    let teams: Vec<Team> = match client.get(&format!("{}/teams", repo.path)).await {
+        // A person's repository has none.
+        Err(error) if error.status() == Some(http::StatusCode::METHOD_NOT_ALLOWED) => Vec::new(),
+        teams => teams?,
+    };
+    let (pushing, others): (Vec<_>, Vec<_>) = teams.into_iter().partition(Team::can_push);
+    let mut doubt = None;
+    for team in others.into_iter().filter(Team::can_be_assigned) {
+        if team.has(client, login).await? {
+            doubt = Some(Right::Read);
+        } else if client
+            .find::<Vec<wire::User>>(&format!("/teams/{}/members?limit=1", team.id))
+            .await
+            .ok()
+            .flatten()
+            .is_none()
+        {
+            doubt = Some(Right::Unclear(team.name));
+        }
+    }
+    let Some(doubt) = doubt else { return Ok(Right::Write) };
+    for team in pushing {
+        if team.has(client, login).await? {
+            return Ok(Right::Write);
+        }
+    }
+    // Only an administrator may ask this, and the answer overlooks teams.
+    let direct =
+        client.find::<Answer>(&format!("{}/collaborators/{}/permission", repo.path, escaped(&login.0))).await;
+    Ok(if unless_hidden(direct)?.is_some_and(|answer| writes(&answer.permission)) {
+        Right::Write
+    } else {
+        doubt
+    })
+}
+
+/// Those who may be writers.
 pub async fn writers(repo: &Repo) -> Result<BTreeSet<Login>> {
     let users: Vec<wire::User> = repo.client.get(&format!("{}/assignees", repo.path)).await?;
     Ok(users.iter().map(wire::User::login).collect())
@@ -21,19 +106,11 @@ pub async fn is_in_team(client: &Client, org: &str, name: &str, login: &Login) -
     struct Found {
         data: Vec<Team>,
     }
-    #[derive(Deserialize)]
-    struct Team {
-        id: u64,
-        name: String,
-    }
     let found: Option<Found> = client.find(&format!("/orgs/{org}/teams/search?q={name}&limit=50")).await?;
     let Some(team) =
         found.into_iter().flat_map(|found| found.data).find(|team| team.name.eq_ignore_ascii_case(name))
     else {
         return Ok(false);
     };
-    Ok(client
-        .find::<wire::User>(&format!("/teams/{}/members/{}", team.id, escaped(&login.0)))
-        .await?
-        .is_some())
+    team.has(client, login).await
 }

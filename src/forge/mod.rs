@@ -34,6 +34,14 @@ pub enum Kind {
     Gitea,
 }
 
+#[derive(PartialEq, Eq)]
+pub enum Right {
+    Write,
+    Read,
+    /// They may only be in this team, which cannot push, and whose members the forge does not show.
+    Unclear(String),
+}
+
 pub struct Forge {
     kind: Kind,
     web: String,
@@ -218,11 +226,17 @@ impl Repo {
             .map(drop)
     }
 
-    pub async fn can_write(&self, login: &Login) -> Result<bool> {
+    pub async fn right(&self, login: &Login) -> Result<Right> {
         match self.kind {
-            Kind::Github => github::can_write(self, login).await,
-            Kind::Gitea => Ok(gitea::writers(self).await?.contains(login)),
+            Kind::Github => {
+                Ok(if github::can_write(self, login).await? { Right::Write } else { Right::Read })
+            }
+            Kind::Gitea => gitea::right(self, login).await,
         }
+    }
+
+    pub async fn can_write(&self, login: &Login) -> Result<bool> {
+        Ok(self.right(login).await? == Right::Write)
     }
 
     /// None where there are too many to matter.

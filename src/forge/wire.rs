@@ -32,6 +32,7 @@ pub struct Pull {
     pub merged_at: Option<Timestamp>,
     merge_commit_sha: Option<String>,
     merged_by: Option<User>,
+    draft: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -140,7 +141,15 @@ impl Pull {
         };
         // Gitea leaves out the head when a fork is gone. No commit has this id, so nothing is planned.
         let head = sha(self.head.sha).unwrap_or_else(|| Sha("0".repeat(40)));
-        forge::Pull { number: self.number, author, base: self.base.branch, head, origin, state }
+        forge::Pull {
+            number: self.number,
+            author,
+            base: self.base.branch,
+            head,
+            origin,
+            state,
+            is_draft: self.draft == Some(true),
+        }
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Ruling {
     pub approved_by: BTreeSet<Login>,
     /// How many more approvals it takes.
     pub missing: usize,
+    /// The one that stands in for those that are missing.
+    pub emergency: Option<Approval>,
 }
 
 impl Ruling {
@@ -84,8 +86,8 @@ impl Judgement {
         barred: Barred,
     ) -> Ruling {
         self.tidy();
-        let actors: Vec<&Actor> =
-            approvals.into_iter().filter(|approval| approval.id == id).map(|approval| &approval.by).collect();
+        let approvals: Vec<&Approval> = approvals.into_iter().filter(|approval| approval.id == id).collect();
+        let actors: Vec<&Actor> = approvals.iter().map(|approval| &approval.by).collect();
         let (mut approved_by, mut missing) = (BTreeSet::new(), 0);
         for quorum in &self.quorums {
             let counted = actors.iter().filter(|actor| may_approve(quorum, &barred, actor).is_ok());
@@ -93,13 +95,18 @@ impl Judgement {
             missing = missing.max(quorum.approvals.saturating_sub(counted.len()));
             approved_by.extend(counted);
         }
+        // A change that the gate had stopped may have been denied, so its author stays barred.
+        let is_emergency = |approval: &&Approval| {
+            approval.emergency.is_some() && !barred.stopped.contains(&approval.by.login)
+        };
+        let emergency = approvals.into_iter().find(is_emergency).filter(|_| missing > 0).cloned();
         let verdict = if self.findings.iter().any(|finding| finding.level == Level::Deny) {
             Verdict::Denied
-        } else if missing > 0 {
+        } else if missing > 0 && emergency.is_none() {
             Verdict::NeedsApproval
         } else {
             Verdict::Pass
         };
-        Ruling { verdict, id, judgement: self, barred, approved_by, missing }
+        Ruling { verdict, id, judgement: self, barred, approved_by, missing, emergency }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::pattern;
 use crate::model::address::{kind, without_keys};
+use crate::model::ids::Login;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Rules};
 use crate::model::stack::CodeChange;
@@ -28,6 +29,9 @@ pub struct Subject<'a> {
     pub policies: Option<&'a [Hazard]>,
     /// How it differs from the plan that was reviewed.
     pub unreviewed: Option<Prose>,
+    pub is_targeted: bool,
+    /// Of the changes that it holds.
+    pub authors: Vec<Login>,
 }
 
 /// What becomes of an object that does not stay.
@@ -56,6 +60,8 @@ impl<'a> Subject<'a> {
             removed,
             policies,
             unreviewed,
+            is_targeted: false,
+            authors: Vec::new(),
         }
     }
 
@@ -182,6 +188,12 @@ impl<'a> Subject<'a> {
                 &rules::CARRIED,
                 prose!("The stack is behind: this plan also carries the unapplied changes of {}.", whose),
             );
+        }
+        if self.is_targeted {
+            add(&rules::TARGETED, prose!("The plan covers only its targets."));
+        }
+        for bot in self.authors.iter().filter(|author| !summary.is_empty() && self.rules.is_bot(author)) {
+            add(&rules::BOT, prose!("The change is by {}, and its plan is not empty.", bot));
         }
         if !summary.is_empty() && self.rules.always_approve {
             add(&rules::ALWAYS_APPROVE, prose!("Every change to this stack needs approval."));

@@ -18,7 +18,13 @@ fn verdict(plans: &[(&Summary, &Rules)], approvers: &[&str]) -> Verdict {
     let id = PlanId("0123456789".into());
     let approval = |name: &&str| Approval {
         id: id.clone(),
-        by: Actor { login: Login::new(name), writer: *name != "reader", teams: Vec::new() },
+        by: Actor {
+            login: Login::new(name),
+            writer: *name != "reader",
+            teams: Vec::new(),
+            is_on_emergency_list: false,
+        },
+        emergency: None,
         at: Timestamp::UNIX_EPOCH,
     };
     let approvals: Vec<_> = approvers.iter().map(approval).collect();

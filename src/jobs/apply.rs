@@ -11,7 +11,7 @@ use crate::engine::{ApplyEnd, Depth, Providers};
 use crate::exec::environment::Role;
 use crate::model::binding::engine_moved;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Applied, Failure, Outcome, SavedPlan};
+use crate::model::run::{Applied, Failure, Outcome, SavedPlan, too_old};
 use crate::plan::Plan;
 
 pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
@@ -42,6 +42,9 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     if saved.empty {
         return Ok(Outcome::Applied(Applied::default()));
     }
+    if saved.expires.is_some_and(|expires| Timestamp::now() >= expires) {
+        return Ok(Outcome::Stale(too_old()));
+    }
     job.check_disk()?;
     session.discard_errored_state().map_err(job.failing("checkout"))?;
     if !service.store.mark_started(run).await.map_err(job.failing("recording the start"))? {
@@ -50,10 +53,17 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     lease.mark_applying().map_err(job.failing("recording the start"))?;
     let end = session.apply(&saved.outputs).await;
     // If it cannot be stored now, the directory stays, and the inspection that follows tries again.
-    let state_lost = rescue(job, lease, run.id).await.unwrap_or(true);
+    let is_rescued = rescue(job, lease, run.id).await.unwrap_or(true);
     Ok(match end {
         ApplyEnd::Succeeded(done) => Outcome::Applied(done),
-        ApplyEnd::Failed(failure, done) => Outcome::ApplyFailed { failure, done, state_lost },
+        ApplyEnd::Failed(failure, done) => Outcome::ApplyFailed { failure, done, state_lost: is_rescued },
+        ApplyEnd::Unsaved(mut failure, done) => {
+            let lost = prose!(
+                "**The engine left no readable copy of that state**, as happens on a full disk. Import what it created."
+            );
+            failure.problems.splice(..0, (!is_rescued).then_some(lost));
+            Outcome::ApplyFailed { failure, done, state_lost: true }
+        }
         ApplyEnd::Unknown => Outcome::Interrupted,
     })
 }
@@ -76,7 +86,10 @@ async fn plan_again(job: &Job<'_>, saved: &SavedPlan, bundle: &Arc<[u8]>) -> Res
         if is_old && let Some(reason) = saved.state.moved(&session.state(&service.hash_key).await?) {
             return Ok(Some(reason));
         }
-        let json = session.plan(if is_old { Depth::Full } else { Depth::DataOnly }).await?.json;
+        let json = session
+            .plan(if is_old { Depth::Full } else { Depth::DataOnly }, &task.binding.options)
+            .await?
+            .json;
         let shown = if is_old { Some(shown_json(job, saved).await?) } else { None };
         let (reads, key, redactor) =
             (task.stack.reads.clone(), service.hash_key.clone(), workspace.redactor.clone());

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Service;
 use crate::discover::Catalog;
-use crate::forge;
+use crate::forge::{self, Right};
 use crate::model::forge::{Comment, Pull};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName};
 use crate::model::ledger::{Actor, Ledger};
@@ -64,7 +64,7 @@ pub async fn unanswered(
         } else if marks.altered || comment.updated != comment.created {
             // A writer can edit anyone's comment, and it still bears its first author's name.
             command = Err(prose!("an edited comment never counts as a command. Write a new one."));
-        } else if disturbed.contains(&pull) && matches!(command, Ok(Command::Approve(_) | Command::Apply(_)))
+        } else if disturbed.contains(&pull) && matches!(command, Ok(Command::Approve(..) | Command::Apply(_)))
         {
             command = Err(prose!(
                 "someone had edited plangate's comment. It is restored: read it again, then repeat the command."
@@ -83,19 +83,35 @@ pub async fn requests(
     catalog: &Catalog,
 ) -> anyhow::Result<Vec<Request>> {
     let mut requests = Vec::new();
-    for Addressed { pull, comment, command } in
+    for Addressed { pull, comment, mut command } in
         comments.into_iter().filter(|addressed| pulls.contains_key(&addressed.pull))
     {
-        let mut by = Actor { login: comment.author, writer: false, teams: Vec::new() };
+        let mut by =
+            Actor { login: comment.author, writer: false, teams: Vec::new(), is_on_emergency_list: false };
         if command.as_ref().is_ok_and(|command| *command != Command::Help) {
-            by.writer = api.can_write(&by.login).await?;
+            let right = api.right(&by.login).await?;
+            by.writer = right == Right::Write;
+            let is_listed = || {
+                matches!(command, Ok(Command::Approve(..))) && catalog.rulebook.approvers().next().is_some()
+            };
+            if let Right::Unclear(team) = right
+                && !is_listed()
+            {
+                command = Err(prose!(
+                    "Gitea does not tell plangate whether you may push, or are only in the team {}. An owner can add plangate's account to that team and to those that write.",
+                    team
+                ));
+            }
         }
-        if matches!(command, Ok(Command::Approve(_))) {
+        if matches!(command, Ok(Command::Approve(..))) {
+            let emergency = catalog.rulebook.server.emergency_list();
             for team in listed_teams(ledger, catalog) {
                 if api.is_in_team(&team, &by.login).await? {
                     by.teams.push(team);
                 }
             }
+            by.is_on_emergency_list =
+                by.writer && by.teams.iter().chain([&by.login.0]).any(|name| emergency.contains(name));
         }
         requests.push(Request { comment: comment.id, pull, by, at: comment.created, command });
     }
@@ -108,5 +124,11 @@ fn listed_teams(ledger: &Ledger, catalog: &Catalog) -> BTreeSet<String> {
         .values()
         .flat_map(|landing| &landing.items)
         .flat_map(|item| item.rules.approvers().cloned());
-    catalog.rulebook.approvers().chain(earlier).filter(|name| name.contains('/')).collect()
+    catalog
+        .rulebook
+        .approvers()
+        .chain(earlier)
+        .chain(catalog.rulebook.server.emergency_list())
+        .filter(|name| name.contains('/'))
+        .collect()
 }

@@ -81,10 +81,11 @@ pub async fn read(
         .collect();
     let nameless = pulls.values().filter_map(Pull::merge).filter(|merge| merge.commit.is_none()).count();
     let (cursor, tip, waiting) = (ledger.repo.cursor.clone(), tip.clone(), waiting.cloned());
+    let added = ledger.added();
     let read = repository.read(move |reader| {
         let mut side = Side::at(reader, &cursor, &settings)?;
         let tip_side = Side::at(reader, &tip, &side.catalog.settings_text)?;
-        let trials = reader.trials(&tip, &tip_side.catalog, &open);
+        let trials = reader.trials(&tip, &tip_side.catalog, &open, &added);
         let absorbed = trials
             .iter()
             .filter(|(number, trial)| planned.contains(number) && matches!(***trial, Trial::NothingLeft(_)));
@@ -100,12 +101,12 @@ pub async fn read(
                 commit,
                 pull,
                 pushers: BTreeSet::new(),
-                impact: side.impact(reader, &next)?,
+                impact: side.impact(reader, &next, pull.and_then(|pull| added.get(&pull)))?,
             });
             side = next;
         }
         let moving = match cut.unclaimed {
-            Some(_) => side.impact(reader, &tip_side)?.keys().cloned().collect(),
+            Some(_) => side.impact(reader, &tip_side, None)?.keys().cloned().collect(),
             None => BTreeSet::new(),
         };
         let left = cut
@@ -149,12 +150,17 @@ impl Side {
         Ok(Self { tree: Some(reader.mirror.tree_of(commit)?), catalog: reader.catalog(commit, last_good)? })
     }
 
-    pub fn impact(&self, reader: &Reader, after: &Self) -> anyhow::Result<Impact> {
+    pub fn impact(
+        &self,
+        reader: &Reader,
+        after: &Self,
+        added: Option<&BTreeSet<String>>,
+    ) -> anyhow::Result<Impact> {
         let edits = match (&self.tree, &after.tree) {
             (Some(before), Some(after)) => reader.mirror.edits(before, after)?,
             _ => Edits::new(),
         };
-        Ok(Impact::between(&self.catalog, &after.catalog, &edits))
+        Ok(Impact::with_added(&self.catalog, &after.catalog, &edits, added.unwrap_or(&BTreeSet::new())))
     }
 }
 

@@ -1,6 +1,7 @@
 //! After an apply that went wrong: waits for its engine, keeps its state, shows its lock, and on
 //! `/plangate unlock` puts both right.
 
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -14,10 +15,13 @@ use crate::model::ids::RunId;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Failure, Incident, Outcome, Step};
 use crate::model::stack::Backend;
+use crate::render;
 
 /// Seals the state that the backend would not take, if there is one. Only then may the directory go.
 pub async fn rescue(job: &Job<'_>, lease: &Lease, apply: RunId) -> anyhow::Result<bool> {
-    let state = errored_state(lease, &job.run.task.stack)?;
+    // A full disk leaves the file empty or cut short.
+    let state = errored_state(lease, &job.run.task.stack)?
+        .filter(|state| serde_json::from_slice::<Value>(state).is_ok_and(|state| state.is_object()));
     if let Some(state) = &state {
         job.service.store.rescue_state(job.run.repo(), apply, state).await?;
     }
@@ -48,7 +52,12 @@ pub async fn run(job: &Job<'_>, incident: &Incident, lease: std::io::Result<Leas
     let deadline = Instant::now() + job.service.options.plan_timeout;
     let job = Job { deadline, cancel: CancellationToken::new(), ..job.clone() };
     // Until it is known that there is no state to rescue, the hold must not be lifted without a run.
-    let mut found = Leftovers { rescued: true, ..Default::default() };
+    let mut found = match &job.run.task.step {
+        Step::Unlock(_, shown) => {
+            Leftovers { rescued: true, state: shown.state.clone(), ..Default::default() }
+        }
+        _ => Leftovers { rescued: true, ..Default::default() },
+    };
     match put_right(&job, incident, lease, &mut found).await {
         Ok(Some(done)) => Outcome::Unlocked(done),
         Ok(None) => Outcome::Inspected(found),
@@ -74,19 +83,32 @@ async fn put_right(
     drop(lease);
     let rescued = store.rescued_state(run.repo(), *apply).await.map_err(job.failing("rescue"))?;
     found.rescued = rescued.is_some();
-    // A lock on built-in state ends with its run.
     let is_builtin = matches!(run.task.stack.backend, Backend::Builtin { .. });
-    if is_builtin && matches!(run.task.step, Step::Inspect(_)) {
+    let shown = if let Step::Unlock(_, shown) = &run.task.step { Some(shown) } else { None };
+    if is_builtin && shown.is_none() {
         return Ok(None);
     }
+    let bundle = job.bundle(saved).await?;
+    let is_encrypted = |state: &[u8]| {
+        serde_json::from_slice::<Value>(state).is_ok_and(|state| state["encrypted_data"].is_string())
+    };
+    let rescued = match rescued.filter(|_| shown.is_some_and(|shown| shown.rescued)) {
+        Some(state) if is_encrypted(&state) => {
+            Some(job.restore(&bundle, Role::Apply).await?.session()?.decrypt(&state).await?)
+        }
+        rescued => rescued,
+    };
 
-    let workspace = job.restore(&job.bundle(saved).await?, Role::Apply).await?;
+    let workspace = job.restore(&bundle, Role::Apply).await?;
     let session = workspace.session()?;
     session.init(Providers::Locked).await?;
     workspace.end_module_access();
-    found.lock = if is_builtin { None } else { session.lock().await? };
-    let Step::Unlock(_, shown) = &run.task.step else { return Ok(None) };
-    if found.lock.as_ref().is_some_and(|lock| Some(&lock.id) != shown.as_ref()) {
+    found.lock = session.lock().await?;
+    let Some(shown) = shown else {
+        found.state = if found.rescued { session.state(&job.service.hash_key).await.ok() } else { None };
+        return Ok(None);
+    };
+    if found.lock.as_ref().is_some_and(|lock| shown.lock.as_ref().is_none_or(|shown| shown.id != lock.id)) {
         return Err(Failure::new(
             "unlock",
             prose!("this is another lock than the one that was shown, so nothing was touched."),
@@ -101,17 +123,19 @@ async fn put_right(
         done.push(prose!("The lock {} is released.", lock.id));
         found.lock = None;
     }
-    if let Some(state) = rescued {
-        let is_untouched = saved.state == session.state(&job.service.hash_key).await?;
-        done.push(if is_untouched || session.is_ahead(&state).await? {
-            session.push(&state).await?;
- prose!("The rescued state is restored.")
-        } else {
-            prose!(
-                "The rescued state was **not restored**, as the backend's state has changed since. Unless that was its restoring, compare the two: {} prints it.",
-                format!("plangate rescued-state {} {apply}", run.repo())
-            )
-        });
+    let Some(state) = rescued else { return Ok(Some(done)) };
+    // The apply may have saved a part of its work, and OpenTofu counts each failed try in the serial.
+    // So a higher serial does not show that nobody else has written.
+    let live = session.state(&job.service.hash_key).await?;
+    let is_untouched = (&live.lineage, &live.contents) == (&saved.state.lineage, &saved.state.contents);
+    if is_builtin || is_untouched || (shown.state == Some(live) && session.is_ahead(&state).await?) {
+        session.push(&state).await?;
+        done.push(prose!("The rescued state is restored."));
+    } else {
+        done.push(prose!(
+            "The rescued state was **not restored**, as someone else may have written the backend's since. Unless that was its restoring, compare the two before you approve anything. plangate's operator prints it with {}.",
+            render::rescue_command(run.repo(), *apply)
+        ));
     }
     Ok(Some(done))
 }

@@ -19,7 +19,7 @@ use crate::model::ids::{Login, PullNumber};
 use crate::model::ledger::{Ledger, Phase};
 use crate::model::prose::prose;
 use crate::reconcile::command::Command;
-use crate::reconcile::{self, Observed, Server};
+use crate::reconcile::{self, Observed, Request, Server};
 use crate::store::Decision;
 
 /// The list of writers only words a hint in a comment, so it may be this old.
@@ -86,7 +86,7 @@ pub async fn look(
     .await?;
     store.recall_pulls(name, &mut ledger, pulls.keys().copied().collect()).await?;
 
-    history.queue = queue::read(repository, queue, &tip, &history.catalog.settings_text).await?;
+    history.queue = queue::read(repository, queue, &tip, &history.catalog.settings_text, &ledger).await?;
     let policies = policies::judge(service, repository, &ledger, &history).await?;
     let History { settled, catalog, moving, unclaimed, trials, queue, due } = history;
     let seen = Observed {
@@ -125,11 +125,22 @@ pub async fn look(
         )
         .await?;
     service.queue_changed.send_replace(());
+    for Request { pull, by, command, .. } in
+        seen.requests.iter().filter(|request| request.by.is_on_emergency_list)
+    {
+        if let Ok(Command::Approve(id, Some(reason))) = command {
+            tracing::warn!(repo = %name, %pull, by = %by.login, plan = %id, ?reason, "an emergency approval was asked for");
+        }
+    }
 
     let unsettled_merge = ledger.pulls.values().any(|record| matches!(record.phase, Phase::Merged { .. }));
-    // A run that is cancelled while it is queued ends without any worker.
-    let cancelled = seen.requests.iter().any(|request| matches!(request.command, Ok(Command::Cancel(_))));
-    let soon = [unsettled_merge.then_some(Duration::from_secs(2)), cancelled.then_some(Duration::ZERO)];
+    // A queued run that is cancelled ends without any worker, and a stack that is added changes what a look must read.
+    let is_altered =
+        |request: &Request| matches!(request.command, Ok(Command::Cancel(_) | Command::Plan(..)));
+    let soon = [
+        unsettled_merge.then_some(Duration::from_secs(2)),
+        seen.requests.iter().any(is_altered).then_some(Duration::ZERO),
+    ];
     Ok(Ok(soon.into_iter().flatten().chain(due).min()))
 }
 

@@ -11,7 +11,9 @@ use crate::exec::bundle::Snapshot;
 use crate::exec::environment::Role;
 use crate::model::binding::{Readings, engine_moved};
 use crate::model::hash::HashKey;
+use crate::model::options::Options;
 use crate::model::prose::prose;
+use crate::model::rules;
 use crate::model::run::{Failure, Planned};
 use crate::model::stack::Stack;
 use crate::plan::Plan;
@@ -22,6 +24,7 @@ use crate::store::PlanFiles;
 pub struct Order<'a> {
     pub stack: &'a Stack,
     pub formatted: &'a [String],
+    pub options: &'a Options,
     pub key: &'a HashKey,
     pub redactor: &'a Redactor,
 }
@@ -51,7 +54,13 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFi
     let snapshot =
         blocking(move || Ok(Snapshot::of(&workdir)?)).await.map_err(failing(redactor, "checkout"))?;
 
-    let order = Order { stack, formatted, key: &service.hash_key, redactor: &workspace.redactor };
+    let order = Order {
+        stack,
+        formatted,
+        options: &binding.options,
+        key: &service.hash_key,
+        redactor: &workspace.redactor,
+    };
     let (planned, file, json) = make(&session, order, || workspace.end_module_access()).await?;
     let (workdir, dir) = (Arc::clone(&workspace.workdir), stack.dir.clone());
     let bundle = blocking(move || Ok(snapshot.pack(&workdir, &dir, &file)?))
@@ -66,35 +75,51 @@ pub async fn make(
     order: Order<'_>,
     fetched: impl FnOnce(),
 ) -> Result<(Planned, Vec<u8>, Vec<u8>), Failure> {
-    let Order { stack, formatted, key, redactor } = order;
+    let Order { stack, formatted, options, key, redactor } = order;
     // `fmt` ends before `plan` can run any of the pull request's code and touch the files.
     // What the plan rests on is read first: if it moves before the plan reads it, the plan counts as stale.
-    let prepare = async {
+    let fetch = async {
         let readings = session.dependencies(key).await?;
         session.init(Providers::Select).await.map(|()| readings)
     };
-    let (unformatted, readings) = tokio::join!(session.unformatted(formatted), prepare);
+    let (unformatted, readings) = match stack.prepare.is_empty() {
+        true => tokio::join!(session.unformatted(formatted), fetch),
+        false => (session.unformatted(formatted).await, session.prepare().await.map(|()| fetch)?.await),
+    };
     fetched();
     let mut readings: Readings = readings?;
     let (valid, state) = tokio::join!(session.validate(), session.state(key));
     valid?;
     let (state, unformatted) = (state?, unformatted?);
-    let (made_at, made) = (Timestamp::now(), session.plan(Depth::Full).await?);
+    let made = session.plan(Depth::Full, options).await?;
 
-    let (stack, key, base) = (stack.clone(), key.clone(), redactor.clone());
+    let (stack, options, key, base) = (stack.clone(), options.clone(), key.clone(), redactor.clone());
     let read = blocking(move || {
         let plan = Plan::parse(str::from_utf8(&made.json)?, &base)?;
         anyhow::ensure!(
-            !plan.is_partial(),
+            options.is_targeted() || !plan.is_partial(),
             "the plan is targeted or defers changes, so it would leave the stack behind"
         );
+        if let Some(miss) = plan.misses(&options) {
+            let way = crate::render::command("plan", &stack.name);
+            return Ok(Err(Failure::new(
+                "plan",
+                prose!("{} Give the options again, or drop them with {}.", miss, way),
+            )));
+        }
         let mut summary = plan.summarize(&key)?;
+        // The gate has a rule of its own for a plan that was asked to be partial.
+        summary.hazards.retain(|hazard| hazard.rule != rules::PARTIAL_PLAN.name);
         summary.warnings = made.output.warnings(stack.module_dir(), &plan.redactor);
         summary.trim();
         readings.extend(plan.readings(&stack.reads, &key)?);
         // What a destroy removes does not depend on them.
         readings.retain(|_, _| !stack.removed);
-        Ok((Planned { summary, state, readings, unformatted, made_at }, made.file, made.json))
+        Ok(Ok((
+            Planned { summary, state, readings, unformatted, made_at: Timestamp::now() },
+            made.file,
+            made.json,
+        )))
     });
-    read.await.map_err(failing(redactor, "show"))
+    read.await.map_err(failing(redactor, "show"))?
 }

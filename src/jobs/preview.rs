@@ -95,6 +95,7 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
         head: work,
         origin: Origin::Branch,
         state: PullState::Open,
+        is_draft: false,
     };
     let mut ledger = Ledger::first_sight(base.clone(), Timestamp::now());
     let mut seen = alone(server, pull, base.clone(), before, impact);
@@ -193,6 +194,7 @@ impl Runner<'_> {
             redactor,
             path: variables.get("PATH").map_or("", String::as_str),
             init_env: env.clone(),
+            prepare_env: Rights::default(),
             env,
             allowed: Default::default(),
             cancel: Default::default(),
@@ -202,8 +204,12 @@ impl Runner<'_> {
         };
         let session = setup.finish().map_err(failing(redactor, "checkout"))?;
         let formatted = if let Step::Plan { formatted } = step { &formatted[..] } else { &[] };
-        let (planned, _, json) =
-            plan::make(&session, Order { stack, formatted, key: &KEY, redactor }, || {}).await?;
+        let (planned, _, json) = plan::make(
+            &session,
+            Order { stack, formatted, options: &binding.options, key: &KEY, redactor },
+            || {},
+        )
+        .await?;
         Ok((planned, json))
     }
 }

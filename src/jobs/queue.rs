@@ -4,6 +4,7 @@ use super::history::Side;
 use super::repository::Repository;
 use crate::git::QueueBranch;
 use crate::model::ids::Sha;
+use crate::model::ledger::Ledger;
 use crate::reconcile::Queued;
 
 pub async fn read(
@@ -11,20 +12,29 @@ pub async fn read(
     branches: Vec<QueueBranch>,
     tip: &Sha,
     settings: &str,
+    ledger: &Ledger,
 ) -> anyhow::Result<Vec<Queued>> {
     if branches.is_empty() {
         return Ok(Vec::new());
     }
-    let (tip, settings) = (tip.clone(), settings.to_owned());
+    let (tip, settings, added) = (tip.clone(), settings.to_owned(), ledger.added());
     let read = repository.read(move |reader| {
         let mut queue = Vec::new();
         for QueueBranch { pull, base, commit } in branches {
             if reader.mirror.has(&commit) && reader.mirror.has(&base) && !reader.mirror.holds(&tip, &commit) {
                 let (before, after) =
                     (Side::at(reader, &base, &settings)?, Side::at(reader, &commit, &settings)?);
-                let ahead =
-                    Side::at(reader, &tip, &settings)?.impact(reader, &before)?.keys().cloned().collect();
-                queue.push(Queued { pull, commit, impact: before.impact(reader, &after)?, ahead });
+                let ahead = Side::at(reader, &tip, &settings)?
+                    .impact(reader, &before, None)?
+                    .keys()
+                    .cloned()
+                    .collect();
+                queue.push(Queued {
+                    pull,
+                    commit,
+                    impact: before.impact(reader, &after, added.get(&pull))?,
+                    ahead,
+                });
             }
         }
         Ok(queue)

@@ -30,8 +30,7 @@ pub struct Memory {
     facts: FactCache,
     /// The last few, by tree and the settings that stand in for broken ones.
     catalogs: Vec<((Sha, String), Arc<Catalog>)>,
-    /// With the tip and the head that they were made from.
-    trials: BTreeMap<PullNumber, ((Sha, Sha), Arc<Trial>)>,
+    trials: BTreeMap<PullNumber, (Sides, Arc<Trial>)>,
     pub policies: PolicyFindings,
     /// When each comment last showed its progress.
     pub progress: BTreeMap<String, std::time::Instant>,
@@ -41,6 +40,9 @@ pub struct Memory {
     /// The pull request whose comments were last compared with what was sent, and when.
     pub compared: Option<(PullNumber, Timestamp)>,
 }
+
+/// What a trial is made from: the tip, the head, and the stacks that are added.
+type Sides = (Sha, Sha, BTreeSet<String>);
 
 const CATALOGS_KEPT: usize = 3;
 
@@ -112,15 +114,22 @@ impl Reader<'_> {
     }
 
     /// Merges each pull request into `tip`, in memory. One that cannot be read fails alone.
-    pub fn trials(&mut self, tip: &Sha, base: &Catalog, pulls: &[Pull]) -> BTreeMap<PullNumber, Arc<Trial>> {
+    pub fn trials(
+        &mut self,
+        tip: &Sha,
+        base: &Catalog,
+        pulls: &[Pull],
+        added: &BTreeMap<PullNumber, BTreeSet<String>>,
+    ) -> BTreeMap<PullNumber, Arc<Trial>> {
         let mut known = std::mem::take(&mut self.memory.trials);
         let mut trials = BTreeMap::new();
         for pull in pulls {
-            let sides = (tip.clone(), pull.head.clone());
+            let sides =
+                (tip.clone(), pull.head.clone(), added.get(&pull.number).cloned().unwrap_or_default());
             let kept =
                 known.remove(&pull.number).filter(|(known, _)| *known == sides).map(|(_, trial)| Ok(trial));
             // The head can be a stranger's, and must not take the look down with it.
-            let made = || catch_unwind(AssertUnwindSafe(|| self.trial(tip, base, &pull.head).map(Arc::new)));
+            let made = || catch_unwind(AssertUnwindSafe(|| self.trial(base, &sides).map(Arc::new)));
             let made = kept
                 .map_or_else(made, Ok)
                 .unwrap_or_else(|_| Err(anyhow::anyhow!("plangate failed; its log says where")));
@@ -133,7 +142,7 @@ impl Reader<'_> {
         trials
     }
 
-    fn trial(&mut self, tip: &Sha, base: &Catalog, head: &Sha) -> anyhow::Result<Trial> {
+    fn trial(&mut self, base: &Catalog, (tip, head, added): &Sides) -> anyhow::Result<Trial> {
         anyhow::ensure!(self.mirror.has(head), "the forge did not send commit {head}");
         let merged = match self.mirror.merge(tip, head)? {
             Merged::Tree(tree) => tree,
@@ -141,7 +150,8 @@ impl Reader<'_> {
         };
         let base_tree = self.mirror.tree_of(tip)?;
         let after = self.discover(&merged, &base.settings_text)?;
-        let impact = Box::new(Impact::between(base, &after, &self.mirror.edits(&base_tree, &merged)?));
+        let impact =
+            Box::new(Impact::with_added(base, &after, &self.mirror.edits(&base_tree, &merged)?, added));
         Ok(if merged == base_tree { Trial::NothingLeft(impact) } else { Trial::Merged(impact) })
     }
 }

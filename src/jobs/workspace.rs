@@ -146,7 +146,7 @@ impl Workspace<'_> {
         let (options, Access { variables, files, .. }) = (&service.options, &self.access);
         let paths =
             |files: &[PathBuf]| options.confinement.as_ref().map(|confinement| confinement.paths(files));
-        let init = &options.environments.init;
+        let (init, prepare) = (&options.environments.init, &options.environments.prepare);
         let init_env = Rights {
             variables: variables
                 .clone()
@@ -163,6 +163,7 @@ impl Workspace<'_> {
             path: &options.environments.path,
             env: Rights { variables: variables.clone(), paths: paths(files) },
             init_env,
+            prepare_env: Rights { variables: prepare.clone(), paths: paths(&files_named(prepare.values())) },
             allowed: service.server_rules(run.repo()).allowed(&run.task.stack.dir),
             mirror: options.provider_mirror.as_ref(),
             state: (&service.state_address, &run.token),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hash::{HashKey, Hasher};
 use super::ids::{Digest, PullNumber, RepoName, RunId};
+use super::options::Options;
 use super::prose::{Prose, prose};
 use super::stack::{Backend, EngineKind, Stack};
 
@@ -34,6 +35,8 @@ pub struct Binding {
     /// For each upstream stack, how often plangate has changed an output that this one reads.
     pub upstream: BTreeMap<String, u64>,
     pub destroy: bool,
+    #[serde(default)]
+    pub options: Options,
 }
 
 /// The `TF_VAR_` values that plans get, by the name of their credentials. A saved plan freezes them.
@@ -98,6 +101,7 @@ impl Binding {
             epoch,
             upstream,
             destroy,
+            options,
         } = self;
         let mut reasons = Vec::new();
         if *repo != now.repo {
@@ -148,6 +152,9 @@ impl Binding {
         if *destroy != now.destroy {
             reasons.push(prose!("the stack was removed or restored"));
         }
+        if *options != now.options {
+            reasons.push(prose!("its `--replace` or `--target` options changed"));
+        }
         reasons
     }
 
@@ -174,6 +181,9 @@ impl Binding {
         hasher.add(&fingerprint.0);
         if !self.credentials.is_empty() {
             hasher.add("credentials").add(&self.credentials);
+        }
+        for argument in self.options.arguments() {
+            hasher.add("option").add(argument);
         }
         hasher.finish()
     }

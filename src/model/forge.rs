@@ -27,6 +27,7 @@ pub struct Pull {
     pub head: Sha,
     pub origin: Origin,
     pub state: PullState,
+    pub is_draft: bool,
 }
 
 /// Who can push to a pull request's head.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::binding::StateMark;
 use super::ids::{Login, PullNumber, RunId};
 use super::prose::Prose;
 
@@ -24,6 +25,8 @@ pub struct Leftovers {
     pub lock: Option<StateLock>,
     /// There is a state that the backend did not take.
     pub rescued: bool,
+    /// The backend's own, as the first inspection found it.
+    pub state: Option<StateMark>,
     /// What could not be found out or done.
     pub problems: Vec<Prose>,
 }

@@ -11,6 +11,7 @@ use super::forge::Merge;
 use super::hold::Hold;
 use super::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
 use super::message::Status;
+use super::options::Options;
 use super::prose::Prose;
 use super::rules::Rules;
 use super::run::{Applied, Run};
@@ -59,6 +60,13 @@ pub struct PullRecord {
     pub approvals: Vec<Approval>,
     /// What is to become of the stacks that it removes.
     pub fates: BTreeMap<StateKey, Fate>,
+    /// By name: the stacks that it plans without changing them, and those that it leaves until after the merge.
+    pub added: BTreeSet<String>,
+    pub deferred: BTreeSet<String>,
+    pub options: BTreeMap<String, Options>,
+    pub is_draft: bool,
+    /// It is a draft, and no plan is started for it until it gets a push or a request.
+    pub rests: bool,
     /// The plans of the latest `/plangate approve`.
     pub approved: Option<Baseline>,
     /// The forge's id of the latest approving review, and the plans that were shown when it was made.
@@ -116,6 +124,9 @@ pub struct Approval {
     pub id: PlanId,
     pub by: Actor,
     pub at: Timestamp,
+    /// The reason that someone on the emergency list gave.
+    #[serde(default)]
+    pub emergency: Option<String>,
 }
 
 /// Someone, with the rights that they had when they spoke.
@@ -126,6 +137,8 @@ pub struct Actor {
     /// The teams among the listed approvers that they belong to.
     #[serde(default)]
     pub teams: Vec<String>,
+    #[serde(default)]
+    pub is_on_emergency_list: bool,
 }
 
 /// A merge or a direct push that reached the tracked branch.
@@ -142,6 +155,12 @@ pub struct Landing {
     /// How many alerts were raised, and whether one is owed.
     pub alerts: u64,
     pub alert_due: bool,
+    /// It is neither, but this person's request on that pull request for a plan of a stack that was not behind.
+    #[serde(default)]
+    pub asked: Option<(Login, PullNumber)>,
+    /// Those that its applies rested on.
+    #[serde(default)]
+    pub emergencies: Vec<Approval>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,6 +187,12 @@ pub struct Item {
     pub announced: bool,
     /// The gate did not pass this change.
     pub stopped: bool,
+    /// Its saved plan waits for `/plangate apply`.
+    #[serde(default)]
+    pub manual: bool,
+    /// They end once the engine has run a plan with them. Until then they are its recovery plan's too.
+    #[serde(default)]
+    pub options: Options,
     pub progress: Progress,
 }
 
@@ -192,6 +217,14 @@ pub enum Progress {
     Behind(Setback),
     /// Behind by design: it is planned once its upstream stacks are applied.
     Deferred(Prose),
+    /// The plan passed the gate, and waits for a person: for its own `apply`, or for an upstream stack's.
+    /// That can take days, so the stack counts as behind, and others can be planned on it.
+    Parked {
+        plan: RunId,
+        id: PlanId,
+    },
+    /// Someone wants to see a plan. Nothing is owed, so nothing waits for it.
+    Asked,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -216,6 +249,8 @@ pub struct StackRecord {
     /// The run that makes the recovery plan, while the stack is behind.
     pub recovery: Option<RunId>,
     pub recovery_approvals: Vec<Approval>,
+    /// Who last gave that plan `--replace` or `--target`.
+    pub options_by: Option<Login>,
     pub recovering: Option<Recovering>,
     pub hold: Option<Hold>,
 }
@@ -235,7 +270,16 @@ impl Progress {
     }
 
     pub fn is_behind(&self) -> bool {
-        matches!(self, Self::Behind(_) | Self::Deferred(_))
+        self.is_owed() || *self == Self::Asked
+    }
+
+    /// Whether the branch holds a change that is not applied, and not on its way.
+    pub fn is_owed(&self) -> bool {
+        matches!(self, Self::Behind(_) | Self::Deferred(_) | Self::Parked { .. })
+    }
+
+    pub fn is_parked(&self) -> bool {
+        matches!(self, Self::Parked { .. })
     }
 
     pub fn is_setback(&self) -> bool {
@@ -248,6 +292,15 @@ impl Progress {
 }
 
 impl Landing {
+    pub fn new(commit: Sha, items: Vec<Item>) -> Self {
+        let (pull, pushers, watchers, alerts, alert_due, asked, emergencies) = Default::default();
+        Self { commit, pull, pushers, items, watchers, alerts, alert_due, asked, emergencies }
+    }
+
+    pub fn is_shown_on(&self, pull: PullNumber) -> bool {
+        self.audience().any(|number| number == pull)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.items.iter().all(|item| item.progress.is_applied())
     }
@@ -294,6 +347,23 @@ impl Ledger {
         };
         let (pulls, landings, stacks, runs) = Default::default();
         Self { repo, pulls, landings, stacks, runs }
+    }
+
+    pub fn add_landing(&mut self, landing: Landing) {
+        self.repo.last_landing.0 += 1;
+        self.landings.insert(self.repo.last_landing, landing);
+    }
+
+    /// The stacks that a pull request plans without changing them.
+    pub fn added(&self) -> BTreeMap<PullNumber, BTreeSet<String>> {
+        let with_any = self.pulls.iter().filter(|(_, record)| !record.added.is_empty());
+        with_any.map(|(number, record)| (*number, record.added.clone())).collect()
+    }
+
+    /// The changes to a state that were not applied, up to the landing `through`.
+    pub fn carried_mut(&mut self, key: &StateKey, through: LandingId) -> impl Iterator<Item = &mut Item> {
+        let items = self.landings.range_mut(..=through).flat_map(|(_, landing)| &mut landing.items);
+        items.filter(move |item| item.stack.key == *key && item.progress.is_behind())
     }
 
     pub fn epoch(&self, key: &StateKey) -> u64 {

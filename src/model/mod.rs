@@ -12,6 +12,7 @@ pub mod hold;
 pub mod ids;
 pub mod ledger;
 pub mod message;
+pub mod options;
 pub mod prose;
 pub mod rules;
 pub mod run;

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::ids::Login;
+
 pub const DEFAULT_MAX_DESTROY: usize = 5;
 pub const DEFAULT_VERIFY_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
@@ -29,6 +31,12 @@ pub struct Rules {
     pub always_approve: bool,
     /// An older plan is compared with the real infrastructure before its apply.
     pub verify_after: SignedDuration,
+    /// An older plan is stale.
+    pub max_age: Option<SignedDuration>,
+    /// A saved plan waits for `/plangate apply`.
+    pub manual: bool,
+    /// Logins in lower case, without `[bot]`.
+    pub bots: BTreeSet<String>,
     /// The levels that differ from a rule's default.
     pub levels: BTreeMap<String, Level>,
     /// Each must be met.
@@ -81,6 +89,9 @@ impl Default for Rules {
             stack_max_destroy: None,
             always_approve: false,
             verify_after: DEFAULT_VERIFY_AFTER,
+            max_age: None,
+            manual: false,
+            bots: BTreeSet::new(),
             levels: BTreeMap::new(),
             quorums: vec![Quorum::default()],
             policies: Policies::default(),
@@ -106,16 +117,29 @@ impl Rules {
         let levels = ALL.iter().map(|rule| (rule, self.level(rule).max(other.level(rule))));
         let levels = levels.filter(|(rule, level)| *level != rule.default);
         self.levels = levels.map(|(rule, level)| (rule.name.to_owned(), level)).collect();
-        self.protect.extend(other.protect);
-        self.never_destroy.extend(other.never_destroy);
+        self.protect.extend_from_slice(&other.protect);
+        self.never_destroy.extend_from_slice(&other.never_destroy);
         self.max_destroy = self.max_destroy.into_iter().chain(other.max_destroy).min();
         self.stack_max_destroy = self.stack_max_destroy.into_iter().chain(other.stack_max_destroy).min();
         self.always_approve |= other.always_approve;
         self.verify_after = self.verify_after.min(other.verify_after);
+        self.bots.extend(other.bots.iter().cloned());
+        self = self.with_timing_of(&other);
         self.quorums.extend(other.quorums);
         self.policies.repository.extend(other.policies.repository);
         self.policies.server.extend(other.policies.server);
         self
+    }
+
+    /// A change that asks for more care about when it is applied gets it at once.
+    pub fn with_timing_of(mut self, other: &Self) -> Self {
+        self.manual |= other.manual;
+        self.max_age = self.max_age.into_iter().chain(other.max_age).min();
+        self
+    }
+
+    pub fn is_bot(&self, login: &Login) -> bool {
+        self.bots.contains(login.0.trim_end_matches("[bot]"))
     }
 
     pub fn approvers(&self) -> impl Iterator<Item = &String> {
@@ -234,6 +258,9 @@ rules! {
         SHARED_STATE "shared-state" Warn
             "Each would destroy what only the other declares."
             "Give each a state of its own."
+        SHORT_LIVED_TOKEN "short-lived-token" Warn
+            "A saved plan freezes the token, and the apply fails once that has expired."
+            "Have the provider fetch its own token, or set the stack's `max_age` below the token's life."
         POLICY_WARNING "policy-warning" Warn
             "A policy warns of it."
             "See whether the warning applies."
@@ -254,6 +281,15 @@ rules! {
         INTERRUPTED "interrupted" Approve
             "They could be built a second time."
             "Look for them, then have the plan approved."
+        TARGETED "targeted" Approve
+            "The rest of the stack is not applied, and it stays behind until a full plan is."
+            "Have the plan approved, or say `/plangate plan STACK` for a full one."
+        DEFERRED "deferred" Approve
+            "The branch will hold code for it that no plan has checked."
+            "Have the plan approved, or say `/plangate plan STACK` to plan it now."
+        BOT "bot" Approve
+            "Auto-merge would apply what nobody has read."
+            "Read the plan, then approve it."
         BROKEN_SETTINGS "broken-settings" Approve
             "The rules that were meant are unknown."
             "Repair the settings, and have that approved."

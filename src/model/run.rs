@@ -7,6 +7,7 @@ use super::binding::{Binding, Readings, StateMark};
 use super::hold::Leftovers;
 use super::ids::{Digest, Login, RunId, Sha};
 use super::prose::{Prose, prose};
+use super::rules::Rules;
 use super::stack::Stack;
 use super::summary::{Counts, Summary};
 
@@ -44,8 +45,8 @@ pub enum Step {
     Apply(SavedPlan),
     /// Waits until an apply's engine is gone, and finds what it left.
     Inspect(Incident),
-    /// Restores that apply's rescued state, and releases the lock with this id and no other.
-    Unlock(Incident, Option<String>),
+    /// Releases the lock and restores the state that were shown, and no others.
+    Unlock(Incident, Leftovers),
 }
 
 impl Step {
@@ -80,6 +81,8 @@ pub struct SavedPlan {
     /// Until then it is not compared with the real infrastructure.
     #[serde(default)]
     pub trusted_until: Timestamp,
+    #[serde(default)]
+    pub expires: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -142,9 +145,18 @@ pub struct Planned {
     pub state: StateMark,
     pub readings: Readings,
     pub unformatted: Vec<String>,
-    /// When it began to read the real infrastructure.
     #[serde(default)]
     pub made_at: Timestamp,
+}
+
+impl Planned {
+    pub fn expires(&self, rules: &Rules) -> Option<Timestamp> {
+        rules.max_age.map(|age| self.made_at + age)
+    }
+}
+
+pub fn too_old() -> Prose {
+    prose!("it is older than the stack's `max_age`")
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -69,6 +69,8 @@ pub struct Stack {
     pub var_files: Vec<String>,
     /// Files relative to `dir`, or `key=value`.
     pub backend_config: Vec<String>,
+    /// Programs with their arguments, which run before `init`.
+    pub prepare: Vec<Vec<String>>,
     pub engine: Option<EngineKind>,
     /// A constraint.
     pub engine_version: Option<String>,

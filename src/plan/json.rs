@@ -110,6 +110,8 @@ pub struct Valued<'a> {
 pub struct Configuration<'a> {
     #[serde(borrow)]
     pub root_module: Module<'a>,
+    #[serde(borrow)]
+    pub provider_config: BTreeMap<String, Block<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -125,7 +127,7 @@ pub struct Module<'a> {
     pub variables: BTreeMap<String, Valued<'a>>,
 }
 
-/// A resource, a module call or an output in the configuration.
+/// A resource, a module call, a provider or an output in the configuration.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Block<'a> {

@@ -9,6 +9,7 @@ mod hazards;
 mod input;
 mod json;
 mod moves;
+mod options;
 mod radius;
 mod secrets;
 mod text;

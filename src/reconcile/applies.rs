@@ -1,13 +1,15 @@
-//! Starts cleared plans in merge order per stack, and records how their applies ended.
+//! Starts the applies whose turn it is, and records how they ended.
 
 use super::Reconciler;
 use super::cancels::cancelled;
 use super::landings::{behind, item, stale};
-use crate::model::ids::{LandingId, PlanId, PullNumber, RunId, Sha, StateKey};
+use crate::model::binding::Binding;
+use crate::model::ids::{LandingId, RunId, Sha, StateKey};
 use crate::model::ledger::{Item, Progress, Setback};
+use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
-use crate::model::run::{Failure, Outcome, SavedPlan, Source, Step, Task};
+use crate::model::run::{Failure, Outcome, Planned, Run, SavedPlan, Source, Step, Task, too_old};
 use crate::model::stack::Stack;
 use crate::render;
 
@@ -21,60 +23,55 @@ impl Reconciler<'_> {
             .flat_map(|(id, landing)| (0..landing.items.len()).map(|index| (*id, index)));
         for (id, index) in places.collect::<Vec<_>>() {
             let item = &self.ledger.landings[&id].items[index];
-            let key = item.stack.key.clone();
+            let (key, mut has_run) = (item.stack.key.clone(), false);
             let next = match item.progress.clone() {
-                Progress::Waiting { plan, id: plan_id } => self.take_turn(id, index, plan, plan_id),
+                Progress::Waiting { plan, id: plan_id } | Progress::Parked { plan, id: plan_id } => {
+                    self.take_turn((id, index), plan, plan_id)
+                }
                 Progress::Applying { run, id: plan_id } => {
+                    has_run = self.has_run(run);
                     self.finish_apply(&key, id, run, &prose!("plan {}", plan_id))
                 }
                 _ => None,
             };
             let (Some(next), Some(landing)) = (next, self.ledger.landings.get_mut(&id)) else { continue };
-            landing.alert_due |= next.is_behind();
+            landing.alert_due |= next.is_setback();
             let later = landing.pull.as_ref().filter(|_| next.is_applied()).map(|pull| pull.number);
-            landing.items[index].progress = next;
+            let item = &mut landing.items[index];
+            item.progress = next;
+            if has_run {
+                item.options = Options::default();
+            }
             if let Some(later) = later {
                 self.resolve(&key, id, &Progress::Applied { how: prose!("with {}", later), result: None });
             }
         }
     }
 
-    /// None while something must go first.
-    fn take_turn(&mut self, id: LandingId, index: usize, plan: RunId, plan_id: PlanId) -> Option<Progress> {
-        let landing = &self.ledger.landings[&id];
-        let stack = landing.items[index].stack.clone();
-        let upstream = self.seen.catalog.upstream_of(&stack);
-        // What depends on a removed stack is changed or destroyed before it.
-        let goes_first = |other: &Stack| match stack.removed {
-            true => other.depends_on.contains(&stack.name) || !other.removed,
-            false => upstream.contains(other.name.as_str()),
-        };
-        let own = &landing.items[..index];
-        let earlier = || self.ledger.landings.range(..id).flat_map(|(_, landing)| &landing.items);
-        // An earlier merge may be taking a stack off the removed one, so a destroy waits for any that runs.
-        let is_concerned = |item: &&Item| {
-            !stack.removed || item.progress.in_flight() || item.stack.depends_on.contains(&stack.name)
-        };
-        let mut ahead =
-            own.iter().chain(earlier().filter(is_concerned)).filter(|item| goes_first(&item.stack));
-        let is_moving = |item: &Item| item.progress.in_flight() || self.ledger.is_recovering(&item.stack.key);
-        let is_deferred =
-            |item: &Item| goes_first(&item.stack) && matches!(item.progress, Progress::Deferred(_));
-        if ahead.clone().chain(earlier().filter(|item| item.stack.key == stack.key)).any(is_moving)
-            || own.iter().any(is_deferred)
-        {
-            return None;
-        }
-        if let Some(failed) = ahead.find(|item| item.progress.is_behind()) {
-            let how = if stack.removed { prose!("is destroyed after") } else { prose!("depends on") };
-            return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
-        }
-        let (pull, commit) = (landing.pull.as_ref().map(|pull| pull.number), landing.commit.clone());
-        let rules = landing.items[index].rules.clone();
-        Some(match self.start_apply(plan, (stack, &rules), pull, commit) {
-            Ok(run) => Progress::Applying { run, id: plan_id },
-            Err(reasons) => stale(&reasons),
-        })
+    /// Whether the engine got as far as its `apply`.
+    fn has_run(&self, apply: RunId) -> bool {
+        let outcome = self.run(Some(&apply)).and_then(|run| run.outcome.as_ref());
+        !matches!(outcome, None | Some(Outcome::Failed(_) | Outcome::Stale(_)))
+    }
+
+    /// The run that made a plan, and the plan, or why it is stale.
+    pub(super) fn fresh(
+        &self,
+        plan: RunId,
+        binding: &Binding,
+        rules: &Rules,
+    ) -> Result<(&Run, &Planned), Vec<Prose>> {
+        let found = self.run(Some(&plan)).and_then(|run| Some((run, run.planned()?)));
+        let (run, planned) = found.ok_or_else(|| vec![prose!("it is no longer stored")])?;
+        let mut moved = run.task.binding.moved(binding);
+        moved.extend(self.has_expired(run, rules).then(too_old));
+        if moved.is_empty() { Ok((run, planned)) } else { Err(moved) }
+    }
+
+    /// An empty plan is never run, so it has nothing that could expire.
+    pub(super) fn has_expired(&self, run: &Run, rules: &Rules) -> bool {
+        let planned = run.planned().filter(|planned| !planned.summary.is_empty());
+        planned.and_then(|planned| planned.expires(rules)).is_some_and(|expires| self.seen.now >= expires)
     }
 
     /// The only place where an apply is made. The caller has the gate's pass; this checks the binding.
@@ -82,18 +79,11 @@ impl Reconciler<'_> {
         &mut self,
         plan: RunId,
         (stack, rules): (Stack, &Rules),
-        pull: Option<PullNumber>,
+        binding: Binding,
         commit: Sha,
     ) -> Result<RunId, Vec<Prose>> {
-        let binding = self.binding(&stack, pull);
-        let found = self
-            .run(Some(&plan))
-            .and_then(|run| Some((run.task.binding.moved(&binding), run.planned()?, &run.task.source)));
-        let (moved, planned, source) = found.ok_or_else(|| vec![prose!("it is no longer stored")])?;
-        if !moved.is_empty() {
-            return Err(moved);
-        }
-        let source = if stack.removed { source.clone() } else { Source { commit, head: None } };
+        let (run, planned) = self.fresh(plan, &binding, rules)?;
+        let source = if stack.removed { run.task.source.clone() } else { Source { commit, head: None } };
         let summary = &planned.summary;
         let saved = SavedPlan {
             run: plan,
@@ -103,6 +93,7 @@ impl Reconciler<'_> {
             empty: summary.is_empty(),
             outputs: summary.output_names().map(str::to_owned).collect(),
             trusted_until: planned.made_at + rules.verify_after,
+            expires: planned.expires(rules),
         };
         Ok(self.start(Task { stack, binding, source, step: Step::Apply(saved) }))
     }
@@ -116,6 +107,7 @@ impl Reconciler<'_> {
         plan: &Prose,
     ) -> Option<Progress> {
         let (apply, run) = (run, self.ledger.runs.get(&run));
+        let is_targeted = run.is_some_and(|run| run.task.binding.options.is_targeted());
         let cancelled_by = run.and_then(|run| run.cancelled_by.clone());
         let outcome = run.map_or(Some(Outcome::Interrupted), |run| run.outcome.clone())?;
         let empty = run.and_then(|run| run.task.saved_plan()).is_some_and(|saved| saved.empty);
@@ -133,6 +125,14 @@ impl Reconciler<'_> {
         let setback =
             |reason, failure: Failure| Progress::Behind(Setback { reason, details: failure.problems });
         Some(match outcome {
+            Outcome::Applied(result) if is_targeted => Progress::Behind(Setback {
+                reason: prose!(
+                    "The targeted {} is applied: {}. The rest waits for a full plan.",
+                    plan,
+                    render::done(&result.counts)
+                ),
+                details: result.details,
+            }),
             Outcome::Applied(result) => {
                 record.interrupted = false;
                 Progress::Applied { how: prose!("from {}", plan), result: Some(result) }
@@ -177,7 +177,7 @@ impl Reconciler<'_> {
                 .sources()
                 .find(|(read, _, from)| *from == key && outputs.iter().any(|output| read.covers(output)));
             let has_turn = |(_, item): (_, &Item)| {
-                item.progress.is_behind() || matches!(item.progress, Progress::Waiting { .. })
+                item.progress.is_owed() || matches!(item.progress, Progress::Waiting { .. })
             };
             let Some((_, name, _)) = source.filter(|_| !self.ledger.items(&found.stack.key).any(has_turn))
             else {
@@ -201,6 +201,11 @@ impl Reconciler<'_> {
             .iter()
             .filter_map(|(key, stack)| Some((key.clone(), stack.recovering.clone()?)));
         for (key, apply) in running.collect::<Vec<_>>() {
+            if self.has_run(apply.run) {
+                self.ledger
+                    .carried_mut(&key, apply.through)
+                    .for_each(|item| item.options = Options::default());
+            }
             if let Some(progress) =
                 self.finish_apply(&key, apply.through, apply.run, &prose!("plan {}", apply.id))
             {
@@ -213,8 +218,14 @@ impl Reconciler<'_> {
     /// Gives the same fate to every change to a state that was behind, up to the landing `through`.
     pub(super) fn resolve(&mut self, key: &StateKey, through: LandingId, progress: &Progress) {
         for (_, landing) in self.ledger.landings.range_mut(..=through) {
-            for item in
-                landing.items.iter_mut().filter(|item| item.stack.key == *key && item.progress.is_behind())
+            // No other plan does the replace that one of them still asks for.
+            let is_done = |item: &Item| {
+                item.options.replace.is_empty() || !matches!(progress, Progress::Applied { .. })
+            };
+            for item in landing
+                .items
+                .iter_mut()
+                .filter(|item| item.stack.key == *key && item.progress.is_behind() && is_done(item))
             {
                 item.progress = progress.clone();
                 landing.alert_due |= progress.is_behind();

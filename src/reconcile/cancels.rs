@@ -16,13 +16,55 @@ pub fn cancelled(by: &Login) -> Progress {
 }
 
 impl Reconciler<'_> {
+    /// Takes back what `/plangate plan` added to a pull request, or asked for after its merge.
+    fn withdraw(&mut self, pull: &Pull, by: &Login, names: &[String]) -> Option<Prose> {
+        let is_named = |name: &String| names.iter().any(|each| each.trim_end_matches('/') == name);
+        let mut withdrawn = BTreeSet::new();
+        let impact = self.seen.trials.get(&pull.number).and_then(|trial| trial.impact());
+        if let Some((record, impact)) = self.ledger.pulls.get_mut(&pull.number).zip(impact) {
+            for name in impact
+                .affected
+                .iter()
+                .filter(|each| each.is_added)
+                .map(|each| &each.stack.name)
+                .filter(|name| is_named(name))
+            {
+                record.added.remove(name);
+                record.options.remove(name);
+                withdrawn.insert(name.clone());
+                self.widened.insert(pull.number);
+            }
+        }
+        let busy: BTreeSet<StateKey> =
+            self.ledger.stacks.keys().filter(|key| self.ledger.is_recovering(key)).cloned().collect();
+        let landings = self.ledger.landings.values_mut().filter(|landing| landing.is_shown_on(pull.number));
+        for item in landings.flat_map(|landing| &mut landing.items) {
+            if item.progress == Progress::Asked
+                && is_named(&item.stack.name)
+                && !busy.contains(&item.stack.key)
+            {
+                item.progress = Progress::Left(prose!("{} took back the request for its plan", by));
+                withdrawn.insert(item.stack.name.clone());
+            }
+        }
+        let rest: Vec<&String> =
+            names.iter().filter(|name| !withdrawn.contains(name.trim_end_matches('/'))).collect();
+        let rest = (!rest.is_empty())
+            .then(|| prose!(" Nothing was done about {}: cancel that by itself.", Prose::list(rest)));
+        (!withdrawn.is_empty()).then(|| {
+            prose!(
+                "The plan for {} is dropped, and will not be applied.{}",
+                Prose::list(&withdrawn),
+                rest.unwrap_or_default()
+            )
+        })
+    }
+
     pub(super) fn cancel(&mut self, pull: &Pull, by: &Login, names: &[String]) -> Answer {
-        let own = || {
-            self.ledger
-                .landings
-                .values()
-                .filter(|landing| landing.audience().any(|number| number == pull.number))
-        };
+        if let Some(answer) = self.withdraw(pull, by, names) {
+            return Ok(answer);
+        }
+        let own = || self.ledger.landings.values().filter(|landing| landing.is_shown_on(pull.number));
         let items = || own().flat_map(|landing| &landing.items);
         let mut runs: BTreeSet<RunId> = self
             .ledger
@@ -45,7 +87,8 @@ impl Reconciler<'_> {
             }
         }
         runs.retain(|id| self.run(Some(id)).is_some_and(|run| run.outcome.is_none()));
-        let is_waiting = |item: &Item| matches!(item.progress, Progress::Waiting { .. });
+        let is_waiting =
+            |item: &Item| matches!(item.progress, Progress::Waiting { .. } | Progress::Parked { .. });
         let stacks = runs.iter().map(|id| &self.ledger.runs[id].task.stack);
         let stacks = stacks.chain(items().filter(|item| is_waiting(item)).map(|item| &item.stack));
         let stacks: Vec<_> = stacks.map(|stack| (stack.name.as_str(), &stack.key)).collect();
@@ -63,11 +106,7 @@ impl Reconciler<'_> {
             run.cancelled_by = Some(by.clone());
             applies |= !matches!(run.task.step, Step::Plan { .. });
         }
-        let merged = self
-            .ledger
-            .landings
-            .values_mut()
-            .filter(|landing| landing.audience().any(|number| number == pull.number));
+        let merged = self.ledger.landings.values_mut().filter(|landing| landing.is_shown_on(pull.number));
         for landing in merged {
             for item in
                 landing.items.iter_mut().filter(|item| is_waiting(item) && keys.contains(&item.stack.key))

@@ -1,26 +1,44 @@
 //! Reads a command from a comment.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::config::suggestion;
+use crate::model::address::kind;
 use crate::model::ids::PlanId;
 use crate::model::ledger::Fate;
-use crate::model::prose::{Prose, prose};
+use crate::model::options::{Options, is_address};
+use crate::model::prose::{Prose, one_line, prose};
 
 const PREFIX: &str = "/plangate";
-const VERBS: [&str; 9] =
-    ["abandon", "allow", "apply", "approve", "cancel", "destroy", "help", "plan", "unlock"];
+const VERBS: [&str; 10] =
+    ["abandon", "allow", "apply", "approve", "cancel", "defer", "destroy", "help", "plan", "unlock"];
+const EMERGENCY: &str = "--emergency";
+const LONGEST_REASON: usize = 300;
+const MOST_ADDRESSES: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     Help,
-    Plan(Vec<String>),
-    Approve(PlanId),
+    Plan(Vec<String>, Options),
+    /// With a reason, it is an emergency.
+    Approve(PlanId, Option<String>),
+    Defer(Vec<String>),
     Apply(PlanId),
     /// For the removed stacks that these names or globs match.
     Fate(Fate, Vec<String>),
     /// A commit's id, or the start of one.
     Allow(String),
     Cancel(Vec<String>),
-    Unlock(String),
+    Unlock(String, Rescued),
+}
+
+/// What `unlock` does with a rescued state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rescued {
+    Restore,
+    Leave,
 }
 
 /// None when the comment is not addressed to plangate.
@@ -53,7 +71,12 @@ fn arguments(line: &str) -> Option<&str> {
 
 fn command(rest: &str) -> Result<Command, Prose> {
     let spaced = rest.replace(char::is_whitespace, " ");
-    let words = shlex::split(&spaced).ok_or_else(|| prose!("a quote is not closed."))?;
+    // A reason is free text.
+    let emergency = spaced
+        .split_once(&format!(" {EMERGENCY}"))
+        .filter(|(_, reason)| reason.is_empty() || reason.starts_with([' ', '=']));
+    let (spaced, reason) = emergency.map_or((&*spaced, None), |(command, reason)| (command, Some(reason)));
+    let words = words(spaced).ok_or_else(|| prose!("a quote is not closed."))?;
     let Some((verb, arguments)) = words.split_first() else { return Ok(Command::Help) };
     let hex = |lengths: std::ops::RangeInclusive<usize>| match arguments {
         [word] if lengths.contains(&word.len()) && word.bytes().all(|b| b.is_ascii_hexdigit()) => {
@@ -68,7 +91,20 @@ fn command(rest: &str) -> Result<Command, Prose> {
     };
     match verb.to_lowercase().as_str() {
         "help" | "--help" => Ok(Command::Help),
-        "approve" => id().map(Command::Approve),
+        "approve" => match (arguments, reason.map(|reason| reason.trim_matches([' ', '=', '"']))) {
+            ([_, option, ..], _) if option.starts_with('-') => {
+                Err(prose!("`approve` has no option {}.{}", option, suggestion(option, [EMERGENCY])))
+            }
+            (_, Some("" | "REASON")) => {
+                Err(prose!("`--emergency` needs a reason after it, which is announced and recorded."))
+            }
+            (_, reason) => {
+                id().map(|id| Command::Approve(id, reason.map(|reason| one_line(reason, LONGEST_REASON))))
+            }
+        },
+        _ if reason.is_some() => {
+            Err(prose!("`--emergency` goes only with `approve`.{}", suggestion(verb, ["approve"])))
+        }
         "apply" => id().map(Command::Apply),
         "allow" => {
             hex(7..=40).map(Command::Allow).ok_or_else(|| prose!("`allow` takes the id of the head commit."))
@@ -76,24 +112,75 @@ fn command(rest: &str) -> Result<Command, Prose> {
         "destroy" | "abandon" if arguments.is_empty() => {
             Err(prose!("{} takes the names of removed stacks.", verb))
         }
-        "cancel" if arguments.is_empty() => Err(prose!("`cancel` takes the names of stacks.")),
+        "cancel" | "defer" if arguments.is_empty() => Err(prose!("{} takes the names of stacks.", verb)),
+        "defer" => Ok(Command::Defer(arguments.to_vec())),
         "cancel" => Ok(Command::Cancel(arguments.to_vec())),
         "unlock" => match arguments {
-            [name] => Ok(Command::Unlock(name.clone())),
-            _ => Err(prose!("`unlock` takes the name of one stack.")),
+            [name] => Ok(Command::Unlock(name.clone(), Rescued::Restore)),
+            [name, option] if option == "--no-restore" => Ok(Command::Unlock(name.clone(), Rescued::Leave)),
+            _ => Err(prose!("`unlock` takes the name of one stack, and no option but `--no-restore`.")),
         },
         "destroy" => Ok(Command::Fate(Fate::Destroy, arguments.to_vec())),
         "abandon" => Ok(Command::Fate(Fate::Abandon, arguments.to_vec())),
-        "plan" => match arguments.iter().find(|word| word.starts_with('-')) {
-            Some(option) => Err(prose!("`plan` takes names of stacks, and has no option {}.", option)),
-            None => Ok(Command::Plan(arguments.to_vec())),
-        },
+        "plan" => plan(arguments),
         _ => Err(prose!(
             "there is no command {}.{} `/plangate help` lists them.",
             verb,
             suggestion(verb, VERBS)
         )),
     }
+}
+
+/// As a shell splits them, except that the quotes of an instance's key need no quoting.
+fn words(text: &str) -> Option<Vec<String>> {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(^| )([^ '"]*(?:\["[^"']*"\][^ '"]*)+)"#).expect("the pattern is valid")
+    });
+    shlex::split(&KEY.replace_all(&text.replace(['“', '”'], "\""), "$1'$2'"))
+}
+
+fn plan(arguments: &[String]) -> Result<Command, Prose> {
+    let (mut names, mut options, mut words) = (Vec::new(), Options::default(), arguments.iter());
+    while let Some(word) = words.next() {
+        // A phone turns two hyphens into a dash.
+        let Some(option) = word.strip_prefix(['-', '—', '–']).map(|option| option.trim_start_matches('-'))
+        else {
+            names.push(word.clone());
+            continue;
+        };
+        let (option, attached) =
+            option.split_once('=').map_or((option, None), |(option, value)| (option, Some(value)));
+        let addresses = match option {
+            "replace" => &mut options.replace,
+            "target" => &mut options.target,
+            _ => {
+                let near = suggestion(&format!("--{option}"), ["--replace", "--target"]);
+                return Err(prose!(
+                    "`plan` has no option {}, only `--replace` and `--target`.{}",
+                    word,
+                    near
+                ));
+            }
+        };
+        let address = attached.or_else(|| words.next().map(String::as_str));
+        let address = address.ok_or_else(|| prose!("{} needs an address after it.", word))?;
+        if !is_address(address) {
+            return Err(prose!(
+                "{} is not an address such as `aws_instance.web[0]` or `module.db[\"main\"]`.",
+                address
+            ));
+        } else if option == "replace" && matches!(kind(address).split('.').next(), Some("" | "data")) {
+            return Err(prose!(
+                "{} is not a managed resource, and only one of those can be replaced.",
+                address
+            ));
+        }
+        addresses.insert(address.to_owned());
+    }
+    if options.addresses().count() > MOST_ADDRESSES {
+        return Err(prose!("the limit is {} addresses.", MOST_ADDRESSES));
+    }
+    Ok(Command::Plan(names, options))
 }
 
 #[cfg(test)]
@@ -108,12 +195,36 @@ mod tests {
             "`/plangate approve 0123456789`",
             "```\n/plangate approve 0123456789\n```",
         ] {
-            assert_eq!(parse(text), Some(Ok(Command::Approve(PlanId("0123456789".into())))), "{text:?}");
+            assert_eq!(
+                parse(text),
+                Some(Ok(Command::Approve(PlanId("0123456789".into()), None))),
+                "{text:?}"
+            );
         }
         assert_eq!(
             parse("/plangate plan 'my stack' b"),
-            Some(Ok(Command::Plan(vec!["my stack".into(), "b".into()])))
+            Some(Ok(Command::Plan(vec!["my stack".into(), "b".into()], Options::default())))
         );
+        assert_eq!(
+            parse("/plangate approve 0123456789 --emergency it's down"),
+            Some(Ok(Command::Approve(PlanId("0123456789".into()), Some("it's down".into()))))
+        );
+    }
+
+    #[test]
+    fn an_address_keeps_its_key_however_it_is_quoted() {
+        let options =
+            Options { replace: [r#"module.a["x y"].b.c[0]"#.to_owned()].into(), ..Default::default() };
+        for option in [
+            r#"--replace module.a["x y"].b.c[0]"#,
+            r#"-replace=module.a["x y"].b.c[0]"#,
+            r#"--replace 'module.a["x y"].b.c[0]'"#,
+            r#"--replace="module.a[\"x y\"].b.c[0]""#,
+            "—replace module.a[“x y”].b.c[0]",
+        ] {
+            let expected = Command::Plan(vec!["app".into()], options.clone());
+            assert_eq!(parse(&format!("/plangate plan app {option}")), Some(Ok(expected)), "{option}");
+        }
     }
 
     #[test]
@@ -138,6 +249,15 @@ mod tests {
             ("Fine by me.\n/plangate approve 0123456789", "first line"),
             ("/plangate approve 0123456789\n/plangate apply 0123456789", "one command"),
             ("/plangate plan -destroy", "no option `-destroy`"),
+            ("/plangate plan a --traget x.y", "Did you mean `--target`?"),
+            ("/plangate plan a --target", "needs an address"),
+            ("/plangate plan a --target -destroy", "not an address"),
+            ("/plangate plan a --target 'x.y -destroy'", "not an address"),
+            ("/plangate plan a --target x.y[\"${file(1)}\"]", "not an address"),
+            ("/plangate plan a --replace module.db", "not a managed resource"),
+            ("/plangate approve 0123456789 --emergency", "needs a reason"),
+            ("/plangate approve 0123456789 --emergncy down", "Did you mean `--emergency`?"),
+            ("/plangate apply 0123456789 --emergency down", "only with `approve`"),
         ] {
             assert!(parse(text).unwrap().unwrap_err().as_str().contains(words), "{text:?}");
         }

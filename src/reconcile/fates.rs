@@ -3,6 +3,7 @@
 use super::Reconciler;
 use super::requests::Answer;
 use crate::config::paths::Glob;
+use crate::config::suggestion;
 use crate::model::forge::Pull;
 use crate::model::ledger::{Fate, Progress};
 use crate::model::prose::{Prose, prose};
@@ -35,8 +36,9 @@ impl Reconciler<'_> {
             }));
             if chosen.len() == before {
                 return Err(prose!(
-                    "{} names no removed stack. A stack is not removed while it, or another stack with the same state, is in the repository.",
-                    pattern
+                    "{} names no removed stack. A stack is not removed while it, or another stack with the same state, is in the repository.{}",
+                    pattern,
+                    suggestion(pattern, removed.iter().map(|stack| stack.name.as_str()))
                 ));
             }
         }

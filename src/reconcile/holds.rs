@@ -2,6 +2,7 @@
 //! gone and a writer says `/plangate unlock`. No lock is ever released unasked.
 
 use super::Reconciler;
+use super::command::Rescued;
 use super::requests::{Answer, choose};
 use crate::model::forge::Pull;
 use crate::model::hold::{Hold, Leftovers};
@@ -99,7 +100,7 @@ impl Reconciler<'_> {
         }
     }
 
-    pub(super) fn unlock(&mut self, pull: &Pull, by: &Login, name: &str) -> Answer {
+    pub(super) fn unlock(&mut self, pull: &Pull, by: &Login, name: &str, rescued: Rescued) -> Answer {
         let holds = self.holds();
         let held: Vec<_> = holds.iter().map(|(key, name, _)| (name.as_str(), key)).collect();
         let chosen = choose(&held, &[name.to_owned()], &prose!("that is held, or whose lock is shown"))?;
@@ -107,7 +108,9 @@ impl Reconciler<'_> {
             return Err(prose!("it is not held."));
         };
         let found = match (&hold.found, hold.run) {
-            (Some(found), None) => found,
+            (Some(found), None) => {
+                Leftovers { rescued: found.rescued && rescued == Rescued::Restore, ..found.clone() }
+            }
             (Some(_), Some(_)) => return Err(prose!("{} is already being unlocked.", name)),
             (None, _) => {
                 return Err(prose!(
@@ -121,14 +124,13 @@ impl Reconciler<'_> {
             (
                 None,
                 prose!(
-                    "{} is unlocked. There was no lock to release and no state to restore. {}",
+                    "{} is unlocked. No lock was released, and no state restored. {}",
                     name,
                     next_step(hold)
                 ),
             )
         } else {
-            let lock = found.lock.as_ref().map(|lock| lock.id.clone());
-            let run = self.follow_up(hold.apply, |incident| Step::Unlock(incident, lock));
+            let run = self.follow_up(hold.apply, |incident| Step::Unlock(incident, found));
             (
                 Some(Hold { run, asked: Some((by.clone(), pull.number)), ..hold.clone() }),
                 prose!("Unlocking {}. The result follows here.", name),

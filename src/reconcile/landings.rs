@@ -29,6 +29,8 @@ pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
         held_at: None,
         announced: false,
         stopped: false,
+        manual: rules.manual,
+        options: Default::default(),
         progress,
     }
 }
@@ -83,22 +85,28 @@ impl Reconciler<'_> {
         }
         impact.affected.iter().for_each(|affected| self.follow_move(affected));
 
+        let record = merged
+            .and_then(|(pull, _)| self.ledger.pulls.get(&pull.number))
+            .filter(|_| items.iter().any(|item| !item.stopped));
+        let emergencies = record
+            .into_iter()
+            .flat_map(|record| &record.approvals)
+            .filter(|each| each.emergency.is_some())
+            .cloned()
+            .collect();
         let pull = merged.map(|(pull, merge)| self.close_record(pull, merge));
         let alert_due = items.iter().any(|item| item.progress.is_setback());
         for item in items.iter().filter(|item| item.progress.is_applied()) {
             self.resolve(&item.stack.key, self.ledger.repo.last_landing, &item.progress);
         }
-        let landing = Landing {
-            commit: settled.commit.clone(),
+        let landing = Landing::new(settled.commit.clone(), items);
+        self.ledger.add_landing(Landing {
             pull,
             pushers: settled.pushers.clone(),
-            items,
-            watchers: Vec::new(),
-            alerts: 0,
             alert_due,
-        };
-        self.ledger.repo.last_landing.0 += 1;
-        self.ledger.landings.insert(self.ledger.repo.last_landing, landing);
+            emergencies,
+            ..landing
+        });
     }
 
     fn close_record(&mut self, pull: &Pull, merge: &Merge) -> MergedPull {
@@ -129,11 +137,9 @@ impl Reconciler<'_> {
                 continue;
             };
             let overdue = seen.now >= *since + history::patience(seen.server.round, 1);
-            let at_its_commit = self
-                .ledger
-                .landings
-                .iter()
-                .find(|(_, landing)| Some(&landing.commit) == merge.commit.as_ref());
+            let at_its_commit = self.ledger.landings.iter().find(|(_, landing)| {
+                landing.asked.is_none() && Some(&landing.commit) == merge.commit.as_ref()
+            });
             match at_its_commit.map(|(id, _)| *id) {
                 Some(id) => {
                     let merged = self.close_record(pull, merge);

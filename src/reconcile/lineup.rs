@@ -62,6 +62,7 @@ impl Reconciler<'_> {
         let behind: BTreeSet<&str> = self
             .ledger
             .behind()
+            .filter(|item| item.progress.is_owed())
             .map(|item| item.stack.name.as_str())
             .filter(|name| !touched.contains(name))
             .collect();
@@ -81,6 +82,9 @@ impl Reconciler<'_> {
                 .or_else(|| announced.contains(&stack.key).then(|| prose!("It was shown as deferred.")));
             let role = match why {
                 _ if stack.removed => self.role_of_removed(pull, impact, affected, planned),
+                _ if is_touched && self.is_deferred(pull, stack) => {
+                    Role::Deferred(prose!("It was left out with `/plangate defer`."), None)
+                }
                 Some(why) if !is_touched || planned.is_some() => {
                     Role::Deferred(why, planned.filter(|_| is_touched))
                 }
@@ -96,10 +100,18 @@ impl Reconciler<'_> {
         lineup
     }
 
+    pub(super) fn is_deferred(&self, pull: PullNumber, stack: &Stack) -> bool {
+        !stack.removed
+            && self.ledger.pulls.get(&pull).is_some_and(|record| record.deferred.contains(&stack.name))
+    }
+
     fn held_back(&self, stack: &Stack, behind: &BTreeSet<&str>) -> Option<Prose> {
         let upstream =
             Some(stack).filter(|_| !behind.is_empty()).map(|stack| self.seen.catalog.upstream_of(stack))?;
-        upstream.intersection(behind).next().map(|name| prose!("It depends on {}, which is behind.", name))
+        upstream
+            .intersection(behind)
+            .next()
+            .map(|name| prose!("It depends on {}, which has changes that are not applied.", name))
     }
 
     fn role_of_removed<'a>(

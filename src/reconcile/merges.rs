@@ -25,7 +25,7 @@ impl Reconciler<'_> {
         );
         let moved = |affected: &Affected| {
             let run = self.run(run_of(&affected.stack).as_ref());
-            run.map(|run| run.task.binding.moved(&self.binding(&affected.stack, Some(pull.number))))
+            run.map(|run| run.task.binding.moved(&self.binding_for(&affected.stack, pull.number)))
                 .unwrap_or_default()
         };
         let cleared =
@@ -39,7 +39,7 @@ impl Reconciler<'_> {
                 (Role::Abandoned, _, Ok(_)) => {
                     Progress::Left(prose!("it was abandoned, and its resources are left as they are"))
                 }
-                (Role::Deferred(why, _), _, Ok(_)) => Progress::Deferred(why.clone()),
+                (Role::Deferred(why, _), None, Ok(_)) => Progress::Deferred(why.clone()),
                 // It gets its turn when the outputs that it reads do change.
                 _ if !is_touched => return None,
                 (_, Some(refusal), _) => behind(refusal.clone()),
@@ -49,7 +49,8 @@ impl Reconciler<'_> {
                 (_, _, Ok(_)) => behind(prose!("It has no saved plan.")),
             };
             let destroys = role.plan().map_or(0, |(_, planned)| planned.summary.losses());
-            Some(Item { destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) })
+            let options = self.binding_for(&affected.stack, pull.number).options;
+            Some(Item { options, destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) })
         };
         lineup.0.iter().filter_map(judged).collect()
     }
@@ -76,7 +77,7 @@ impl Reconciler<'_> {
         let Some(id) = shown.and_then(|shown| shown.id.clone()) else {
             return Err(never_passed(prose!("not every plan was finished and shown before the merge"), None));
         };
-        let (judgement, stopped) = self.judge(pull.number, impact, lineup, fresh);
+        let (judgement, stopped) = self.judge(pull, impact, lineup, fresh);
         let approvals = self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| &record.approvals);
         let approvals = approvals.filter(|approval| approval.at <= merge.at);
         let ruling = judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped));

@@ -5,6 +5,8 @@
 //! does nothing new and the order of webhooks does not matter.
 
 mod applies;
+mod approvals;
+mod asks;
 mod baselines;
 mod cancels;
 pub mod command;
@@ -21,6 +23,7 @@ mod recovery;
 mod reports;
 mod requests;
 mod review;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +34,7 @@ use crate::model::binding::Binding;
 use crate::model::ids::{Login, PullNumber, RunId};
 use crate::model::ledger::{Ledger, Progress};
 use crate::model::message::Message;
+use crate::model::options::Options;
 use crate::model::run::{Run, Task};
 use crate::model::stack::Stack;
 use crate::model::version::satisfies;
@@ -39,10 +43,12 @@ struct Reconciler<'a> {
     ledger: &'a mut Ledger,
     seen: &'a Observed,
     messages: Vec<Message>,
+    /// Those that were given or lost a stack, which only the next look can read.
+    widened: BTreeSet<PullNumber>,
 }
 
 pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
-    let mut reconciler = Reconciler { ledger, seen, messages: Vec::new() };
+    let mut reconciler = Reconciler { ledger, seen, messages: Vec::new(), widened: BTreeSet::new() };
     reconciler.track_pulls();
     reconciler.track_reviews();
     reconciler.track_lineages();
@@ -68,8 +74,13 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
 }
 
 impl Reconciler<'_> {
+    fn binding_for(&self, stack: &Stack, pull: PullNumber) -> Binding {
+        let options = self.ledger.pulls.get(&pull).and_then(|record| record.options.get(&stack.name));
+        self.binding(stack, Some(pull), options.cloned().unwrap_or_default())
+    }
+
     /// What a plan of `stack` must be bound to, as things stand.
-    fn binding(&self, stack: &Stack, pull: Option<PullNumber>) -> Binding {
+    fn binding(&self, stack: &Stack, pull: Option<PullNumber>, options: Options) -> Binding {
         let server = &self.seen.server;
         let engine = stack.engine.unwrap_or(server.engine);
         let version = server
@@ -84,6 +95,7 @@ impl Reconciler<'_> {
                 .for_each(|(_, changes)| *upstream.entry(name.clone()).or_default() += changes);
         }
         Binding {
+            options,
             upstream,
             destroy: stack.removed,
             repo: self.seen.repo.clone(),
@@ -132,7 +144,10 @@ impl Reconciler<'_> {
             used.extend(pull.plans.values().chain(pull.shown.iter().flat_map(|shown| shown.plans.values())));
         }
         for item in landings.values().flat_map(|landing| &landing.items) {
-            if let Progress::Waiting { plan: run, .. } | Progress::Applying { run, .. } = item.progress {
+            if let Progress::Waiting { plan: run, .. }
+            | Progress::Parked { plan: run, .. }
+            | Progress::Applying { run, .. } = item.progress
+            {
                 used.insert(run);
             }
         }

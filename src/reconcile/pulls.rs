@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Reconciler, Trial};
-use crate::discover::impact::Impact;
+use crate::config::Drafts;
+use crate::discover::impact::{Affected, Impact};
 use crate::gate::Ruling;
 use crate::model::forge::{Origin, Pull, PullState};
 use crate::model::ids::{PullNumber, Sha, StateKey};
@@ -28,7 +29,14 @@ impl Reconciler<'_> {
                 (_, Phase::Landed) | (PullState::Merged(_), Phase::Merged { .. }) => {}
                 (PullState::Open, _) if tracked => {
                     let record = self.ledger.pulls.entry(pull.number).or_default();
-                    record.phase = Phase::Open;
+                    if record.phase != Phase::Open
+                        || record.heads.last() != Some(&pull.head)
+                        || !pull.is_draft
+                    {
+                        record.rests =
+                            pull.is_draft && seen.catalog.rulebook.settings.drafts == Drafts::OnRequest;
+                    }
+                    (record.phase, record.is_draft) = (Phase::Open, pull.is_draft);
                     record.heads.retain(|head| *head != pull.head);
                     record.heads.push(pull.head.clone());
                     if seen.vouched.contains(&pull.number) {
@@ -122,6 +130,7 @@ impl Reconciler<'_> {
         if let Some(id) = id.as_ref().filter(|_| settled) {
             record.approvals.retain(|approval| approval.id == *id);
         }
+        record.rests |= settled && pull.is_draft;
         let shows = settled.then(|| Shown {
             id,
             head: pull.head.clone(),
@@ -155,6 +164,15 @@ impl Reconciler<'_> {
                 impact.affected.iter().map(|affected| affected.stack.name.as_str()).collect(),
             ));
         }
+        let record = &self.ledger.pulls[&pull.number];
+        let unplanned =
+            self.plannable(pull, impact).filter(|affected| !record.plans.contains_key(&affected.stack.key));
+        let unplanned: Vec<&str> = unplanned.map(|affected| affected.stack.name.as_str()).collect();
+        if self.widened.contains(&pull.number) {
+            return blocked(Situation::Widened);
+        } else if record.rests && !unplanned.is_empty() {
+            return blocked(Situation::Draft(unplanned));
+        }
         let lineup = self.current_lineup(pull, impact);
         let ruling = self.ruling(pull, impact, &lineup);
         let review = Review {
@@ -169,23 +187,30 @@ impl Reconciler<'_> {
         (page, ruling, lineup.deferred().map(|stack| stack.key.clone()).collect())
     }
 
+    fn plannable<'a>(&self, pull: &Pull, impact: &'a Impact) -> impl Iterator<Item = &'a Affected> {
+        impact.affected.iter().filter(|affected| {
+            affected.stack.refusal.is_none() && !self.is_deferred(pull.number, &affected.stack)
+        })
+    }
+
     /// Keeps each plan whose binding holds, and starts the ones that are missing.
     fn order_plans(&mut self, pull: &Pull, impact: Option<&Impact>) {
         let mut plans = BTreeMap::new();
-        for affected in impact
-            .iter()
-            .flat_map(|impact| &impact.affected)
-            .filter(|affected| affected.stack.refusal.is_none())
-        {
+        let record = &self.ledger.pulls[&pull.number];
+        // Plans are renewed for their age only once all are made, or a long list would never be done.
+        let (rests, is_settled) =
+            (record.rests, record.status.as_ref().is_some_and(|status| status.state != State::Pending));
+        for affected in impact.iter().flat_map(|impact| self.plannable(pull, impact)).collect::<Vec<_>>() {
             let stack = &affected.stack;
-            let binding = self.binding(stack, Some(pull.number));
+            let binding = self.binding_for(stack, pull.number);
             let existing = self.ledger.pulls[&pull.number].plans.get(&stack.key).copied().filter(|id| {
                 self.run(Some(id)).is_some_and(|run| {
                     // A failure can be a passing one, so any push tries again.
                     let retry = matches!(run.outcome, Some(Outcome::Failed(_)))
                         && run.task.source.head.as_ref().is_some_and(|head| *head != pull.head);
                     let in_the_way = run.outcome.is_none() && self.ledger.is_busy(&stack.key);
-                    run.task.binding == binding && !retry && !in_the_way
+                    let is_old = is_settled && self.has_expired(run, &affected.rules);
+                    run.task.binding == binding && !retry && !in_the_way && !is_old
                 })
             });
             let run = existing.or_else(|| {
@@ -194,7 +219,7 @@ impl Reconciler<'_> {
                     head: (!stack.removed).then(|| pull.head.clone()),
                 };
                 let step = Step::Plan { formatted: affected.formatted.clone() };
-                (!self.must_wait(stack))
+                (!rests && !self.must_wait(stack))
                     .then(|| self.start(Task { stack: stack.clone(), binding, source, step }))
             });
             plans.extend(run.map(|run| (stack.key.clone(), run)));
@@ -206,6 +231,12 @@ impl Reconciler<'_> {
             record.fates.retain(|key, _| {
                 impact.affected.iter().any(|each| each.stack.removed && each.stack.key == *key)
             });
+            // Nor do these wait for a stack that the change no longer reaches.
+            let is_affected = |name: &String| {
+                record.added.contains(name) || impact.affected.iter().any(|each| each.stack.name == *name)
+            };
+            record.deferred.retain(is_affected);
+            record.options.retain(|name, _| is_affected(name));
         }
     }
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::Reconciler;
 use super::landings::behind;
 use crate::gate::{Judgement, Ruling, Subject, Verdict};
+use crate::model::binding::Binding;
 use crate::model::hash::Hasher;
 use crate::model::ids::{PlanId, Sha, StateKey};
-use crate::model::ledger::{Item, Progress, Recovering};
+use crate::model::ledger::{Item, Landing, Progress, Recovering};
+use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
 use crate::model::run::{Run, Source, Step, Task};
@@ -21,8 +23,13 @@ pub struct Target<'a> {
 }
 
 impl Reconciler<'_> {
+    /// A parked plan needs no recovery plan.
     pub(super) fn behind_keys(&self) -> BTreeSet<StateKey> {
-        self.ledger.behind().map(|item| item.stack.key.clone()).collect()
+        self.ledger
+            .behind()
+            .filter(|item| !item.progress.is_parked())
+            .map(|item| item.stack.key.clone())
+            .collect()
     }
 
     pub(super) fn plan_recoveries(&mut self) {
@@ -31,7 +38,7 @@ impl Reconciler<'_> {
         behind.iter().for_each(|key| self.weigh_recovery(key));
         let behind = self.behind_keys();
         for (_, record) in self.ledger.stacks.iter_mut().filter(|(key, _)| !behind.contains(key)) {
-            (record.recovery, record.destroy_asked) = (None, false);
+            (record.recovery, record.destroy_asked, record.options_by) = (None, false, None);
             record.recovery_approvals.clear();
         }
     }
@@ -45,6 +52,16 @@ impl Reconciler<'_> {
             }
             None => Some(Target { stack: &last.stack, rules: &last.rules, commit: last.held_at.as_ref()? }),
         }
+    }
+
+    /// Every replace that is still asked for, and the targets of the latest request.
+    fn recovery_binding(&self, key: &StateKey, stack: &Stack) -> Binding {
+        let mut options = Options::default();
+        for (_, item) in self.ledger.carried(key).into_iter().filter(|_| !stack.removed) {
+            options.replace.extend(item.options.replace.iter().cloned());
+            options.target.clone_from(&item.options.target);
+        }
+        self.binding(stack, None, options)
     }
 
     fn plan_recovery(&mut self, key: &StateKey) {
@@ -72,12 +89,22 @@ impl Reconciler<'_> {
                 && !self.ledger.is_held(key)
                 && self.held_by(key).is_empty()
         });
-        let run =
-            plannable.map(|target| (target.stack.clone(), target.commit.clone())).map(|(stack, commit)| {
-                let binding = self.binding(&stack, None);
+        let run = plannable
+            .map(|target| (target.stack.clone(), target.commit.clone(), target.rules.clone()))
+            .map(|(stack, commit, rules)| {
+                let binding = self.recovery_binding(key, &stack);
+                // At most once a round, however short its life is.
+                let is_spent = |run: &Run| {
+                    self.has_expired(run, &rules)
+                        && run
+                            .planned()
+                            .is_some_and(|planned| self.seen.now >= planned.made_at + self.seen.server.round)
+                };
                 let existing = self.ledger.stacks.get(key).and_then(|record| record.recovery);
                 existing
-                    .filter(|id| self.run(Some(id)).is_some_and(|run| run.task.binding == binding))
+                    .filter(|id| {
+                        self.run(Some(id)).is_some_and(|run| run.task.binding == binding && !is_spent(run))
+                    })
                     .unwrap_or_else(|| {
                         self.start(Task {
                             stack,
@@ -100,7 +127,7 @@ impl Reconciler<'_> {
         };
         let items = self.ledger.landings.values().flat_map(|landing| &landing.items);
         items
-            .filter(|item| !item.progress.is_applied() && goes_first(&item.stack))
+            .filter(|item| (item.progress.in_flight() || item.progress.is_owed()) && goes_first(&item.stack))
             .map(|item| item.stack.name.as_str())
             .collect()
     }
@@ -111,21 +138,26 @@ impl Reconciler<'_> {
         let summary = run.planned().map(|planned| &planned.summary);
         let is_done =
             |summary: &Summary| summary.is_empty() || (run.task.stack.removed && summary.changes.is_empty());
-        if summary.is_some_and(is_done) && !self.ledger.stacks[key].interrupted {
+        if summary.is_some_and(is_done)
+            && !self.ledger.stacks[key].interrupted
+            && run.task.binding.options.is_empty()
+        {
             let progress = Progress::Applied {
                 how: prose!("in that a fresh plan found nothing to change"),
                 result: None,
             };
-            self.resolve(key, self.ledger.repo.last_landing, &progress);
+            let last = self.ledger.repo.last_landing;
+            self.ledger.carried_mut(key, last).for_each(|item| item.options = Options::default());
+            self.resolve(key, last, &progress);
             // Its downstream stacks can be planned now.
             return self.behind_keys().iter().for_each(|key| self.plan_recovery(key));
         }
         let (destroys, verdict) =
             (summary.map(Summary::losses), self.recovery_ruling(key).map(|ruling| ruling.verdict()));
         for landing in self.ledger.landings.values_mut() {
-            for item in
-                landing.items.iter_mut().filter(|item| item.stack.key == *key && item.progress.is_behind())
-            {
+            for item in landing.items.iter_mut().filter(|item| {
+                item.stack.key == *key && item.progress.is_behind() && !item.progress.is_parked()
+            }) {
                 item.destroys = destroys.unwrap_or(item.destroys);
                 item.stopped |= verdict.is_some_and(|verdict| verdict != Verdict::Pass);
                 if let Progress::Deferred(_) = item.progress {
@@ -162,6 +194,8 @@ impl Reconciler<'_> {
                     policies: self.seen.policy_findings(record.recovery?, &rules.policies),
                     interrupted: record.interrupted,
                     removed: found.stack.removed,
+                    is_targeted: run.task.binding.options.is_targeted(),
+                    authors: landing.authors().collect(),
                     ..Subject::new(&found.stack.name, summary, rules)
                 };
                 judgement.add_plans(&[subject], other_destroys);
@@ -175,7 +209,14 @@ impl Reconciler<'_> {
             .add(&summary.fingerprint.0)
             .add(&found.stack.input_digest.0)
             .add(record.epoch.to_string());
-        let authors = carried.iter().flat_map(|(landing, _)| landing.authors()).collect();
+        for argument in run.task.binding.options.arguments() {
+            hasher.add(argument);
+        }
+        let authors = carried
+            .iter()
+            .flat_map(|(landing, _)| landing.authors())
+            .chain(record.options_by.clone().filter(|_| !run.task.binding.options.is_empty()))
+            .collect();
         Some(judgement.rule(
             hasher.finish().into(),
             &record.recovery_approvals,
@@ -200,8 +241,22 @@ impl Reconciler<'_> {
         let (plan, found) =
             plan.zip(self.target(key)).ok_or_else(|| prose!("that plan is no longer stored."))?;
         let (stack, rules) = (found.stack.clone(), found.rules.clone());
-        let started = self.start_apply(plan, (stack, &rules), None, self.ledger.repo.cursor.clone());
-        let run = started.map_err(|reasons| prose!("that plan is stale: {}.", Prose::list(reasons)))?;
+        let binding = self.recovery_binding(key, &stack);
+        let run = self.start_apply(plan, (stack, &rules), binding, self.ledger.repo.cursor.clone()).map_err(
+            |reasons| {
+                self.ledger.stacks.entry(key.clone()).or_default().recovery = None;
+                prose!(
+                    "that plan is stale: {}. A new one will be in the apply report above.",
+                    Prose::list(reasons)
+                )
+            },
+        )?;
+        let is_carried = |landing: &&mut Landing| {
+            landing.items.iter().any(|item| item.stack.key == *key && item.progress.is_behind())
+        };
+        for landing in self.ledger.landings.values_mut().filter(is_carried) {
+            landing.emergencies.extend(ruling.emergency.clone());
+        }
         let through = self.ledger.repo.last_landing;
         self.ledger.stacks.entry(key.clone()).or_default().recovering = Some(Recovering { run, id, through });
         Ok(())

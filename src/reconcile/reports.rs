@@ -2,19 +2,29 @@
 
 use super::Reconciler;
 use super::review::describe;
+use super::turns::manual_id;
+use crate::model::ids::LandingId;
 use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::message::{Check, Message, Note, Status};
-use crate::render::{self, Recovery, Way};
+use crate::render::{self, Parked, Recovery, Way};
 
 impl Reconciler<'_> {
     pub(super) fn report_landings(&mut self) {
         let mut messages = Vec::new();
         for (id, landing) in &self.ledger.landings {
-            let ways: Vec<Option<Way>> = landing
-                .items
-                .iter()
-                .map(|item| item.progress.is_behind().then(|| self.way_forward(item)))
-                .collect();
+            let way = |index: usize| match (&landing.items[index], &landing.items[index].progress) {
+                (item, Progress::Parked { plan, id: plan_id }) => Some(Way::Parked(Box::new(Parked {
+                    row: self.row(&item.stack, self.run(Some(plan))),
+                    id: item.manual.then(|| manual_id(landing, item, plan_id)),
+                    after: self
+                        .ahead((*id, index))
+                        .into_iter()
+                        .map(|item| item.stack.name.as_str())
+                        .collect(),
+                }))),
+                (item, progress) => progress.is_behind().then(|| self.way_forward(item)),
+            };
+            let ways: Vec<Option<Way>> = (0..landing.items.len()).map(way).collect();
             let page = render::landing(landing, &ways);
             for number in landing.audience().filter(|_| page.worth_a_comment) {
                 let own = landing.pull.as_ref().is_some_and(|pull| pull.number == number);
@@ -27,13 +37,14 @@ impl Reconciler<'_> {
                     ..Note::new(number, topic, page.text.clone())
                 }));
             }
-            messages.extend(alert(landing, &ways));
-            messages.push(Message::Status(Status {
+            messages.extend(alert(*id, landing, &ways));
+            let status = Status {
                 commit: landing.commit.clone(),
                 check: Check::Apply,
                 state: page.state,
                 description: page.description,
-            }));
+            };
+            messages.extend(landing.asked.is_none().then_some(Message::Status(status)));
         }
         self.messages.extend(messages);
         for landing in self.ledger.landings.values_mut() {
@@ -65,7 +76,13 @@ impl Reconciler<'_> {
         let ruling = self.recovery_ruling(key);
         Way::Recovery(Box::new(Recovery {
             row: self.row(found.stack, self.recovery_run(key)),
-            carries: self.ledger.carried(key).into_iter().map(|(landing, _)| describe(landing)).collect(),
+            carries: self
+                .ledger
+                .carried(key)
+                .into_iter()
+                .filter(|(_, item)| item.progress.is_owed())
+                .map(|(landing, _)| describe(landing))
+                .collect(),
             lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
             ruling,
             lock,
@@ -74,11 +91,13 @@ impl Reconciler<'_> {
 }
 
 /// A new comment, since an edit notifies nobody.
-fn alert(landing: &Landing, ways: &[Option<Way>]) -> Option<Message> {
-    let pull = landing
-        .pull
-        .as_ref()
-        .filter(|_| landing.alert_due && landing.items.iter().any(|item| item.progress.is_behind()))?;
-    let text = render::alert(pull.merge.by.as_ref().unwrap_or(&pull.author), landing, ways);
-    Some(Message::Comment(Note::new(pull.number, format!("alert:{}", landing.alerts + 1), text)))
+fn alert(id: LandingId, landing: &Landing, ways: &[Option<Way>]) -> Option<Message> {
+    let merger =
+        landing.pull.as_ref().map(|pull| (pull.merge.by.as_ref().unwrap_or(&pull.author), pull.number));
+    let (who, pull) = merger.or(landing.asked.as_ref().map(|(who, pull)| (who, *pull)))?;
+    let number = landing.alerts + 1;
+    let topic =
+        if landing.pull.is_some() { format!("alert:{number}") } else { format!("alert:{id}-{number}") };
+    let is_due = landing.alert_due && landing.items.iter().any(|item| item.progress.is_owed());
+    is_due.then(|| Message::Comment(Note::new(pull, topic, render::alert(who, landing, ways))))
 }

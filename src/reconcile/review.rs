@@ -8,7 +8,7 @@ use crate::discover::impact::{Affected, Impact};
 use crate::gate::{self, Judgement, Ruling, Subject};
 use crate::model::forge::Pull;
 use crate::model::hash::Hasher;
-use crate::model::ids::{Login, PlanId, PullNumber, RunId};
+use crate::model::ids::{Login, PlanId, RunId};
 use crate::model::ledger::{Actor, Landing};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules;
@@ -52,7 +52,11 @@ impl Reconciler<'_> {
             (None, Some(Some(Outcome::Failed(failure)))) => Standing::Failed(failure),
             (None, Some(Some(_))) => Standing::Refused(prose!("Its run ended without a plan.")),
         };
-        Row { engine: run.map(|run| run.task.binding.engine_title()), ..Row::new(&stack.name, standing) }
+        Row {
+            engine: run.map(|run| run.task.binding.engine_title()),
+            options: run.map(|run| &run.task.binding.options),
+            ..Row::new(&stack.name, standing)
+        }
     }
 
     pub(super) fn rows<'a>(&'a self, pull: &Pull, lineup: &Lineup<'a>) -> Vec<Row<'a>> {
@@ -61,6 +65,7 @@ impl Reconciler<'_> {
                 self.row(&affected.stack, self.run(self.current_run(pull, &affected.stack).as_ref()));
             (row.removed, row.changed, row.cause) =
                 (affected.stack.removed, &affected.changed, affected.cause);
+            row.is_manual = affected.rules.manual;
             match role {
                 Role::Missing | Role::Apply(..) => {}
                 Role::Deferred(why, preview) => {
@@ -81,7 +86,7 @@ impl Reconciler<'_> {
     /// The run that plans a stack for `pull`, unless its binding is broken.
     fn current_run(&self, pull: &Pull, stack: &Stack) -> Option<RunId> {
         let id = self.ledger.pulls.get(&pull.number)?.plans.get(&stack.key)?;
-        let holds = self.run(Some(id))?.task.binding == self.binding(stack, Some(pull.number));
+        let holds = self.run(Some(id))?.task.binding == self.binding_for(stack, pull.number);
         (holds && stack.refusal.is_none() && !self.must_wait(stack)).then_some(*id)
     }
 
@@ -92,7 +97,7 @@ impl Reconciler<'_> {
     /// None until every affected stack has a fresh saved plan, or needs none.
     pub(super) fn ruling(&self, pull: &Pull, impact: &Impact, lineup: &Lineup) -> Option<Ruling> {
         let approvals = &self.ledger.pulls.get(&pull.number).filter(|_| lineup.is_complete())?.approvals;
-        let (judgement, stopped) = self.judge(pull.number, impact, lineup, |_| true);
+        let (judgement, stopped) = self.judge(pull, impact, lineup, |_| true);
         Some(judgement.rule(
             self.plan_id(pull, impact, lineup),
             approvals,
@@ -112,6 +117,16 @@ impl Reconciler<'_> {
         for part in &parts {
             hasher.add_list(part);
         }
+        for (affected, _) in &lineup.0 {
+            let options = self
+                .ledger
+                .pulls
+                .get(&pull.number)
+                .and_then(|record| record.options.get(&affected.stack.name));
+            if let Some(options) = options {
+                hasher.add(&affected.stack.key.0).add_list(&options.arguments());
+            }
+        }
         if impact.rules.borrowed {
             hasher.add(&impact.settings.0);
         }
@@ -122,13 +137,13 @@ impl Reconciler<'_> {
     /// gate had stopped. A plan that is not `fresh` will not be applied, so it carries nothing.
     pub(super) fn judge(
         &self,
-        pull: PullNumber,
+        pull: &Pull,
         impact: &Impact,
         lineup: &Lineup,
         fresh: impl Fn(&Affected) -> bool,
     ) -> (Judgement, BTreeSet<Login>) {
         let (mut judgement, mut stopped, mut subjects) = (Judgement::default(), BTreeSet::new(), Vec::new());
-        let (mut unreviewed, nothing) = (self.unreviewed(pull, lineup), Summary::default());
+        let (mut unreviewed, nothing) = (self.unreviewed(pull.number, lineup), Summary::default());
         for (affected, role) in &lineup.0 {
             let (name, plan) = (&affected.stack.name, role.plan());
             let mut subject =
@@ -139,16 +154,30 @@ impl Reconciler<'_> {
             subject.policies =
                 plan.map_or(Some(&[]), |(run, _)| self.seen.policy_findings(run, &affected.rules.policies));
             subject.unreviewed = unreviewed.remove(subject.stack);
+            subject.is_targeted = self
+                .run(plan.as_ref().map(|(run, _)| run))
+                .is_some_and(|run| run.task.binding.options.is_targeted());
+            subject.authors = vec![pull.author.clone()];
             subject.moved = affected.moved.as_ref().map(|moved| &moved.how);
             let keys = affected.moved.iter().map(|moved| &moved.from).chain([&affected.stack.key]);
             for key in keys.filter(|_| plan.is_some() && fresh(affected)) {
                 subject.interrupted |= self.ledger.stacks.get(key).is_some_and(|stack| stack.interrupted);
-                for (landing, item) in self.ledger.carried(key) {
+                for (landing, item) in
+                    self.ledger.carried(key).into_iter().filter(|(_, item)| item.progress.is_owed())
+                {
                     subject.carried.push(describe(landing));
                     stopped.extend(landing.authors().filter(|_| item.stopped));
                 }
             }
             subjects.push(subject);
+            if self.is_deferred(pull.number, &affected.stack) {
+                let hazard = Hazard::new(
+                    &rules::DEFERRED,
+                    None,
+                    prose!("The stack is left out until after the merge."),
+                );
+                judgement.raise(hazard, &affected.rules, name);
+            }
             if matches!(role, Role::Abandoned) {
                 let rule =
                     if affected.rules.always_approve { &rules::ALWAYS_APPROVE } else { &rules::ABANDON };
@@ -159,7 +188,11 @@ impl Reconciler<'_> {
                 );
             }
         }
-        let deferred: Vec<&String> = lineup.deferred().map(|stack| &stack.name).collect();
+        let deferred: Vec<&String> = lineup
+            .deferred()
+            .filter(|stack| !self.is_deferred(pull.number, stack))
+            .map(|stack| &stack.name)
+            .collect();
         if !deferred.is_empty() {
             let message = prose!(
                 "The blast radius reaches {}: {}.",
@@ -187,7 +220,12 @@ impl Reconciler<'_> {
                 }
                 _ => quorum.approvers.iter().map(|name| Login::new(name)).collect(),
             };
-            let actors = people.into_iter().map(|login| Actor { login, writer: true, teams: Vec::new() });
+            let actors = people.into_iter().map(|login| Actor {
+                login,
+                writer: true,
+                teams: Vec::new(),
+                is_on_emergency_list: false,
+            });
             actors.filter(|actor| gate::may_approve(quorum, &ruling.barred, actor).is_ok()).count()
                 < quorum.approvals
         })
@@ -196,8 +234,9 @@ impl Reconciler<'_> {
 
 /// "#12 by `someone`", or "the direct push `0123456789`".
 pub fn describe(landing: &Landing) -> Prose {
-    match &landing.pull {
-        Some(pull) => prose!("{} by {}", pull.number, pull.author),
-        None => prose!("the direct push {}", landing.commit),
+    match (&landing.pull, &landing.asked) {
+        (Some(pull), _) => prose!("{} by {}", pull.number, pull.author),
+        (None, Some((who, pull))) => prose!("what {} asked for on {}", who, pull),
+        (None, None) => prose!("the direct push {}", landing.commit),
     }
 }

@@ -2,15 +2,19 @@
 
 use super::{Lead, command};
 use crate::model::hold::{Hold, StateLock};
-use crate::model::ids::RepoName;
+use crate::model::ids::{RepoName, RunId};
 use crate::model::prose::{Prose, prose};
+
+pub fn rescue_command(repo: &RepoName, apply: RunId) -> String {
+    format!("plangate rescued-state {repo} {apply}")
+}
 
 pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
     let title = prose!("{} is held", name);
     let Some(found) = &hold.found else {
         let next = match hold.blocks {
             true => prose!(
-                "plangate waits until the apply's engine is gone, and then shows here what it left. An engine that still runs may finish, and {} interrupts it.",
+                "plangate is finding out what the apply left, and will say so in a new comment. If its engine still runs, it may finish first, unless you say {}.",
                 command("cancel", name)
             ),
             false => prose!("plangate is finding out who holds the state's lock."),
@@ -20,12 +24,15 @@ pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
     let mut items = Vec::from_iter(found.lock.as_ref().map(lock));
     items.extend(found.rescued.then(|| {
         prose!(
-            "plangate keeps the state that the backend did not take. To restore it by hand, its operator prints it with {} and gives it to `state push`.",
-            format!("plangate rescued-state {repo} {}", hold.apply)
+            "plangate keeps the state that the backend did not take. To restore it by hand, its operator prints it with {} and the service's `--data-dir`, and gives it to `state push`.",
+            rescue_command(repo, hold.apply)
         )
     }));
     items.extend(found.problems.iter().take(5).cloned());
     let unlock = command("unlock", name);
+    items.extend((found.rescued && !found.problems.is_empty()).then(|| {
+        prose!("If it cannot be restored, {} frees the stack without it.", format!("{unlock} --no-restore"))
+    }));
     let next = match (&found.lock, found.rescued) {
         _ if hold.asked.is_some() && hold.run.is_some() && found.problems.is_empty() => {
             prose!("It is being unlocked.")

@@ -3,11 +3,9 @@
 use serde::Serialize;
 
 use super::budget::{Budget, Fitted};
-use super::plans::{self, Row};
-use super::summary::{ask_for_approval, nobody_can_approve};
-use super::{Lead, Page, fill, mention, words};
-use crate::gate::{Ruling, Verdict};
-use crate::model::ids::{Login, PlanId};
+use super::way::{Way, way_lead};
+use super::{Lead, Page, emergency, fill, mention, plans};
+use crate::model::ids::Login;
 use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::message::State;
 use crate::model::prose::{Prose, one_line, prose};
@@ -18,32 +16,10 @@ const LONGEST_DESCRIPTION: usize = 140;
 /// More than the lead of a recovery plan and its headings take beyond their variable parts.
 const AROUND_A_RECOVERY: usize = 1000;
 
-/// The way forward for a stack that is behind.
-pub enum Way<'a> {
-    /// It has moved to a state that is no stack's.
-    Gone,
-    /// It is removed, and waits for its fate.
-    Undecided,
-    /// These upstream stacks go first.
-    Held(Vec<&'a str>),
-    /// It is held until `unlock`.
-    Locked(Lead),
-    Recovery(Box<Recovery<'a>>),
-    Applying(&'a PlanId),
-}
-
-pub struct Recovery<'a> {
-    pub row: Row<'a>,
-    pub carries: Vec<Prose>,
-    pub ruling: Option<Ruling>,
-    pub lacks_approvers: bool,
-    /// The last apply met a lock.
-    pub lock: Option<Lead>,
-}
-
 #[derive(Serialize)]
 struct View {
     title: Prose,
+    emergencies: Vec<Prose>,
     stacks: Fitted<Line>,
     recoveries: Vec<Section>,
     recoveries_left_out: usize,
@@ -75,13 +51,27 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
     let stacks = Prose::count(total, "stack");
     let (state, title, description) = match waiting[..] {
         [] if total == 0 => (State::Success, Prose::default(), "No stack is affected".to_owned()),
+        [] if landing.is_finished() && landing.asked.is_some() => {
+            (State::Success, prose!("✅ Nothing is left of this request"), String::new())
+        }
         [] if landing.is_finished() => (State::Success, prose!("✅ Applied"), format!("Applied {stacks}")),
         [] => (State::Pending, prose!("⏳ Applying"), format!("Applying {stacks}")),
         // The rest are still on their way, and the verdict is not in.
         _ if landing.items.iter().any(|item| matches!(item.progress, Progress::Applying { .. })) => (
             State::Pending,
-            prose!("⏳ Applying, with {} behind or deferred", Prose::count(waiting.len(), "stack")),
-            format!("Applying {stacks}, {} behind or deferred", waiting.len()),
+            prose!("⏳ Applying, with {} behind or waiting", Prose::count(waiting.len(), "stack")),
+            format!("Applying {stacks}, {} behind or waiting", waiting.len()),
+        ),
+        _ if waiting.iter().all(|item| item.progress == Progress::Asked) => {
+            (State::Pending, prose!("🔎 Planned on request"), String::new())
+        }
+        _ if waiting.iter().all(|item| item.progress.is_parked()) => (
+            State::Pending,
+            prose!("⏸️ Merged: {} of {} waiting for `/plangate apply`", waiting.len(), stacks),
+            format!(
+                "{} waiting for /plangate apply, see the apply report",
+                Prose::count(waiting.len(), "stack")
+            ),
         ),
         _ if !waiting.iter().any(|item| item.progress.is_setback()) => (
             State::Pending,
@@ -90,7 +80,10 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
         ),
         _ => (
             State::Failure,
-            prose!("❌ Merged, but not applied: {} of {} behind", waiting.len(), stacks),
+            match landing.pull {
+                Some(_) => prose!("❌ Merged, but not applied: {} of {} behind", waiting.len(), stacks),
+                None => prose!("❌ Not applied: {} of {} behind", waiting.len(), stacks),
+            },
             behind_description(
                 landing,
                 waiting.iter().find(|item| item.progress.is_setback()).unwrap_or(&waiting[0]),
@@ -100,6 +93,7 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
     };
 
     let mut budget = Budget::of_comment();
+    let emergencies = budget.fit(10, &landing.emergencies, |approval| emergency(approval, None)).shown;
     let mut items: Vec<&Item> = landing.items.iter().collect();
     items.sort_by_key(|item| !item.progress.is_behind());
     let stacks = budget.fit(30, items, line);
@@ -122,12 +116,15 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
             Way::Recovery(recovery) if !recovery.row.is_pending() => budget.lend(shares, |share| {
                 plans::render(std::slice::from_ref(&recovery.row), recovery.ruling.as_ref(), None, share)
             }),
+            Way::Parked(parked) if parked.id.is_some() => budget
+                .lend(shares, |share| plans::render(std::slice::from_ref(&parked.row), None, None, share)),
             _ => String::new(),
         };
         recoveries.push(Section { lead, plans });
     }
     let view = View {
         title,
+        emergencies,
         stacks,
         recoveries_left_out: behind.len() - recoveries.len(),
         recoveries,
@@ -147,7 +144,7 @@ fn behind_description(landing: &Landing, first: &Item, count: usize) -> String {
     match (&landing.pull, &first.progress) {
         (None, _) => format!("Direct push: {which}. Say /plangate plan {name} on a merged pull request"),
         (Some(pull), Progress::Behind(setback)) => {
-            format!("{which}, see #{}. {}", pull.number, setback.reason)
+            format!("{which}, see #{}. {}", pull.number, setback.reason.as_str().replace("**", ""))
         }
         (Some(_), _) => which,
     }
@@ -173,6 +170,9 @@ fn line(item: &Item) -> Line {
             return Line { text, details: details(&result.details) };
         }
         Progress::Left(why) => prose!("{} needs nothing: {}.", name, why),
+        Progress::Parked { .. } if item.manual => prose!("{} is manual, and its saved plan **waits**.", name),
+        Progress::Parked { .. } => prose!("{} **waits** for the stacks before it.", name),
+        Progress::Asked => prose!("{} is not behind, and nothing is applied unless someone says so.", name),
         Progress::Deferred(why) => prose!("{} is **deferred**. {}", name, why),
         Progress::Behind(setback) => {
             return Line {
@@ -213,63 +213,9 @@ pub fn done(counts: &Counts) -> Prose {
     Prose::trusted(if parts.is_empty() { "no resource changed".to_owned() } else { parts.join(", ") })
 }
 
-fn way_lead(item: &Item, way: &Way) -> Lead {
-    let name = &item.stack.name;
-    let kind = if item.progress.is_setback() { prose!("Recovery plan") } else { prose!("Deferred plan") };
-    let plain = |next: Prose| Lead { title: prose!("{} for {}", kind, name), next, ..Default::default() };
-    let recovery = match way {
-        Way::Undecided => {
-            return plain(prose!("It is removed, and may still hold resources. {}", words::fates(name)));
-        }
-        Way::Gone => {
-            return plain(prose!(
-                "It is no longer in the repository. Restore it in a pull request, which clears this mark."
-            ));
-        }
-        Way::Held(upstream) => {
-            return plain(prose!("It is made once {} is applied.", Prose::list(upstream)));
-        }
-        Way::Applying(id) => return plain(prose!("Plan {} is being applied.", id)),
-        Way::Locked(lead) => return lead.clone(),
-        Way::Recovery(recovery) => recovery,
-    };
-    let Some(ruling) = &recovery.ruling else {
-        return plain(if recovery.row.is_pending() {
-            prose!("It is being made, and will appear here.")
-        } else {
-            prose!(
-                "It could not be made. Fix this in a new pull request, or say `/plangate plan` to try again."
-            )
-        });
-    };
-    let mut lead = match ruling.verdict() {
-        Verdict::Pass => Lead {
-            next: prose!("Read it, then apply it with:"),
-            command: Some(format!("/plangate apply {}", ruling.id)),
-            ..Default::default()
-        },
-        Verdict::NeedsApproval => {
-            let mut lead = ask_for_approval(ruling);
-            lead.items.push(prose!(
-                "Once it is approved, {} applies it.",
-                format!("/plangate apply {}", ruling.id)
-            ));
-            lead.items.extend(recovery.lacks_approvers.then(nobody_can_approve));
-            lead
-        }
-        Verdict::Denied => plain(prose!(
-            "It is denied by the rules of today or those from before the merge. Open a pull request on this stack that takes the change back, or one that today's rules allow."
-        )),
-    };
-    lead.title =
-        prose!("{} {} for {}: {}", kind, ruling.id, name, words::intent(recovery.row.summary().as_slice()));
-    lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
-    lead
-}
-
 #[derive(Serialize)]
 struct Alert {
-    who: Prose,
+    lead: Prose,
     stacks: Fitted<Line>,
 }
 
@@ -277,12 +223,23 @@ pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
     let behind = landing.items.iter().zip(ways).filter(|(item, _)| item.progress.is_behind());
     let with_hold = |(item, way): (&Item, &Option<Way>)| {
         let mut line = line(item);
-        if let Some(Way::Locked(lead)) = way {
-            line.details.extend(lead.items.iter().cloned().chain([prose!("**It is held.** {}", lead.next)]));
+        match way {
+            Some(Way::Locked(lead)) => line
+                .details
+                .extend(lead.items.iter().cloned().chain([prose!("**It is held.** {}", lead.next)])),
+            Some(Way::Parked(parked)) if parked.after.is_empty() => line.details.extend(
+                parked.id.iter().map(|id| prose!("Apply it with {}.", format!("/plangate apply {id}"))),
+            ),
+            _ => {}
         }
         line
     };
-    fill("alert.md", &Alert { who: mention(to), stacks: Budget::of_comment().fit(100, behind, with_hold) })
+    let lead = match (&landing.pull, landing.items.iter().any(|item| item.progress.is_setback())) {
+        (_, false) => prose!("{} A plan **waits for you**:", mention(to)),
+        (Some(_), true) => prose!("{} This pull request is merged, but **not applied**:", mention(to)),
+        (None, true) => prose!("{} The plan that you asked for has left a stack **behind**:", mention(to)),
+    };
+    fill("alert.md", &Alert { lead, stacks: Budget::of_comment().fit(100, behind, with_hold) })
 }
 
 /// For a merge whose commit the forge never named.

@@ -13,21 +13,27 @@ mod landing;
 mod plans;
 mod summary;
 mod terminal;
+mod way;
 mod words;
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde::Serialize;
 use tera::{Context, Tera};
 
 pub use self::findings::Since;
-pub use self::hold::held;
+pub use self::hold::{held, rescue_command};
 pub use self::json::json;
-pub use self::landing::{Recovery, Way, alert, done, landing, unplaced};
+pub use self::landing::{alert, done, landing, unplaced};
 pub use self::plans::{Row, Standing};
 pub use self::summary::{Review, Situation, abandoned, lone_review, summary};
 pub use self::terminal::terminal;
+pub use self::way::{Parked, Recovery, Way};
+pub use self::words::fates;
+use crate::gate::Ruling;
 use crate::model::ids::{Login, is_plain_name};
+use crate::model::ledger::Approval;
 use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
 
@@ -83,6 +89,24 @@ pub fn news(to: &Login, news: Prose, items: Vec<Prose>) -> String {
     fill(
         "verdict.md",
         &View { lead: Lead { next: prose!("{} {}", mention(to), news), items, ..Default::default() } },
+    )
+}
+
+/// Announces it, and with a `ruling` calls on the listed approvers that it passes over.
+pub fn emergency(approval: &Approval, ruling: Option<&Ruling>) -> Prose {
+    let quorums = ruling.iter().flat_map(|ruling| &ruling.judgement.quorums);
+    let listed: BTreeSet<&String> =
+        quorums.flat_map(|quorum| &quorum.approvers).filter(|name| **name != approval.by.login.0).collect();
+    // The settings take only plain logins and teams.
+    let called = Prose::list(listed.iter().map(|name| Prose::trusted(format!("@{name}"))));
+    let called = (!listed.is_empty()).then(|| prose!(" {}: please read it afterwards.", called));
+    let reason = approval.emergency.as_deref().unwrap_or_default();
+    prose!(
+        "🚨 **Emergency approval** of plan {} by {}, with the reason {}.{}",
+        approval.id,
+        approval.by.login,
+        reason,
+        called.unwrap_or_default()
     )
 }
 

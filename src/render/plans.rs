@@ -11,6 +11,7 @@ use super::folds::{self, Fold};
 use super::words::{self, Causes};
 use super::{diff, fill};
 use crate::gate::Ruling;
+use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Level;
 use crate::model::run::Failure;
@@ -23,6 +24,8 @@ pub struct Row<'a> {
     /// Why it is planned after the merge.
     pub deferred: Option<Prose>,
     pub removed: bool,
+    pub is_manual: bool,
+    pub options: Option<&'a Options>,
     /// Why it is selected: what concerns it as a whole, and its inputs that changed.
     pub cause: Option<&'static str>,
     pub changed: &'a [String],
@@ -43,7 +46,17 @@ pub enum Standing<'a> {
 
 impl<'a> Row<'a> {
     pub fn new(name: &'a str, standing: Standing<'a>) -> Self {
-        Self { name, engine: None, standing, deferred: None, removed: false, cause: None, changed: &[] }
+        Self {
+            name,
+            engine: None,
+            standing,
+            deferred: None,
+            removed: false,
+            is_manual: false,
+            options: None,
+            cause: None,
+            changed: &[],
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -76,6 +89,7 @@ impl<'a> Row<'a> {
 
 #[derive(Serialize)]
 struct View {
+    options: Fitted<Prose>,
     problems: Fitted<Prose>,
     destroys: Fitted<Prose>,
     advice: Fitted<Advice>,
@@ -107,6 +121,11 @@ pub fn summaries<'a>(rows: &[Row<'a>]) -> Vec<&'a Summary> {
 pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budget: &mut Budget) -> String {
     let groups = groups(rows);
     let problems = budget.fit(40, rows.iter().flat_map(Row::problems), |problem| problem);
+    let with_options =
+        rows.iter().filter_map(|row| Some((row.name, row.options.filter(|options| !options.is_empty())?)));
+    let options = budget.fit(40, with_options, |(name, options)| {
+        prose!("{} is planned with {}. {} drops that.", name, options.words(), super::command("plan", name))
+    });
     let destroys = destroys(&groups, ruling, budget);
     let findings = findings::sections(ruling, budget);
     let deferred = budget.fit(40, deferrals(rows), |line| line);
@@ -131,7 +150,10 @@ pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budg
         _ => Some(prose!("{} stacks have no changes.", unchanged.len())),
     };
     let folds = folds::all(rows, &groups, budget);
-    fill("plans.md", &View { problems, destroys, advice, findings, deferred, since, table, unchanged, folds })
+    fill(
+        "plans.md",
+        &View { options, problems, destroys, advice, findings, deferred, since, table, unchanged, folds },
+    )
 }
 
 /// Each change that takes an object away, with the gravest finding on it. Where not all fit,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::budget::{Budget, Fitted};
 use super::findings::Since;
 use super::plans::{self, Row, Standing};
-use super::{Lead, Page, fill, words};
+use super::{Lead, Page, command, emergency, fill, words};
 use crate::gate::{Ruling, Verdict};
 use crate::model::ids::Sha;
 use crate::model::message::State;
@@ -23,6 +23,10 @@ pub enum Situation<'a> {
     Mistake(&'a Prose),
     /// These stacks wait for `allow`.
     Untrusted(Vec<&'a str>),
+    /// A stack was just added or taken out.
+    Widened,
+    /// These stacks of a draft have no fresh plan.
+    Draft(Vec<&'a str>),
     Reviewed(Review<'a>),
 }
 
@@ -109,6 +113,28 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                 Lead { title: prose!("⏳ Waiting to plan again"), next, ..Default::default() },
             )
         }
+        Situation::Widened => {
+            let next =
+                prose!("Wait for the verdict. A plan that is not shown before the merge is not applied.");
+            (
+                State::Pending,
+                "Planning".into(),
+                Lead { title: prose!("⏳ Planning"), next, ..Default::default() },
+            )
+        }
+        Situation::Draft(stacks) => {
+            let next = prose!(
+                "{} will be planned when this pull request is marked as ready. To plan it now, say:",
+                Prose::list(stacks)
+            );
+            let lead = Lead {
+                title: prose!("📝 Draft: no fresh plan"),
+                next,
+                command: Some("/plangate plan".into()),
+                items: Vec::new(),
+            };
+            (State::Failure, "Draft: planned when it is ready, or with /plangate plan".into(), lead)
+        }
         Situation::Conflict(files) => {
             let Fitted { mut shown, left_out } = budget.fit(90, *files, |file| prose!("{}", file));
             shown.extend((left_out > 0).then(|| prose!("and {} more", left_out)));
@@ -158,7 +184,22 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                     let next = prose!(
                         "Fix what is listed below and push. If the cause lay elsewhere, say `/plangate plan` to try again."
                     );
-                    blocked(prose!("Planning failed for {}", Prose::count(failed, "stack")), next, Vec::new())
+                    let first = review
+                        .rows
+                        .iter()
+                        .find(|row| row.has_failed() && !row.removed)
+                        .filter(|_| failed < total);
+                    let way = first.map(|row| {
+                        prose!(
+                            "To merge the other stacks without it, say {}. That needs approval.",
+                            command("defer", row.name)
+                        )
+                    });
+                    blocked(
+                        prose!("Planning failed for {}", Prose::count(failed, "stack")),
+                        next,
+                        way.into_iter().collect(),
+                    )
                 }
                 None => {
                     let undecided = review
@@ -227,6 +268,10 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         ),
         _ => (intent(), prose!("Merging applies exactly this plan.")),
     };
+    let is_manual = |row: &&Row| {
+        row.is_manual && row.deferred.is_none() && row.summary().is_some_and(|summary| !summary.is_empty())
+    };
+    let manual: Vec<&str> = review.rows.iter().filter(is_manual).map(|row| row.name).collect();
     let mut lead = Lead::default();
     let (state, word) = match ruling.verdict() {
         Verdict::Pass => {
@@ -245,6 +290,13 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
             (State::Failure, "Denied")
         }
     };
+    lead.items.extend(ruling.emergency.iter().map(|approval| emergency(approval, None)));
+    lead.items.extend((!manual.is_empty()).then(|| {
+        prose!(
+            "Manual: {}. After the merge, that plan and those that depend on it wait for `/plangate apply`.",
+            Prose::list(&manual)
+        )
+    }));
     if review.preview {
         lead = Lead {
             next: prose!("This is a preview. A pull request gets a plan of its own."),

@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::runs::{PlanFile, mark};
-use super::world::{READER, REVIEWER, STACKS, World, index, is_strict, resources};
+use super::world::{
+    AUTHOR, BOT, MAX_AGE, READER, REVIEWER, STACKS, Said, World, index, is_manual, is_strict, limits_age,
+    resources,
+};
 use super::{Checked, Tally};
 use crate::discover::tests::Files;
 use crate::model::ids::{PullNumber, RunId, Sha};
 use crate::model::message::{Check, Note, State, Status};
 use crate::model::run::Task;
+use crate::model::summary::Action;
 use crate::reconcile::Observed;
 
 #[derive(Debug)]
@@ -128,6 +132,8 @@ impl Witness {
             let merged = commits_of(world, note.pull).next_back().map(|at| &world.main[at].tree);
             let is_alone = !self.disturbed.contains(stack)
                 && !self.applied.contains_key(stack)
+                && !world.has_heard(&format!("plan {stack}"))
+                && !limits_age(world.tip())
                 && changes_to(world, stack).all(|at| world.main[at].pull == Some(note.pull))
                 && merged.is_some_and(|merged| self.green.get(&note.pull) == Some(merged));
             let is_stale = note.text.contains(&format!("`{stack}` is **behind**. The saved plan is stale"));
@@ -139,36 +145,50 @@ impl Witness {
     }
 
     /// Whether someone whom `counts` has said `verb` with an id that stood beside this plan.
-    fn was_said(
-        &self,
-        world: &World,
-        verb: &str,
-        plan: &PlanFile,
-        counts: impl Fn(&super::world::Said) -> bool,
-    ) -> bool {
+    fn was_said(&self, world: &World, verb: &str, plan: &PlanFile, counts: impl Fn(&Said) -> bool) -> bool {
         let prefix = format!("/plangate {verb} ");
         let mut ids =
             world.said.iter().filter(|said| counts(said)).filter_map(|said| said.text.strip_prefix(&prefix));
-        ids.any(|id| self.ids.contains(&(id.to_owned(), plan.fingerprint())))
+        ids.any(|id| self.ids.contains(&(id[..10].to_owned(), plan.fingerprint())))
     }
 
-    /// `is_strict_for` says whether the strict settings judge the destroy of a resource.
+    /// `pull` is None for a recovery plan. `is_strict_for` says whether the strict settings judge the
+    /// loss of a resource, or with None the bot's change.
     fn passes_gate(
         &self,
         world: &World,
         plan: &PlanFile,
         pull: Option<PullNumber>,
-        is_strict_for: impl Fn(&str) -> bool,
+        is_strict_for: impl Fn(Option<&str>) -> bool,
     ) -> bool {
-        let destroys =
-            |name: &str| plan.from.contains_key(name) && !plan.to.contains_key(name) && is_strict_for(name);
+        let destroys = |name: &str| {
+            let mut changes = plan.changes();
+            changes.any(|(each, action)| each == name && matches!(action, Action::Delete | Action::Replace))
+                && is_strict_for(Some(name))
+        };
+        let is_bots = |pull: &PullNumber| world.pulls[pull].pull.author.0 == BOT;
+        // Who the authors of a recovery plan are is the ledger's knowledge.
+        let may_be_anothers = pull.as_ref().map_or_else(
+            || {
+                world.pulls.keys().any(is_bots)
+                    || world.said.iter().any(|said| said.by == REVIEWER && said.text.contains(" plan "))
+            },
+            is_bots,
+        );
         let merge = pull.and_then(|pull| world.pulls[&pull].merge.as_ref());
-        let approved = || {
+        let approved = |is_own_enough: bool| {
             self.was_said(world, "approve", plan, |said| {
-                said.by == REVIEWER && merge.is_none_or(|merge| said.at <= merge.at)
+                let is_emergency = said.text.contains("--emergency");
+                let counts = match said.by {
+                    AUTHOR => is_own_enough || is_emergency || may_be_anothers,
+                    by => by != READER && !is_emergency,
+                };
+                counts && merge.is_none_or(|merge| said.at <= merge.at)
             })
         };
-        !destroys("vault") && (!destroys("db") || approved())
+        let is_surprise = pull.as_ref().is_some_and(is_bots) && is_strict_for(None);
+        let needs_approval = (is_surprise || plan.options.is_targeted()) && plan.changes().next().is_some();
+        !destroys("vault") && (!destroys("db") || approved(false)) && (!needs_approval || approved(true))
     }
 
     pub fn status(&mut self, world: &World, status: &Status) -> Checked {
@@ -202,14 +222,22 @@ impl Witness {
                 words_after(summary, "fingerprint-").flat_map(|fingerprint| &self.plans[fingerprint]);
             let is_shown = plans.any(|plan| {
                 plan.stack == stack
-                    && plan.to == wanted
-                    && self.passes_gate(world, plan, None, |_| is_strict(base))
+                    && plan.leads_to(&wanted)
+                    && self.passes_gate(world, plan, Some(*pull), |_| is_strict(base))
             });
-            promise(3, is_shown, || {
+            let is_deferred = world.has_heard(&format!("defer {stack}"))
+                && world.has_heard("approve")
+                && summary.contains(&format!("`{stack}`: It was left out"));
+            promise(3, is_shown || is_deferred, || {
                 format!("#{pull} is green with no plan for {stack} that passes:\n{summary}")
             })?;
         }
         Ok(())
+    }
+
+    pub fn cleared(&self, world: &World, plan: &PlanFile) -> Checked {
+        let is_old = limits_age(world.tip()) && world.now >= plan.made_at + MAX_AGE;
+        promise(2, !is_old, || format!("it is past its greatest age: {plan:?}"))
     }
 
     pub fn applying(&mut self, world: &World, task: &Task, plan: &PlanFile) -> Checked {
@@ -218,17 +246,27 @@ impl Witness {
         promise(1, self.started.insert(task.saved_plan().unwrap().run), || {
             format!("started twice: {plan:?}")
         })?;
+        let is_said = self.was_said(world, "apply", plan, |said| said.by != READER);
+        let is_manual = is_manual(world.tip(), stack);
+        for (what, is_so) in [
+            ("applies of a manual plan", is_manual && pull.is_some()),
+            ("applies with --replace", !plan.options.replace.is_empty()),
+            ("applies with --target", plan.options.is_targeted()),
+        ] {
+            is_so.then(|| self.count(what));
+        }
         let is_asked = match pull {
             Some(pull) => {
                 commits_of(world, pull).next_back() == Some(at)
                     && self.shown.contains(&(pull, plan.fingerprint()))
+                    && (is_said || !is_manual)
             }
-            None => self.was_said(world, "apply", plan, |said| said.by != READER),
+            None => is_said,
         };
         promise(1, is_asked, || format!("not shown, or not asked for: {plan:?} of {pull:?}"))?;
 
         promise(2, plan.state == mark(&world.states[stack]), || format!("the state has moved: {plan:?}"))?;
-        promise(2, plan.to == resources(&world.main[at].tree, stack), || {
+        promise(2, plan.leads_to(&resources(&world.main[at].tree, stack)), || {
             format!("it is not the plan of main{at}: {plan:?}")
         })?;
         let earlier = self.applied.insert(stack.to_owned(), at);
@@ -236,10 +274,12 @@ impl Witness {
         let upstream = changes_to(world, "a").rfind(|change| *change <= at).filter(|_| stack == "b");
         promise(2, upstream <= Some(self.reached["a"]), || format!("b is applied at main{at} before a"))?;
 
-        let is_strict_for = |name: &str| {
-            let holds = |at: &usize| resources(&world.main[*at].tree, stack).contains_key(name);
+        let is_strict_for = |name: Option<&str>| {
+            let holds = |at: &usize| {
+                name.is_some_and(|name| resources(&world.main[*at].tree, stack).contains_key(name))
+            };
             let judge = pull
-                .map_or((0..at).rfind(holds), |pull| commits_of(world, pull).next().map(|first| first - 1));
+                .map_or((0..=at).rfind(holds), |pull| commits_of(world, pull).next().map(|first| first - 1));
             judge.is_some_and(|judge| is_strict(&world.main[judge].tree))
         };
         promise(3, self.passes_gate(world, plan, pull, is_strict_for), || {
@@ -259,7 +299,9 @@ impl Witness {
 
     /// Where people wait for the service and nothing fails.
     pub fn green_merges_are_applied(&self, world: &World) -> Checked {
-        for pull in self.green.keys().filter(|_| self.disturbed.is_empty()) {
+        let is_plain = self.disturbed.is_empty()
+            && !["--target", "--replace", "defer"].iter().any(|word| world.has_heard(word));
+        for pull in self.green.keys().filter(|_| is_plain) {
             let report = world.notes.get(&(*pull, "merge".to_owned()));
             promise(2, report.is_none_or(|report| !report.contains("**behind**")), || {
                 format!("#{pull} was green, yet: {report:?}")

@@ -2,7 +2,7 @@
 //! comments name does lead to every stack being applied.
 
 use super::checks::promise;
-use super::world::{AUTHOR, Changes, REVIEWER, STACKS, index, path, resources};
+use super::world::{AUTHOR, Changes, ON_CALL, STACKS, index, path, resources};
 use super::{Checked, Simulation};
 use crate::model::forge::PullState;
 use crate::model::ids::PullNumber;
@@ -72,10 +72,11 @@ impl Simulation<'_> {
 
     fn nothing_is_silent(&self) -> Checked {
         let world = &self.world;
-        let pending = world
-            .statuses
-            .iter()
-            .find(|(_, (state, words))| *state == State::Pending && !words.contains("deferred"));
+        let pending = world.statuses.iter().find(|(_, (state, words))| {
+            *state == State::Pending
+                && !words.contains("deferred")
+                && !words.contains("waiting for /plangate apply")
+        });
         promise(4, pending.is_none(), || format!("it stays pending: {pending:?}"))?;
         let behind =
             STACKS.into_iter().find(|stack| world.states[stack].resources != resources(world.tip(), stack));
@@ -97,11 +98,11 @@ impl Simulation<'_> {
 
     async fn follow_the_comments(&mut self) -> Checked {
         let mut commands: Vec<_> =
-            ["unlock", "approve", "apply"].iter().flat_map(|verb| self.world.offered(verb)).collect();
+            ["unlock", "approve", "apply", "plan"].iter().flat_map(|verb| self.world.offered(verb)).collect();
         let mut seen = std::collections::BTreeSet::new();
         commands.retain(|(_, command)| seen.insert(command.clone()));
         if !commands.is_empty() {
-            commands.into_iter().for_each(|(pull, command)| self.world.say(pull, REVIEWER, command));
+            commands.into_iter().for_each(|(pull, command)| self.world.say(pull, ON_CALL, command));
             return Ok(());
         }
         let reports = || {
@@ -114,7 +115,7 @@ impl Simulation<'_> {
             let mut sections = reports().flat_map(|(_, text)| text.split("\n#### "));
             sections.any(|section| {
                 section.lines().next().unwrap().contains(&format!("for `{stack}`"))
-                    && section.contains("It is denied")
+                    && section.contains("It is denied by the rules")
             })
         };
         if let Some(stack) = STACKS.into_iter().find(is_denied) {
@@ -138,12 +139,12 @@ impl Simulation<'_> {
     }
 
     async fn propose_and_merge(&mut self, changes: Changes) -> Result<PullNumber, super::Breach> {
-        let number = self.world.open(changes);
+        let number = self.world.open(AUTHOR, false, changes);
         self.settle().await?;
         if let Some((_, approve)) =
             self.world.offered("approve").into_iter().find(|(pull, _)| *pull == number)
         {
-            self.world.say(number, REVIEWER, approve);
+            self.world.say(number, ON_CALL, approve);
         }
         let tree = self.world.pulls[&number].merged_into(self.world.tip()).unwrap();
         self.world.merge(number, vec![tree]);

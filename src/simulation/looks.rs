@@ -84,13 +84,16 @@ impl Simulation<'_> {
         Arc::clone(&self.catalogs[tree])
     }
 
-    fn impact(&mut self, before: &Files, after: &Files) -> Impact {
+    fn impact(&mut self, before: &Files, after: &Files, added: &BTreeSet<String>) -> Impact {
         let later = self.catalog(after);
-        let mut impact = Impact::between(&self.catalog(before), &later, &before.edits(after));
+        let mut impact = Impact::with_added(&self.catalog(before), &later, &before.edits(after), added);
         for affected in
             impact.affected.iter_mut().filter(|_| self.plant == Some(Plant::JudgesByThePullRequestsOwnRules))
         {
             affected.rules = later.by_name(&affected.stack.name).unwrap().rules.clone();
+        }
+        for affected in impact.affected.iter_mut().filter(|_| self.plant == Some(Plant::ForgetsManual)) {
+            affected.rules.manual = false;
         }
         impact
     }
@@ -113,11 +116,17 @@ impl Simulation<'_> {
         let pulls = pulls.filter(|pull| pull.state == PullState::Open || wanted.contains(&pull.number));
         let pulls: BTreeMap<PullNumber, Pull> = pulls.map(|pull| (pull.number, pull.clone())).collect();
 
+        let nothing = BTreeSet::new();
+        let added = |pull: Option<PullNumber>| {
+            pull.and_then(|pull| ledger.pulls.get(&pull)).map_or(&nothing, |record| &record.added)
+        };
         let mut trials = BTreeMap::new();
         for pull in pulls.values().filter(|pull| pull.state == PullState::Open) {
             let trial = match self.world.pulls[&pull.number].merged_into(&tip) {
-                Ok(tree) if tree == tip => Trial::NothingLeft(Box::new(self.impact(&tip, &tree))),
-                Ok(tree) => Trial::Merged(Box::new(self.impact(&tip, &tree))),
+                Ok(tree) if tree == tip => {
+                    Trial::NothingLeft(Box::new(self.impact(&tip, &tree, added(Some(pull.number)))))
+                }
+                Ok(tree) => Trial::Merged(Box::new(self.impact(&tip, &tree, added(Some(pull.number))))),
                 Err(files) => Trial::Conflict(files),
             };
             trials.insert(pull.number, Arc::new(trial));
@@ -130,7 +139,11 @@ impl Simulation<'_> {
             let at = index(&commit).unwrap();
             let from =
                 if pull.is_none() && self.plant == Some(Plant::OverlooksDirectPushes) { at } else { before };
-            let impact = self.impact(&self.world.main[from].tree.clone(), &self.world.main[at].tree.clone());
+            let impact = self.impact(
+                &self.world.main[from].tree.clone(),
+                &self.world.main[at].tree.clone(),
+                added(pull),
+            );
             let pushers = pull.is_none().then(|| Login::new(AUTHOR)).into_iter().collect();
             settled.push(Settled {
                 before: sha(std::mem::replace(&mut before, at)),
@@ -156,7 +169,7 @@ impl Simulation<'_> {
             moving: cut
                 .unclaimed
                 .iter()
-                .flat_map(|_| Vec::from_iter(self.impact(&last_settled, &tip).keys().cloned()))
+                .flat_map(|_| Vec::from_iter(self.impact(&last_settled, &tip, &nothing).keys().cloned()))
                 .collect(),
             unclaimed: cut.unclaimed,
             requests,
@@ -185,7 +198,12 @@ impl Simulation<'_> {
         unanswered
             .map(|(id, said)| {
                 let writer = said.by != READER || self.plant == Some(Plant::TakesReadersForWriters);
-                let by = Actor { login: Login::new(said.by), writer, teams: Vec::new() };
+                let by = Actor {
+                    login: Login::new(said.by),
+                    writer,
+                    teams: Vec::new(),
+                    is_on_emergency_list: said.by == AUTHOR,
+                };
                 Request {
                     comment: CommentId(id),
                     pull: said.pull,

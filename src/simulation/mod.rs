@@ -46,6 +46,7 @@ enum Plant {
     JudgesByThePullRequestsOwnRules,
     OverlooksDirectPushes,
     HasNoTimer,
+    ForgetsManual,
 }
 
 struct Simulation<'a> {
@@ -173,7 +174,7 @@ async fn play(
         if seed.is_multiple_of(TWINS) { &[Some(true), Some(false)] } else { &[None] };
     for (index, is_heard) in plays.iter().enumerate() {
         let mut simulation = Simulation {
-            world: World::new(),
+            world: World::new(seed),
             witness: Witness::default(),
             people: Rng::with_seed(seed),
             chance: Rng::with_seed(!seed),
@@ -241,6 +242,7 @@ fn each_planted_fault_is_caught_as_the_promise_that_it_breaks() {
         (Plant::JudgesByThePullRequestsOwnRules, 3),
         (Plant::OverlooksDirectPushes, 4),
         (Plant::HasNoTimer, 5),
+        (Plant::ForgetsManual, 1),
     ] {
         let (seed, breach) = play_all(0..2000, Some(plant)).expect_err("the fault went unnoticed");
         assert!(breach.promise == promise, "{plant:?}, seed {seed}: {breach:?}");

@@ -2,7 +2,8 @@
 
 use super::Simulation;
 use super::world::{
-    AUTHOR, Changes, Commit, READER, RESOURCES, REVIEWER, SETTINGS, STACKS, changed, loosened, path,
+    AUTHOR, BOT, Changes, Commit, MAX_AGE, READER, RESOURCES, REVIEWER, SETTINGS, STACKS, changed, loosened,
+    path,
 };
 use crate::model::forge::PullState;
 use crate::model::ids::PullNumber;
@@ -17,7 +18,7 @@ impl Simulation<'_> {
             .filter(|proposal| proposal.is_open())
             .map(|proposal| proposal.pull.number);
         let open = self.people.choice(open.collect::<Vec<_>>());
-        match (self.people.u8(..100), open) {
+        match (self.people.u8(..120), open) {
             (0..34, Some(number)) => self.merge(number),
             (34..41, Some(number)) => {
                 let changes = self.changes();
@@ -29,9 +30,16 @@ impl Simulation<'_> {
             (52..58, _) => self.disturb_state(),
             (58..65, _) if self.give_command() => {}
             (65..85, _) | (..34, None) if self.copy_command() => {}
+            (100..103, Some(number)) => {
+                self.world.log(|| format!("#{number} becomes a draft, or ready"));
+                self.world.pulls.entry(number).and_modify(|proposal| proposal.pull.is_draft ^= true);
+                self.world.webhooks.push(Some(number));
+            }
+            (103..106, _) if self.is_stormy => self.world.pass(MAX_AGE.as_secs().cast_unsigned()),
+            (106.., _) if self.shape_plan(open) => {}
             _ => {
-                let changes = self.changes();
-                self.world.open(changes);
+                let (changes, kind) = (self.changes(), self.people.u8(..8));
+                self.world.open(if kind == 0 { BOT } else { AUTHOR }, kind == 1, changes);
             }
         }
     }
@@ -130,7 +138,27 @@ impl Simulation<'_> {
         let offered: Vec<_> =
             ["approve", "apply", "unlock"].iter().flat_map(|verb| self.world.offered(verb)).collect();
         let by = self.anyone();
-        self.people.choice(offered).map(|(pull, command)| self.world.say(pull, by, command)).is_some()
+        let Some((pull, mut command)) = self.people.choice(offered) else { return false };
+        if command.contains("approve") && self.people.u8(..3) == 0 {
+            command += " --emergency it is down";
+        }
+        self.world.say(pull, by, command);
+        true
+    }
+
+    /// Adds a stack, gives it options or defers it, on an open pull request or on any.
+    fn shape_plan(&mut self, open: Option<PullNumber>) -> bool {
+        let (stack, by) = (STACKS[self.people.usize(..3)], self.anyone());
+        let resource = RESOURCES[self.people.usize(..4)];
+        let command = match self.people.u8(..4) {
+            0 => format!("/plangate plan {stack} --replace x.{resource}"),
+            1 => format!("/plangate plan {stack} --target x.{resource}"),
+            2 => format!("/plangate plan {stack}"),
+            _ => format!("/plangate defer {stack}"),
+        };
+        let any = self.people.choice(self.world.pulls.keys().copied().collect::<Vec<_>>());
+        let pull = open.filter(|_| self.people.u8(..4) > 0).or(any);
+        pull.map(|pull| self.world.say(pull, by, command)).is_some()
     }
 
     fn give_command(&mut self) -> bool {

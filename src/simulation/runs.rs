@@ -1,5 +1,6 @@
 //! A worker and an engine. A run takes several steps, and a crash can come between any two.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Breach;
@@ -9,8 +10,9 @@ use crate::model::binding::StateMark;
 use crate::model::hash::Hasher;
 use crate::model::hold::{Leftovers, StateLock};
 use crate::model::ids::Digest;
+use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Applied, Failure, Outcome, Planned, SavedPlan, Step};
+use crate::model::run::{Applied, Failure, Outcome, Planned, SavedPlan, Step, too_old};
 use crate::model::summary::{Action, Change, Summary};
 use crate::store::{Claimed, PlanFiles};
 
@@ -23,6 +25,8 @@ pub struct PlanFile {
     pub from: Resources,
     pub to: Resources,
     pub state: StateMark,
+    pub options: Options,
+    pub made_at: Timestamp,
 }
 
 pub struct Running {
@@ -44,9 +48,9 @@ pub fn mark(live: &Live) -> StateMark {
 impl PlanFile {
     /// It stands in the comment that shows the plan.
     pub fn fingerprint(&self) -> String {
-        let changes = self
-            .changes()
-            .map(|(name, _)| format!("{name} {:?} {:?}", self.from.get(name), self.to.get(name)));
+        let changes = self.changes().map(|(name, action)| {
+            format!("{action:?} {name} {:?} {:?}", self.from.get(name), self.to.get(name))
+        });
         Hasher::new(&self.stack).add_list(&Vec::from_iter(changes)).finish().0[..12].to_owned()
     }
 
@@ -55,8 +59,14 @@ impl PlanFile {
             self.from.keys().filter(|name| !self.to.contains_key(*name)).map(|name| (name, Action::Delete));
         gone.chain(self.to.iter().filter_map(|(name, version)| match self.from.get(name) {
             None => Some((name, Action::Create)),
+            Some(_) if self.options.replace.contains(&format!("x.{name}")) => Some((name, Action::Replace)),
             Some(old) => (old != version).then_some((name, Action::Update)),
         }))
+    }
+
+    /// Whether it is what planning for `wanted` gives.
+    pub fn leads_to(&self, wanted: &Resources) -> bool {
+        self.to == aim(&self.from, wanted, &self.options)
     }
 
     fn summary(&self) -> Summary {
@@ -72,6 +82,13 @@ impl PlanFile {
             ..Default::default()
         }
     }
+}
+
+fn aim(from: &Resources, wanted: &Resources, options: &Options) -> Resources {
+    let is_covered = |name: &str| !options.is_targeted() || options.target.contains(&format!("x.{name}"));
+    let kept = from.iter().filter(|(name, _)| !is_covered(name));
+    let all = kept.chain(wanted.iter().filter(|(name, _)| is_covered(name)));
+    all.map(|(name, version)| (name.clone(), version.clone())).collect()
 }
 
 fn ended(outcome: Outcome) -> Phase {
@@ -115,9 +132,11 @@ impl Simulation<'_> {
                 ended(Outcome::Failed(failure("it broke")))
             }
             (Phase::Claimed, Step::Plan { .. }) => self.plan(&run),
-            (Phase::Claimed, Step::Apply(saved)) => self.check(&run, saved).await,
+            (Phase::Claimed, Step::Apply(saved)) => self.check(&run, saved).await?,
             (Phase::Claimed, Step::Inspect(_)) => ended(self.inspect(&run)),
-            (Phase::Claimed, Step::Unlock(_, lock)) => ended(self.unlock(&run, lock.as_ref())?),
+            (Phase::Claimed, Step::Unlock(_, shown)) => {
+                ended(self.unlock(&run, shown.lock.as_ref().map(|lock| &lock.id))?)
+            }
             (Phase::Checked(plan), _) if self.store.mark_started(&run).await.unwrap() => Phase::Started(plan),
             (Phase::Checked(_), _) => ended(Outcome::Failed(Failure::cancelled())),
             (Phase::Started(plan), _) => ended(self.apply(&run, &plan)?),
@@ -146,13 +165,20 @@ impl Simulation<'_> {
             .head
             .as_ref()
             .map_or(base, |head| &self.witness.trials[&(source.commit.clone(), head.clone())]);
-        let live = &self.world.states[stack];
+        let (live, options) = (&self.world.states[stack], &run.task.binding.options);
         let plan = PlanFile {
             stack: stack.to_owned(),
             from: live.resources.clone(),
-            to: resources(tree, stack),
+            to: aim(&live.resources, &resources(tree, stack), options),
             state: mark(live),
+            options: options.clone(),
+            made_at: self.world.now,
         };
+        if !options.replace.iter().all(|address| plan.to.contains_key(&address["x.".len()..])) {
+            return ended(Outcome::Failed(failure(&format!(
+                "Drop the options with `/plangate plan {stack}`."
+            ))));
+        }
         let (readings, unformatted) = Default::default();
         let planned = Planned {
             summary: plan.summary(),
@@ -166,16 +192,19 @@ impl Simulation<'_> {
         Phase::Ended(Box::new(Outcome::Planned(planned)), Some(files))
     }
 
-    async fn check(&mut self, run: &Claimed, saved: &SavedPlan) -> Phase {
+    async fn check(&mut self, run: &Claimed, saved: &SavedPlan) -> Result<Phase, Breach> {
         let seal = run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
         let bundle = self.store.open_saved_plan(run.repo(), saved.run, &seal).await.unwrap();
         let plan: PlanFile = serde_json::from_slice(&bundle.expect("the saved plan opens")).unwrap();
         let moved = saved.state.moved(&mark(&self.world.states[stack_of(run)]));
-        match moved.filter(|_| self.plant != Some(Plant::SkipsTheStateCheck)) {
+        Ok(match moved.filter(|_| self.plant != Some(Plant::SkipsTheStateCheck)) {
             Some(reason) => ended(Outcome::Stale(reason)),
             None if saved.empty => ended(Outcome::Applied(Applied::default())),
-            None => Phase::Checked(plan),
-        }
+            None if saved.expires.is_some_and(|expires| self.world.now >= expires) => {
+                ended(Outcome::Stale(too_old()))
+            }
+            None => self.witness.cleared(&self.world, &plan).map(|()| Phase::Checked(plan))?,
+        })
     }
 
     /// It can meet a lock, or fail half way.

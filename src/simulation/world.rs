@@ -14,11 +14,23 @@ pub const STACKS: [&str; 3] = ["a", "b", "c"];
 /// Under the strict settings, destroying the first needs approval and destroying the second is denied.
 pub const RESOURCES: [&str; 4] = ["db", "vault", "web", "job"];
 pub const SETTINGS: &str = "plangate.yaml";
-const ORDER: &str = "stacks: [{dir: b, depends_on: [a]}]\n";
-const STRICT: &str = "gate: {protect: [x.db], never_destroy: [x.vault]}\n";
-/// Both write, and the author makes every change.
+/// Each history starts with one of these.
+const WAYS: [&str; 6] = [
+    "stacks: [{dir: b, depends_on: [a]}]\n",
+    "stacks: [{dir: b, depends_on: [a]}]\ndrafts: on_request\n",
+    "stacks: [{dir: b, depends_on: [a]}, {dir: a, apply: manual}]\n",
+    "stacks: [{dir: b, depends_on: [a], apply: manual}, {dir: c, apply: manual}]\n",
+    "stacks: [{dir: b, depends_on: [a]}]\nmax_age: 1h\n",
+    "stacks: [{dir: b, depends_on: [a]}, {dir: c, apply: manual}]\nmax_age: 1h\n",
+];
+pub const MAX_AGE: SignedDuration = SignedDuration::from_hours(1);
+const STRICT: &str = "gate: {bots: [bot], protect: [x.db], never_destroy: [x.vault]}\n";
+/// A writer on the emergency list, who makes every change that the bot does not.
 pub const AUTHOR: &str = "author";
+pub const BOT: &str = "bot";
 pub const REVIEWER: &str = "reviewer";
+/// A writer who only clears up at the end.
+pub const ON_CALL: &str = "on-call";
 pub const READER: &str = "reader";
 
 /// Each with its version.
@@ -86,6 +98,15 @@ pub fn is_strict(tree: &Files) -> bool {
     tree.0[SETTINGS].contains(STRICT)
 }
 
+pub fn is_manual(tree: &Files, stack: &str) -> bool {
+    let mut entries = tree.0[SETTINGS].split("{dir: ");
+    entries.any(|entry| entry.starts_with(stack) && entry.contains("manual"))
+}
+
+pub fn limits_age(tree: &Files) -> bool {
+    tree.0[SETTINGS].contains("max_age")
+}
+
 pub fn loosened(tree: &Files) -> String {
     tree.0[SETTINGS].replace(STRICT, "gate: {self_approval: true}\n")
 }
@@ -124,10 +145,12 @@ impl Proposal {
 }
 
 impl World {
-    pub fn new() -> Self {
-        let mut tree = Files::default().with(SETTINGS, format!("{ORDER}{STRICT}"));
+    pub fn new(seed: u64) -> Self {
+        let way = WAYS[fastrand::Rng::with_seed(seed.rotate_left(32)).usize(..WAYS.len())];
+        let blocks = RESOURCES.map(|name| format!("resource \"x\" \"{name}\" {{}}\n")).concat();
+        let mut tree = Files::default().with(SETTINGS, format!("{way}{STRICT}"));
         for stack in STACKS {
-            tree = tree.with(&path(stack, "main"), backend(stack));
+            tree = tree.with(&path(stack, "main"), backend(stack) + &blocks);
             tree = RESOURCES[..3].iter().fold(tree, |tree, name| tree.with(&path(stack, name), "# 0\n"));
         }
         let states =
@@ -170,9 +193,9 @@ impl World {
         self.statuses.get(&(commit.clone(), check == Check::Apply)).map(|(state, _)| *state)
     }
 
-    pub fn open(&mut self, changes: Changes) -> PullNumber {
+    pub fn open(&mut self, by: &str, is_draft: bool, changes: Changes) -> PullNumber {
         let number = PullNumber(self.pulls.len() as i64 + 1);
-        let (author, base) = (Login::new(AUTHOR), "main".to_owned());
+        let (author, base) = (Login::new(by), "main".to_owned());
         let pull = Pull {
             number,
             author,
@@ -180,11 +203,13 @@ impl World {
             head: Sha::default(),
             origin: Origin::Branch,
             state: PullState::Open,
+            is_draft,
         };
         self.pulls.insert(
             number,
             Proposal { pull, fork: self.tip().clone(), changes: Changes::new(), merge: None },
         );
+        self.log(|| format!("{by} opens #{number}, as a draft: {is_draft}"));
         self.push(number, changes);
         number
     }
@@ -223,6 +248,11 @@ impl World {
         self.log(|| format!("{by} says on #{pull}: {text}"));
         self.said.push(Said { pull, by, text, at: self.now });
         self.webhooks.push(Some(pull));
+    }
+
+    /// Whether a writer has said something with these words.
+    pub fn has_heard(&self, words: &str) -> bool {
+        self.said.iter().any(|said| said.by != READER && said.text.contains(words))
     }
 
     /// The commands with this verb that plangate's comments offer, each with its pull request.

@@ -100,6 +100,13 @@ impl Store {
         for (id, run) in after.runs.iter().filter(|(id, _)| !known.contains(id)) {
             runs::queue(&mut tx, repo, *id, &run.task).await?;
         }
+        for (number, record) in changed(before.map(|before| &before.pulls), &after.pulls) {
+            let was_draft =
+                before.and_then(|before| before.pulls.get(number)).is_some_and(|record| record.is_draft);
+            if record.is_draft || was_draft {
+                runs::mark_draft(&mut tx, repo, *number, record.is_draft).await?;
+            }
+        }
         for (id, run) in after.runs.iter().filter(|(_, run)| run.outcome.is_none()) {
             runs::cancel_if_asked(&mut tx, repo, *id, run).await?;
         }

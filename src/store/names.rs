@@ -105,6 +105,7 @@ impl Store {
             let mut landing: Landing = json(&row, "record")?;
             landing.pushers.extend(landing.pull.take().map(|pull| pull.author));
             landing.watchers.clear();
+            landing.asked = None;
             let query =
                 sqlx::query("UPDATE landings SET record = $3 WHERE repo = $1 AND id = $2").bind(&repo.0);
             query

@@ -6,7 +6,7 @@ use sqlx::Row;
 
 use super::{Store, Transaction, hints, json, random};
 use crate::model::hash::Hasher;
-use crate::model::ids::{Digest, RepoName, RunId};
+use crate::model::ids::{Digest, PullNumber, RepoName, RunId};
 use crate::model::run::{Failure, Outcome, Run, Step, Task};
 
 /// A run that this process has taken from the queue.
@@ -62,6 +62,16 @@ pub(super) async fn queue(
     Ok(())
 }
 
+pub(super) async fn mark_draft(
+    tx: &mut Transaction,
+    repo: &RepoName,
+    pull: PullNumber,
+    is_draft: bool,
+) -> sqlx::Result<()> {
+    let query = sqlx::query("UPDATE runs SET draft = $3 WHERE repo = $1 AND pull = $2 AND state = 'queued'");
+    query.bind(&repo.0).bind(pull.0).bind(i64::from(is_draft)).execute(&mut **tx).await.map(drop)
+}
+
 /// A plan or an apply that is still queued ends here and now.
 pub(super) async fn cancel_if_asked(
     tx: &mut Transaction,
@@ -104,7 +114,7 @@ impl Store {
         let sql = "UPDATE runs SET state = 'running', token_hash = $1 WHERE (repo, id) IN (
                        SELECT repo, id FROM runs AS next WHERE state = 'queued' AND NOT EXISTS (
                            SELECT 1 FROM runs WHERE repo = next.repo AND state_key = next.state_key AND state = 'running')
-                       ORDER BY applies IS NULL, queued_at, id LIMIT 1)
+                       ORDER BY applies IS NULL, draft, queued_at, id LIMIT 1)
                    RETURNING id, task";
         let mut tx = self.pool.begin().await?;
         let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&mut *tx).await?.pop() else {

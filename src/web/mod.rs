@@ -14,6 +14,7 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::exec::disk;
 use crate::jobs::Service;
 
 pub const GIT_ROUTE: &str = "/git";
@@ -47,6 +48,8 @@ async fn ready(State(web): State<Arc<Web>>) -> Answer {
         "taking a first look at the repositories"
     } else if !web.service.store.answers().await {
         "the database does not answer"
+    } else if disk::has_room(&web.service.options.data_dir, 1).is_err() {
+        "the data directory's disk is full"
     } else {
         return answer(StatusCode::OK, "ready");
     };

@@ -181,3 +181,50 @@ github_conversation!(a_full_disk_stops_an_apply_before_it_starts_and_waiting_pla
     assert!(w.store.sql("SELECT run FROM saved_plans").is_empty());
     assert_eq!(w.store.sql("PRAGMA freelist_count"), [["0"]]);
 });
+
+github_conversation!(an_engine_that_crashes_holds_its_stack_and_an_empty_file_is_no_rescue, |w| {
+    let app = w.stack("app");
+    w.start(app.backend());
+    w.engine.wrap("apply", "echo '{\"type\":\"version\"}'; : >errored.tfstate; exit 2");
+    let pr = w.open(app.resource("db", "x"));
+    pr.plan_passes();
+    pr.merge().apply_fails();
+    pr.alert().says("interrupted").says("It is held");
+    pr.merge_comment_saying("left no lock").omits("rescued-state");
+});
+
+github_conversation!(an_encrypted_state_is_rescued_and_restored_only_if_wanted, |w| {
+    let app = w.stack("app");
+    let encryption = r#"terraform {
+  encryption {
+    key_provider "pbkdf2" "key" {
+      passphrase = "a-passphrase-of-some-length"
+      iterations = 200000
+    }
+    method "aes_gcm" "aes" {
+      keys = key_provider.pbkdf2.key
+    }
+    state {
+      method = method.aes_gcm.aes
+    }
+  }
+}
+"#;
+    w.start_applied(app.backend() + app.file("encryption.tf", encryption) + app.resource("old", "x"));
+    let pr = w.open(app.counted("db"));
+    pr.plan_passes();
+    let before = app.state.document();
+    app.state.refuse_writes();
+    pr.merge().apply_fails();
+    pr.merge_comment_saying("plangate rescued-state");
+    pr.ask(Author, "/plangate unlock app --no-restore");
+    pr.ask(Reviewer, &pr.approve_command());
+    assert_eq!(app.state.document(), before);
+
+    pr.ask(Author, &pr.apply_command());
+    pr.merge_comment_saying("plangate rescued-state");
+    app.state.accept_writes();
+    unlock(&pr, "The rescued state is restored");
+    pr.merge_comment_saying("for `app`: no changes");
+    assert!(app.state.document().unwrap()["encrypted_data"].is_string());
+});

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::support::User::{Author, Reviewer};
 use crate::support::github::Fault;
 use crate::support::settings;
@@ -72,7 +74,12 @@ github_conversation!(a_rate_limit_is_waited_out_and_an_expired_token_renewed, |w
     assert!(tries[1].at - tries[0].at >= Duration::from_secs(2));
 
     w.github().expire_tokens();
+    let too_quick =
+        json!({"message": "Validation Failed", "errors": [{"message": "was submitted too quickly"}]});
+    w.github()
+        .fail(Fault::new("POST", "/comments", 422).with_body(too_quick).with_header("retry-after", "1"));
     pr.merge().apply_succeeds();
+    pr.merge_comment_saying("1 added");
     assert_eq!((w.engine.plans("app"), app.creations("db")), (1, 1));
 });
 

@@ -1,6 +1,6 @@
 //! Planning runs code, so code from someone without write access waits for `allow`.
 
-use crate::support::User::{Outsider, Reviewer};
+use crate::support::User::{Bot, Outsider, Reviewer};
 use crate::support::{Pull, Stack, World, delete, file, settings, submodule};
 
 fn waits_for_allow(w: &World, app: &Stack, pr: &Pull) {
@@ -33,6 +33,16 @@ gitea_conversation!(an_agit_pull_request_counts_as_a_fork, |w| {
     let app = w.stack("app");
     w.start(app.backend());
     waits_for_allow(w, &app, &w.open_by_agit(app.resource("db", "x")));
+});
+
+gitea_conversation!(a_team_that_only_reads_has_no_writers, |w| {
+    let app = w.stack("app");
+    w.add_team_of_readers(&[Outsider, Bot]);
+    w.start(app.backend());
+    let pr = w.open_from_fork(app.resource("db", "x"));
+    pr.ask(Outsider, &pr.allow_command()).says("needs write access");
+    assert!(w.engine.calls_of("init", ".").is_empty());
+    pr.ask(Reviewer, &pr.allow_command()).says("Planning");
 });
 
 github_conversation!(a_fork_that_takes_the_repositorys_name_is_still_a_fork, |w| {

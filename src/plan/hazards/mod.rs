@@ -3,6 +3,7 @@
 mod iam;
 mod ingress;
 mod table;
+mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,6 +77,9 @@ impl<'a> Hazards<'a> {
                 Some(name),
                 prose!("{} runs a program.", name),
             ));
+        }
+        if !changes.is_empty() {
+            self.found.extend(tokens::frozen(plan));
         }
         plan.checks.iter().for_each(|check| self.add_check(check));
         if plan.complete == Some(false) {

@@ -1,4 +1,6 @@
 ALTER TABLE runs ADD COLUMN cancelled_by TEXT;
+-- The plans of drafts go last.
+ALTER TABLE runs ADD COLUMN draft BIGINT NOT NULL DEFAULT 0;
 
 
 -- A hash of a comment as the forge took it, which shows an edit by someone else.

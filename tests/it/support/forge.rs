@@ -143,7 +143,8 @@ pub trait Forge {
     fn set_default_branch(&self, branch: &str);
 
     /// Opens a pull request for a head that has been pushed, and returns its number.
-    fn open(&self, user: User, head: &Head, base: &str) -> u64;
+    fn open(&self, user: User, head: &Head, base: &str, is_draft: bool) -> u64;
+    fn mark_ready(&self, user: User, number: u64);
     fn close(&self, user: User, number: u64);
     fn reopen(&self, user: User, number: u64);
     fn retarget(&self, user: User, number: u64, base: &str);

@@ -40,6 +40,13 @@ impl GiteaRepository {
         self.make(webhook_url);
     }
 
+    /// Lets a new team of these people read it.
+    pub fn add_readers(&self, members: &[User]) {
+        let name = format!("readers-of-{}", self.name.borrow());
+        GITEA.add_team(&name, "read", members);
+        self.call(User::Admin, "PUT", &format!("/teams/{name}"), Value::Null);
+    }
+
     fn make(&self, webhook_url: &str) {
         let writers = self.writers;
         let admin = writers.administrator();
@@ -140,7 +147,7 @@ impl Forge for GiteaRepository {
         self.call(admin, "PATCH", "", json!({"default_branch": branch}));
     }
 
-    fn open(&self, user: User, head: &Head, base: &str) -> u64 {
+    fn open(&self, user: User, head: &Head, base: &str, is_draft: bool) -> u64 {
         let head = match head {
             Head::Branch(name) => name.clone(),
             Head::Fork(name) => format!("{}:{name}", User::Outsider.login()),
@@ -151,8 +158,13 @@ impl Forge for GiteaRepository {
                 return numbers.max().expect("the push opened a pull request");
             }
         };
-        let pull = json!({"title": format!("Merge {head}"), "head": head, "base": base});
+        let title = format!("{}Merge {head}", if is_draft { "WIP: " } else { "" });
+        let pull = json!({"title": title, "head": head, "base": base});
         self.insist(user, "POST", "/pulls", pull)["number"].as_u64().unwrap()
+    }
+
+    fn mark_ready(&self, user: User, number: u64) {
+        self.edit_pull(user, number, json!({"title": "Ready"}));
     }
 
     fn close(&self, user: User, number: u64) {

@@ -70,17 +70,19 @@ impl Gitea {
         let organization = json!({"username": ORGANIZATION});
         self.call(User::Admin, "POST", "/orgs", &organization);
         for (name, members) in TEAMS {
-            let team = json!({
-                "name": name,
-                "permission": "write",
-                "units": ["repo.code", "repo.issues", "repo.pulls"],
-            });
-            let teams = format!("/orgs/{ORGANIZATION}/teams");
-            let id = &self.call(User::Admin, "POST", &teams, &team)["id"];
-            for member in members {
-                let membership = format!("/teams/{id}/members/{}", member.login());
-                self.call(User::Admin, "PUT", &membership, &Value::Null);
-            }
+            self.add_team(name, "write", members);
+        }
+    }
+
+    pub fn add_team(&self, name: &str, permission: &str, members: &[User]) {
+        let team = json!({
+            "name": name,
+            "permission": permission,
+            "units": ["repo.code", "repo.issues", "repo.pulls"],
+        });
+        let id = &self.call(User::Admin, "POST", &format!("/orgs/{ORGANIZATION}/teams"), &team)["id"];
+        for member in members {
+            self.call(User::Admin, "PUT", &format!("/teams/{id}/members/{}", member.login()), &Value::Null);
         }
     }
 

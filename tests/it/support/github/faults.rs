@@ -1,6 +1,6 @@
 //! The ways in which a test can make the fake misbehave.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::http::{Reply, Request};
 
@@ -22,6 +22,7 @@ pub struct Fault {
     method: String,
     path_fragment: String,
     status: u16,
+    body: Value,
     headers: Vec<(String, String)>,
     remaining: usize,
     pub(super) moment: Moment,
@@ -39,6 +40,7 @@ impl Fault {
             method: method.to_owned(),
             path_fragment: path_fragment.to_owned(),
             status,
+            body: json!({"message": "A staged fault"}),
             headers: Vec::new(),
             remaining: 1,
             moment: Moment::BeforeActing,
@@ -61,13 +63,17 @@ impl Fault {
         self
     }
 
+    pub fn with_body(self, body: Value) -> Self {
+        Self { body, ..self }
+    }
+
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
         self
     }
 
     pub(super) fn reply(&self) -> Reply {
-        let mut reply = Reply::json(self.status, &json!({"message": "A staged fault"}));
+        let mut reply = Reply::json(self.status, &self.body);
         reply.headers.extend(self.headers.clone());
         reply
     }

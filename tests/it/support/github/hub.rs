@@ -36,6 +36,7 @@ pub struct Hub {
 pub struct PullRecord {
     pub number: u64,
     pub author: User,
+    pub is_draft: bool,
     pub head: Head,
     pub head_sha: String,
     pub base: String,

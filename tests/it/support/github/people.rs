@@ -56,12 +56,13 @@ impl Forge for GitHub {
         hub.announce("repository", admin, event);
     }
 
-    fn open(&self, user: User, head: &Head, base: &str) -> u64 {
+    fn open(&self, user: User, head: &Head, base: &str, is_draft: bool) -> u64 {
         let mut hub = self.hub();
         let number = hub.pulls.len() as u64 + 1;
         hub.pulls.push(PullRecord {
             number,
             author: user,
+            is_draft,
             head: head.clone(),
             head_sha: String::new(),
             base: base.to_owned(),
@@ -75,6 +76,12 @@ impl Forge for GitHub {
         hub.follow_head(number);
         hub.announce_pull(user, number, json!({"action": "opened"}));
         number
+    }
+
+    fn mark_ready(&self, user: User, number: u64) {
+        let mut hub = self.hub();
+        hub.touch_pull(number).is_draft = false;
+        hub.announce_pull(user, number, json!({"action": "ready_for_review"}));
     }
 
     fn close(&self, user: User, number: u64) {

@@ -116,7 +116,7 @@ impl Hub {
             "html_url": self.page_url(pull.number),
             "title": format!("Merge {branch}"),
             "state": if pull.is_open() { "open" } else { "closed" },
-            "draft": false,
+            "draft": pull.is_draft,
             "user": self.user_json(pull.author),
             "head": side_json(branch, &pull.head_sha, source),
             "base": side_json(&pull.base, &pull.base_sha, self.repository_json()),

@@ -22,10 +22,17 @@ pub struct Pull<'w> {
 }
 
 impl<'w> Pull<'w> {
-    pub(super) fn open(world: &'w World, author: User, source: Head, base: &str, sha: String) -> Self {
+    pub(super) fn open(
+        world: &'w World,
+        author: User,
+        source: Head,
+        base: &str,
+        sha: String,
+        is_draft: bool,
+    ) -> Self {
         world.webhooks.expect("pull_request", author);
         world.push_commit(author, &sha, &source);
-        let number = world.forge().open(author, &source, base);
+        let number = world.forge().open(author, &source, base, is_draft);
         world.remember_pull(number);
         Self {
             world,
@@ -41,7 +48,7 @@ impl<'w> Pull<'w> {
     /// Opens a second pull request with the same head commit, from a branch of its own.
     pub fn open_twin(&self, author: User, base: &str) -> Self {
         let source = Head::Branch(self.world.fresh_branch());
-        Self::open(self.world, author, source, base, self.head().sha)
+        Self::open(self.world, author, source, base, self.head().sha, false)
     }
 
     pub fn head(&self) -> Commit<'w> {
@@ -86,6 +93,11 @@ impl<'w> Pull<'w> {
     /// On GitHub, puts it in the merge queue, and returns the queue's commit.
     pub fn enqueue_after(&self, ahead: &Commit) -> Commit<'w> {
         self.world.commit(self.world.github().enqueue(self.number, &ahead.sha))
+    }
+
+    pub fn mark_ready(&self) {
+        self.world.webhooks.expect("pull_request", self.author);
+        self.world.forge().mark_ready(self.author, self.number);
     }
 
     pub fn close(&self) {

@@ -205,6 +205,10 @@ impl World {
         }
     }
 
+    pub fn add_team_of_readers(&self, members: &[User]) {
+        self.gitea().add_readers(members);
+    }
+
     pub fn rename_repository(&self) {
         self.gitea().rename();
     }

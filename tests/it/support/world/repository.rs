@@ -16,6 +16,11 @@ impl World {
         self.propose(writer, Head::Branch, &self.default_branch(), &files)
     }
 
+    pub fn open_draft(&self, files: Files) -> Pull<'_> {
+        let sha = self.make_commit(Some(&self.tip().sha), User::Author, &files);
+        Pull::open(self, User::Author, Head::Branch(self.fresh_branch()), &self.default_branch(), sha, true)
+    }
+
     pub fn open_against(&self, base: &str, files: Files) -> Pull<'_> {
         self.propose(User::Author, Head::Branch, base, &files)
     }
@@ -71,7 +76,7 @@ impl World {
 
     fn propose(&self, user: User, head: fn(String) -> Head, base: &str, files: &Files) -> Pull<'_> {
         let sha = self.make_commit(Some(&self.tip_of(base).sha), user, files);
-        Pull::open(self, user, head(self.fresh_branch()), base, sha)
+        Pull::open(self, user, head(self.fresh_branch()), base, sha, false)
     }
 
     fn default_branch(&self) -> String {

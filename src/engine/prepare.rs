@@ -1,0 +1,49 @@
+//! A stack's build steps. They run once, for the plan, and what they make is sealed with it.
+
+use std::path::Path;
+
+use super::output::Output;
+use super::{Result, Session};
+use crate::exec::process::Stop;
+use crate::model::prose::prose;
+use crate::model::run::Failure;
+
+const LINES_SHOWN: usize = 8;
+
+impl Session<'_> {
+    pub async fn prepare(&self) -> Result<()> {
+        let failed = |problem| Failure::new("prepare", problem);
+        for command in &self.stack.prepare {
+            let Some((program, args)) = command.split_first() else { continue };
+            let args: Vec<&str> = args.iter().map(String::as_str).collect();
+            let finished = self.execute(Path::new(program), &args, &self.prepare_env, Stop::Kill).await.map_err(|error| {
+                failed(prose!("{} could not be run: {}. It must be on plangate's `PATH`, or an executable file in the repository.", program, error.to_string()))
+            })?;
+            if finished.cut.is_some() {
+                self.check("prepare", &finished, &Output::default())?;
+            }
+            if !finished.status.success() {
+                let said =
+                    if finished.stderr.trim_ascii().is_empty() { &finished.stdout } else { &finished.stderr };
+                let said = self.redactor.mask(&console::strip_ansi_codes(&String::from_utf8_lossy(said)));
+                let mut lines: Vec<_> = said
+                    .lines()
+                    .rev()
+                    .filter(|line| !line.trim().is_empty())
+                    .take(LINES_SHOWN)
+                    .map(|line| prose!("{}", line))
+                    .collect();
+                lines.push(prose!("{} ended with {}.", command.join(" "), finished.status.to_string()));
+                return Err(Failure {
+                    step: "prepare".to_owned(),
+                    problems: lines.into_iter().rev().collect(),
+                });
+            }
+        }
+        // It could choose the workspace, the providers and the modules.
+        let cache = self.dir.join(".terraform");
+        let discard =
+            || if cache.symlink_metadata().is_ok() { std::fs::remove_dir_all(&cache) } else { Ok(()) };
+        self.workdir.inside(discard).map_err(|error| failed(prose!("{}", error.to_string())))
+    }
+}

@@ -1,0 +1,60 @@
+//! `--replace` and `--target`. Their addresses come from a comment, and are the only words of one that reach the engine.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::prose::{Prose, prose};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub replace: BTreeSet<String>,
+    pub target: BTreeSet<String>,
+}
+
+impl Options {
+    pub fn is_empty(&self) -> bool {
+        self.replace.is_empty() && self.target.is_empty()
+    }
+
+    pub fn is_targeted(&self) -> bool {
+        !self.target.is_empty()
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.replace.iter().chain(&self.target)
+    }
+
+    /// For the engine. They are stored format too, in seals.
+    pub fn arguments(&self) -> Vec<String> {
+        let replace = self.replace.iter().map(|address| format!("-replace={address}"));
+        replace.chain(self.target.iter().map(|address| format!("-target={address}"))).collect()
+    }
+
+    /// All of them, as a comment would give them.
+    pub fn words(&self) -> Prose {
+        let words = self
+            .arguments()
+            .into_iter()
+            .map(|word| prose!("{}", format!("-{}", word.replacen('=', " ", 1))).to_string());
+        Prose::trusted(words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Whether `text` names a module, a resource or an instance, and nothing else.
+pub fn is_address(text: &str) -> bool {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        let (name, key) = (r"[\pL_][\pL\pN_-]*", r#"(?:\[(?:[0-9]{1,9}|"[^"\\\pC]*")\])?"#);
+        Regex::new(&format!(r"^(?:module\.{name}{key}\.)*(?:data\.)?{name}\.{name}{key}$"))
+            .expect("the pattern is valid")
+    });
+    text.len() <= 380 && !text.contains("${") && !text.contains("%{") && ADDRESS.is_match(text)
+}
+
+/// Whether `address` is `outer`, or one of its instances or contents.
+pub fn is_within(address: &str, outer: &str) -> bool {
+    address.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}

@@ -1,0 +1,81 @@
+//! Providers that are configured from a data source's short-lived token. A saved plan holds what data sources read.
+
+use crate::model::address::{kind, without_keys};
+use crate::model::prose::{Prose, prose};
+use crate::model::rules;
+use crate::model::summary::Hazard;
+use crate::plan::json::RawPlan;
+
+/// A data source, the attribute with its token unless it has no other use, and what to use instead.
+const TOKENS: [(&str, Option<&str>, &str); 9] = [
+    (
+        "aws_eks_cluster_auth",
+        None,
+        "an `exec` block that runs `aws eks get-token`, or `ephemeral \"aws_eks_cluster_auth\"`",
+    ),
+    ("aws_ecr_authorization_token", None, "`ephemeral \"aws_ecr_authorization_token\"`"),
+    ("aws_ecrpublic_authorization_token", None, "`ephemeral \"aws_ecrpublic_authorization_token\"`"),
+    (
+        "google_client_config",
+        Some("access_token"),
+        "an `exec` block that runs `gke-gcloud-auth-plugin`, or `ephemeral \"google_client_config\"`",
+    ),
+    (
+        "google_service_account_access_token",
+        None,
+        "the provider's `impersonate_service_account`, or `ephemeral \"google_service_account_access_token\"`",
+    ),
+    ("google_service_account_id_token", None, "`ephemeral \"google_service_account_id_token\"`"),
+    (
+        "vault_aws_access_credentials",
+        None,
+        "`ephemeral \"vault_aws_access_credentials\"`, or a credentials command on the server",
+    ),
+    (
+        "vault_azure_access_credentials",
+        None,
+        "`ephemeral \"vault_azure_access_credentials\"`, or a credentials command on the server",
+    ),
+    ("vault_kubernetes_service_account_token", None, "an `exec` block that asks Vault"),
+];
+
+pub fn frozen(plan: &RawPlan) -> Vec<Hazard> {
+    let providers = || {
+        plan.configuration
+            .provider_config
+            .iter()
+            .filter_map(|(name, block)| Some((name, block.expressions?.get())))
+    };
+    let entry = |address: &str| {
+        TOKENS.iter().find(|(source, ..)| kind(address).strip_prefix("data.") == Some(source))
+    };
+    let hazard = |(address, block): (String, &crate::plan::json::Block)| {
+        let (_, attribute, instead) = entry(&address)?;
+        let refers = |text: &str| {
+            let mut references =
+                text.split("\"data.").skip(1).map(|rest| without_keys(&format!("data.{rest}")));
+            let own =
+                format!("{}{}", block.address, attribute.map_or("\"".to_owned(), |name| format!(".{name}")));
+            references.any(|reference| reference.starts_with(&own))
+        };
+        // A plan does not say what a local or a module's output is made of.
+        let may_refer = |text: &str| {
+            attribute.is_none() && ["\"local.", "\"module."].iter().any(|start| text.contains(start))
+        };
+        let surely =
+            providers().find(|(_, text)| refers(text)).map(|(name, _)| prose!("The provider {} is", name));
+        let how = surely
+            .or_else(|| providers().any(|(_, text)| may_refer(text)).then(|| prose!("A provider may be")))?;
+        let message = prose!(
+            "{} configured from {}, whose token soon expires. Use {}.",
+            how,
+            address,
+            Prose::trusted(*instead)
+        );
+        Some(Hazard::new(&rules::SHORT_LIVED_TOKEN, Some(&address), message))
+    };
+    plan.blocks(|block| block.address.starts_with("data.") && entry(&block.address).is_some())
+        .into_iter()
+        .filter_map(hazard)
+        .collect()
+}

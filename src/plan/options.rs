@@ -1,0 +1,28 @@
+//! The engines plan on, in silence, when an option names an instance that does not exist.
+
+use super::Plan;
+use crate::config::suggestion;
+use crate::model::options::{Options, is_within};
+use crate::model::prose::{Prose, prose};
+
+impl Plan<'_> {
+    /// The first option that had no effect.
+    pub fn misses(&self, options: &Options) -> Option<Prose> {
+        let (changes, state) = (self.raw.resources(), self.raw.prior_state.values.resources());
+        let known =
+            || changes.iter().map(|each| &*each.address).chain(state.iter().map(|each| &*each.address));
+        let is_made = |address: &&String| {
+            changes.iter().any(|each| each.address == **address && each.action().creates())
+        };
+        let not_replaced = options.replace.iter().find(|address| !is_made(address));
+        let missed = not_replaced
+            .or_else(|| options.target.iter().find(|target| !known().any(|each| is_within(each, target))))?;
+        let others: Vec<String> =
+            known().filter(|each| each != missed).map(|each| self.redactor.mask_address(each)).collect();
+        let near = suggestion(missed, others.iter().map(String::as_str));
+        Some(match not_replaced {
+            Some(_) => prose!("{} is no instance that this plan could replace.{}", missed, near),
+            None => prose!("{} names nothing that the stack has or would make.{}", missed, near),
+        })
+    }
+}

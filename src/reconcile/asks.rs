@@ -1,0 +1,232 @@
+//! `/plangate plan` and `/plangate defer`, which choose what is planned and how.
+
+use std::collections::BTreeSet;
+
+use super::Reconciler;
+use super::landings::item;
+use super::requests::{Answer, choose};
+use crate::config::suggestion;
+use crate::discover::Traits;
+use crate::discover::impact::Impact;
+use crate::model::address::{kind, without_keys};
+use crate::model::forge::Pull;
+use crate::model::ids::{Login, StateKey};
+use crate::model::ledger::{Landing, Progress};
+use crate::model::options::{Options, is_within};
+use crate::model::prose::{Prose, prose};
+use crate::model::stack::Stack;
+use crate::render;
+
+impl<'a> Reconciler<'a> {
+    fn plannable_impact(&self, pull: &Pull) -> Result<&'a Impact, Prose> {
+        let impact = self.seen.trials.get(&pull.number).and_then(|trial| trial.impact());
+        impact
+            .filter(|impact| impact.mistake.is_none())
+            .ok_or_else(|| prose!("it cannot be planned as it is. The comment above says why."))
+    }
+
+    /// Those that `names` picks among `own` and the branch's stacks, or without any all of `own`.
+    fn pick(
+        &self,
+        own: Vec<&Stack>,
+        names: &[String],
+        options: &Options,
+        which: &Prose,
+    ) -> Result<Vec<Stack>, Prose> {
+        let others = self.seen.catalog.stacks.iter().map(|found| &found.stack).filter(|_| !names.is_empty());
+        let all: Vec<&Stack> = own.into_iter().chain(others).collect();
+        let named: Vec<_> = all.iter().map(|stack| (stack.name.as_str(), *stack)).collect();
+        let which = if names.is_empty() {
+            prose!("{}. Name one to plan it all the same", which)
+        } else {
+            prose!("of this repository")
+        };
+        let mut chosen: Vec<Stack> =
+            choose(&named, names, &which)?.into_iter().map(|(_, stack)| stack.clone()).collect();
+        chosen.sort_by(|a, b| a.name.cmp(&b.name));
+        chosen.dedup_by(|a, b| a.name == b.name);
+        match &chosen[..] {
+            _ if options.is_empty() => Ok(chosen),
+            [stack] if stack.removed => {
+                Err(prose!("{} is removed, and its plan takes no options.", stack.name))
+            }
+            [_] => Ok(chosen),
+            _ => Err(prose!(
+                "`--replace` and `--target` are for one stack. Name it: `/plangate plan STACK --replace ADDR`."
+            )),
+        }
+    }
+
+    pub(super) fn plan_again(&mut self, pull: &Pull, names: &[String], options: &Options) -> Answer {
+        let impact = self.plannable_impact(pull)?;
+        if !self.is_trusted(pull) {
+            return Err(prose!(
+                "this commit is not allowed to run yet. Say {} first.",
+                format!("/plangate allow {}", pull.head)
+            ));
+        }
+        let affected = |name: &str| impact.affected.iter().find(|each| each.stack.name == name);
+        let own = impact
+            .affected
+            .iter()
+            .map(|each| &each.stack)
+            .filter(|stack| !names.is_empty() || !self.is_deferred(pull.number, stack));
+        let chosen = self.pick(own.collect(), names, options, &prose!("that this pull request affects"))?;
+        for stack in &chosen {
+            let earlier = self.seen.catalog.by_name(&stack.name).map(|found| &*found.traits);
+            check_addresses(
+                stack,
+                options,
+                earlier.into_iter().chain(affected(&stack.name).map(|each| &*each.traits)),
+            )?;
+        }
+        let record = self.ledger.pulls.entry(pull.number).or_default();
+        record.rests = false;
+        let mut added = Vec::new();
+        for Stack { name, key, .. } in &chosen {
+            record.plans.remove(key);
+            record.deferred.remove(name);
+            if !options.is_empty() {
+                record.options.insert(name.clone(), options.clone());
+            } else if !names.is_empty() {
+                record.options.remove(name);
+            }
+            if affected(name).is_none() || !options.is_empty() {
+                record.added.insert(name.clone());
+            }
+            added.extend(affected(name).is_none().then_some(name));
+        }
+        let all = Prose::list(chosen.iter().map(|stack| &stack.name));
+        let Some(first) = added.first() else {
+            return Ok(prose!("Planning {} again{}.", all, with(options)));
+        };
+        self.widened.insert(pull.number);
+        Ok(prose!(
+            "Planning {}{}. The merge will apply {} too, though this pull request does not change it. {} takes it out again.",
+            all,
+            with(options),
+            Prose::list(&added),
+            render::command("cancel", first)
+        ))
+    }
+
+    pub(super) fn plan_after_merge(
+        &mut self,
+        pull: &Pull,
+        by: &Login,
+        names: &[String],
+        options: &Options,
+    ) -> Answer {
+        let keys: BTreeSet<StateKey> = if names.is_empty() {
+            self.shown_recoveries(pull)
+        } else {
+            self.ledger.behind().map(|item| item.stack.key.clone()).collect()
+        };
+        let behind = keys.iter().filter_map(|key| self.target(key)).map(|target| target.stack).collect();
+        let chosen = self.pick(behind, names, options, &prose!("that is behind here"))?;
+        for stack in &chosen {
+            if let Some(refusal) = stack.refusal.as_ref().filter(|_| !keys.contains(&stack.key)) {
+                return Err(prose!("{} cannot be planned. {}", stack.name, refusal));
+            } else if self.ledger.is_recovering(&stack.key) {
+                return Err(prose!(
+                    "a plan for {} is being applied. Say this again once the apply report has its result.",
+                    stack.name
+                ));
+            }
+            check_addresses(
+                stack,
+                options,
+                self.seen.catalog.by_name(&stack.name).map(|found| &*found.traits),
+            )?;
+        }
+        let found = chosen
+            .iter()
+            .filter(|stack| self.ledger.carried(&stack.key).is_empty())
+            .filter_map(|stack| self.seen.catalog.by_name(&stack.name));
+        let items: Vec<_> = found.map(|found| item(&found.stack, &found.rules, Progress::Asked)).collect();
+        if !items.is_empty() {
+            let (asked, landing) =
+                (Some((by.clone(), pull.number)), Landing::new(self.ledger.repo.cursor.clone(), items));
+            self.ledger.add_landing(Landing {
+                asked,
+                pushers: [by.clone()].into(),
+                watchers: vec![pull.number],
+                ..landing
+            });
+        }
+        for Stack { key, .. } in &chosen {
+            for item in self.ledger.carried_mut(key, self.ledger.repo.last_landing) {
+                if !names.is_empty() || !options.is_empty() {
+                    item.options.clone_from(options);
+                }
+                if item.progress.is_parked() {
+                    item.progress =
+                        Progress::Deferred(prose!("{} asked for a new plan in place of its saved one.", by));
+                }
+            }
+            let record = self.ledger.stacks.entry(key.clone()).or_default();
+            // Whoever chooses the options is an author of the plan.
+            if !options.is_empty() {
+                record.options_by = Some(by.clone());
+            }
+            record.recovery = None;
+            self.watch(pull, key);
+        }
+        Ok(prose!(
+            "Planning {} as the branch is now{}. An apply report on this pull request will have the plan, and the command that applies it.",
+            Prose::list(chosen.iter().map(|stack| &stack.name)),
+            with(options)
+        ))
+    }
+
+    pub(super) fn defer(&mut self, pull: &Pull, names: &[String]) -> Answer {
+        let affected =
+            self.plannable_impact(pull)?.affected.iter().map(|each| (each.stack.name.as_str(), &each.stack));
+        let chosen = choose(&affected.collect::<Vec<_>>(), names, &prose!("that this pull request affects"))?;
+        if let Some((name, _)) = chosen.iter().find(|(_, stack)| stack.removed) {
+            return Err(prose!("{} is removed, and needs a fate instead. {}", name, render::fates(name)));
+        }
+        self.ledger
+            .pulls
+            .entry(pull.number)
+            .or_default()
+            .deferred
+            .extend(chosen.iter().map(|(name, _)| (*name).to_owned()));
+        Ok(prose!(
+            "Deferring {}: it is planned after the merge, and the stacks that depend on it wait for it. That needs approval, as the comment above will say. {} takes it back.",
+            Prose::list(chosen.iter().map(|(name, _)| name)),
+            render::command("plan", chosen[0].0)
+        ))
+    }
+}
+
+fn with(options: &Options) -> Prose {
+    if options.is_empty() { Prose::default() } else { prose!(", with {}", options.words()) }
+}
+
+/// Against the code. Keys, and what is fetched or generated, are known only to the plan, which checks them too.
+fn check_addresses<'a>(
+    stack: &Stack,
+    options: &Options,
+    code: impl IntoIterator<Item = &'a Traits>,
+) -> Result<(), Prose> {
+    if options.is_empty() || stack.terragrunt.is_some() || !stack.prepare.is_empty() {
+        return Ok(());
+    }
+    let known: Vec<(String, bool)> = code.into_iter().flat_map(Traits::addresses).collect();
+    let is_known = |plain: &str| {
+        kind(plain).starts_with("data.")
+            || known
+                .iter()
+                .any(|(address, is_hidden)| address == plain || (*is_hidden && is_within(plain, address)))
+    };
+    match options.addresses().map(|address| without_keys(address)).find(|plain| !is_known(plain)) {
+        Some(plain) => Err(prose!(
+            "the code of {} has no {}.{}",
+            stack.name,
+            plain,
+            suggestion(&plain, known.iter().map(|(address, _)| address.as_str()))
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,125 @@
+//! When a cleared plan is applied: after its upstream stacks and earlier merges, and on a manual stack when someone says so.
+
+use super::landings::{behind, stale};
+use super::requests::Answer;
+use super::{Reconciler, Request};
+use crate::model::hash::Hasher;
+use crate::model::ids::{LandingId, PlanId, RunId};
+use crate::model::ledger::{Item, Landing, Progress};
+use crate::model::prose::{Prose, prose};
+use crate::model::stack::Stack;
+
+/// A landing, and an item's place in it.
+pub type Place = (LandingId, usize);
+
+/// What `apply` names: the id that the merge froze, or one for each where several stacks are manual.
+pub fn manual_id(landing: &Landing, item: &Item, id: &PlanId) -> PlanId {
+    match landing.items.iter().filter(|item| item.rules.manual).count() {
+        ..=1 => id.clone(),
+        _ => Hasher::new("manual plan id").add(&id.0).add(&item.stack.key.0).finish().into(),
+    }
+}
+
+impl Reconciler<'_> {
+    /// The items on other stacks that go before this one, and are not yet applied.
+    pub(super) fn ahead(&self, (id, index): Place) -> Vec<&Item> {
+        let landing = &self.ledger.landings[&id];
+        let stack = &landing.items[index].stack;
+        let upstream = self.seen.catalog.upstream_of(stack);
+        // What depends on a removed stack is changed or destroyed before it.
+        let goes_first = |other: &Stack| match stack.removed {
+            true => other.depends_on.contains(&stack.name) || !other.removed,
+            false => upstream.contains(other.name.as_str()),
+        };
+        // An earlier merge may be taking a stack off the removed one, so a destroy waits for any that runs.
+        let is_concerned = |item: &&Item| {
+            !stack.removed || item.progress.in_flight() || item.stack.depends_on.contains(&stack.name)
+        };
+        let earlier = self.ledger.landings.range(..id).flat_map(|(_, landing)| &landing.items);
+        let all = landing.items[..index].iter().chain(earlier.filter(is_concerned));
+        all.filter(|item| goes_first(&item.stack) && (item.progress.in_flight() || item.progress.is_owed()))
+            .collect()
+    }
+
+    /// None while things stay as they are.
+    pub(super) fn take_turn(&mut self, (id, index): Place, plan: RunId, plan_id: PlanId) -> Option<Progress> {
+        let landing = &self.ledger.landings[&id];
+        let Item { stack, rules, options, manual, progress, .. } = &landing.items[index];
+        let binding = self.binding(stack, landing.pull.as_ref().map(|pull| pull.number), options.clone());
+        let fresh = self.fresh(plan, &binding, rules);
+        match &fresh {
+            _ if !progress.is_parked() => {}
+            // A later merge's plan holds this change too, and may be about to do it.
+            _ if self.ledger.is_busy(&stack.key) => return None,
+            Err(reasons) => {
+                return Some(Progress::Deferred(prose!(
+                    "Its saved plan went stale while it waited, as {}.",
+                    Prose::list(reasons)
+                )));
+            }
+            Ok(_) => {}
+        }
+        let (ahead, earlier) = (
+            self.ahead((id, index)),
+            self.ledger.landings.range(..id).flat_map(|(_, landing)| &landing.items),
+        );
+        let is_moving = |item: &Item| item.progress.in_flight() || self.ledger.is_recovering(&item.stack.key);
+        if ahead.iter().copied().chain(earlier.filter(|item| item.stack.key == stack.key)).any(is_moving) {
+            return None;
+        }
+        if let Some(failed) = ahead.iter().find(|item| item.progress.is_setback()) {
+            let how = if stack.removed { prose!("is destroyed after") } else { prose!("depends on") };
+            return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
+        }
+        if !ahead.is_empty() || (*manual && fresh.is_ok_and(|(_, planned)| !planned.summary.is_empty())) {
+            let is_offered = ahead.is_empty();
+            let landing = self.ledger.landings.get_mut(&id)?;
+            landing.alert_due |= is_offered && !std::mem::replace(&mut landing.items[index].announced, true);
+            return Some(Progress::Parked { plan, id: plan_id });
+        }
+        let (stack, rules, commit) = (stack.clone(), rules.clone(), landing.commit.clone());
+        Some(match self.start_apply(plan, (stack, &rules), binding, commit) {
+            Ok(run) => Progress::Applying { run, id: plan_id },
+            Err(reasons) => stale(&reasons),
+        })
+    }
+
+    /// `/plangate apply ID` for a manual stack. None if the id is no such plan's.
+    pub(super) fn release(&mut self, request: &Request, wanted: &PlanId) -> Option<Answer> {
+        let mut landings = self.ledger.landings.iter();
+        let (id, landing) = landings
+            .find(|(_, landing)| landing.pull.as_ref().is_some_and(|pull| pull.number == request.pull))?;
+        let is_named = |item: &Item| match &item.progress {
+            Progress::Waiting { id, .. } | Progress::Parked { id, .. } | Progress::Applying { id, .. } => {
+                item.rules.manual && manual_id(landing, item, id) == *wanted
+            }
+            _ => false,
+        };
+        let (id, index) = (*id, landing.items.iter().position(is_named)?);
+        let (item, ahead) = (&landing.items[index], self.ahead((id, index)));
+        let name = item.stack.name.clone();
+        Some(if landing.pull.as_ref().is_some_and(|pull| request.at < pull.merge.at) {
+            Err(prose!("that was said before the merge. Say it again to apply {}.", name))
+        } else if !item.manual {
+            Err(prose!("{} is already being applied.", wanted))
+        } else if !ahead.is_empty() {
+            Err(prose!(
+                "{} goes after {}. Say this again once that is applied.",
+                name,
+                Prose::list(ahead.iter().map(|item| &item.stack.name))
+            ))
+        } else if self.ledger.is_busy(&item.stack.key) {
+            Err(prose!(
+                "another plan for {} is being applied. The apply report above will say what remains.",
+                name
+            ))
+        } else {
+            self.ledger.landings.get_mut(&id)?.items[index].manual = false;
+            Ok(prose!(
+                "Applying plan {} to {}, if it is still fresh. The result will be in the apply report above.",
+                wanted,
+                name
+            ))
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! The way forward for a stack that is merged but not applied.
+
+use super::plans::Row;
+use super::summary::{ask_for_approval, nobody_can_approve};
+use super::{Lead, command, emergency, words};
+use crate::gate::{Ruling, Verdict};
+use crate::model::ids::PlanId;
+use crate::model::ledger::{Item, Progress};
+use crate::model::prose::{Prose, prose};
+
+pub enum Way<'a> {
+    /// It has moved to a state that is no stack's.
+    Gone,
+    /// It is removed, and waits for its fate.
+    Undecided,
+    /// These upstream stacks go first.
+    Held(Vec<&'a str>),
+    /// It is held until `unlock`.
+    Locked(Lead),
+    Recovery(Box<Recovery<'a>>),
+    Parked(Box<Parked<'a>>),
+    Applying(&'a PlanId),
+}
+
+pub struct Recovery<'a> {
+    pub row: Row<'a>,
+    pub carries: Vec<Prose>,
+    pub ruling: Option<Ruling>,
+    pub lacks_approvers: bool,
+    /// The last apply met a lock.
+    pub lock: Option<Lead>,
+}
+
+/// A saved plan that waits for a person.
+pub struct Parked<'a> {
+    pub row: Row<'a>,
+    /// What applies it, on a manual stack.
+    pub id: Option<PlanId>,
+    pub after: Vec<&'a str>,
+}
+
+fn parked_lead(Parked { row, id, after }: &Parked) -> Lead {
+    let title = prose!("Saved plan for {}: {}", row.name, words::intent(row.summary().as_slice()));
+    let (next, command) = match (id, &after[..]) {
+        (Some(id), []) => (
+            prose!("It was shown before the merge, and the stack is manual. Apply it with:"),
+            Some(format!("/plangate apply {id}")),
+        ),
+        (Some(_), _) => (prose!("Its command appears here once {} is applied.", Prose::list(after)), None),
+        (None, []) => (prose!("It is applied once the stack is free."), None),
+        (None, _) => (prose!("It is applied by itself once {} is.", Prose::list(after)), None),
+    };
+    Lead { title, next, command, items: Vec::new() }
+}
+
+pub fn way_lead(item: &Item, way: &Way) -> Lead {
+    let name = &item.stack.name;
+    let kind = match item.progress {
+        Progress::Behind(_) => prose!("Recovery plan"),
+        Progress::Asked => prose!("Plan"),
+        _ => prose!("Deferred plan"),
+    };
+    let plain = |next: Prose| Lead { title: prose!("{} for {}", kind, name), next, ..Default::default() };
+    let recovery = match way {
+        Way::Undecided => {
+            return plain(prose!("It is removed, and may still hold resources. {}", words::fates(name)));
+        }
+        Way::Gone => {
+            return plain(prose!(
+                "It is no longer in the repository. Restore it in a pull request, which clears this mark."
+            ));
+        }
+        Way::Held(upstream) => {
+            return plain(prose!("It is made once {} is applied.", Prose::list(upstream)));
+        }
+        Way::Applying(id) => return plain(prose!("Plan {} is being applied.", id)),
+        Way::Parked(parked) => return parked_lead(parked),
+        Way::Locked(lead) => return lead.clone(),
+        Way::Recovery(recovery) => recovery,
+    };
+    let Some(ruling) = &recovery.ruling else {
+        return plain(if recovery.row.is_pending() {
+            prose!("It is being made, and will appear here.")
+        } else {
+            prose!(
+                "It could not be made. Fix this in a new pull request, or say `/plangate plan` to try again."
+            )
+        });
+    };
+    let mut lead = match ruling.verdict() {
+        Verdict::Pass => Lead {
+            next: prose!("Read it, then apply it with:"),
+            command: Some(format!("/plangate apply {}", ruling.id)),
+            items: ruling.emergency.iter().map(|approval| emergency(approval, None)).collect(),
+            ..Default::default()
+        },
+        Verdict::NeedsApproval => {
+            let mut lead = ask_for_approval(ruling);
+            lead.items.push(prose!(
+                "Once it is approved, {} applies it.",
+                format!("/plangate apply {}", ruling.id)
+            ));
+            lead.items.extend(recovery.lacks_approvers.then(nobody_can_approve));
+            lead
+        }
+        Verdict::Denied if recovery.row.options.is_some_and(|options| !options.is_empty()) => plain(prose!(
+            "It is denied, and no approval lifts that. Say {} for a plan without the options.",
+            command("plan", name)
+        )),
+        Verdict::Denied if item.progress == Progress::Asked => plain(prose!(
+            "It is denied, and no approval lifts that. Put the code or the infrastructure right first."
+        )),
+        Verdict::Denied => plain(prose!(
+            "It is denied by the rules of today or those from before the merge. Open a pull request on this stack that takes the change back, or one that today's rules allow."
+        )),
+    };
+    lead.title =
+        prose!("{} {} for {}: {}", kind, ruling.id, name, words::intent(recovery.row.summary().as_slice()));
+    if !recovery.carries.is_empty() {
+        lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
+    }
+    lead.items.extend(
+        (item.progress == Progress::Asked)
+            .then(|| prose!("If it is not wanted, {} drops it.", command("cancel", name))),
+    );
+    lead
+}

@@ -1,0 +1,42 @@
+//! `/plangate plan STACK`, with `--replace` and `--target`.
+
+use crate::support::User::Author;
+use crate::support::file;
+
+engine_conversation!(an_address_is_one_argument_and_options_end_with_a_plain_plan, |w| {
+    let app = w.stack("app");
+    let servers = app.resource_with("web", "for_each = toset([\"a b\", \"c; d\"])");
+    w.start_applied(app.backend() + servers);
+    let pr = w.open(app.resource("db", "x"));
+    pr.plan_passes();
+    pr.ask(Author, r#"/plangate plan app --replace terraform_data.web["c; d"]"#);
+    pr.summary_saying("1 to replace");
+    let call = w.engine.calls_of("plan", "app").pop().unwrap();
+    assert!(call.arguments.contains(&r#"-replace=terraform_data.web["c; d"]"#.to_owned()));
+
+    pr.ask(Author, r#"/plangate plan app --replace terraform_data.web["a c"]"#);
+    pr.summary_saying(r#"Did you mean `terraform_data.web["a b"]`?"#);
+    pr.plan_fails();
+    pr.ask(Author, "/plangate plan app");
+    pr.plan_passes();
+    pr.summary().omits("replace");
+});
+
+github_conversation!(an_added_stack_is_applied_by_the_merge_unless_it_is_taken_out, |w| {
+    let (app, other) = (w.stack("app"), w.stack("other"));
+    w.start(app.backend() + app.counted("db") + other.backend() + other.counted("db"));
+    let pr = w.open(file("notes.md", "x"));
+    pr.ask(Author, "/plangate plan app other").says("The merge will apply `app` and `other` too");
+    pr.summary_saying("2 to add");
+    pr.ask(Author, "/plangate cancel other").says("is dropped");
+    pr.summary_saying(": 1 to add");
+    pr.plan_passes();
+    pr.merge().apply_succeeds();
+    assert_eq!((app.creations("db"), other.creations("db")), (1, 0));
+
+    pr.ask(Author, "/plangate plan other");
+    pr.bot_says("for `other`: 1 to add");
+    pr.ask(Author, "/plangate cancel other");
+    pr.bot_says("took back the request");
+    assert_eq!(w.engine.applies(), 1);
+});

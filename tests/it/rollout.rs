@@ -1,0 +1,63 @@
+//! Stages that follow one another, and stacks that wait for a person.
+
+use crate::support::User::{Author, Outsider};
+use crate::support::settings;
+
+github_conversation!(a_rollout_stops_at_its_first_failure, |w| {
+    let [dev, staging, prod] = ["dev", "staging", "prod"].map(|name| w.stack(name));
+    let order = "stacks: [{dir: staging, depends_on: [dev]}, {dir: prod, depends_on: [staging]}]";
+    w.start(dev.backend() + staging.backend() + prod.backend() + settings(order));
+    let pr = w.open(dev.counted("web") + staging.provisioned("web", "exit 1") + prod.counted("web"));
+    pr.plan_passes();
+    pr.merge().apply_fails();
+    pr.merge_comment_saying("It depends on `staging`, which was not applied");
+    assert_eq!((dev.creations("web"), prod.creations("web")), (1, 0));
+});
+
+github_conversation!(a_manual_plan_outlasts_a_restart_and_the_stacks_after_it_wait, |w| {
+    let (prod, edge) = (w.stack("prod"), w.stack("edge"));
+    let order = "stacks: [{dir: prod, apply: manual}, {dir: edge, depends_on: [prod]}]";
+    w.start(prod.backend() + edge.backend() + settings(order));
+    let pr = w.open(prod.counted("web") + edge.counted("web"));
+    pr.plan_passes();
+    let commit = pr.merge();
+    pr.merge_comment_saying("It is applied by itself once `prod` is");
+    w.settle();
+    w.service.restart();
+    let command = pr.apply_command();
+    pr.ask(Outsider, &command).says("needs write access");
+    assert_eq!(w.engine.applies(), 0);
+    pr.ask(Author, &command);
+    commit.apply_succeeds();
+    pr.ask(Author, &command).says("is not a plan that waits");
+    assert_eq!((prod.creations("web"), edge.creations("web"), w.engine.plans(".")), (1, 1, 2));
+});
+
+github_conversation!(a_manual_plan_is_checked_when_it_is_asked_for_and_merges_go_in_order, |w| {
+    let prod = w.stack("prod");
+    w.start_applied(
+        prod.backend() + prod.resource("old", "x") + settings("stacks: [{dir: prod, apply: manual}]"),
+    );
+    let first = w.open(prod.counted("a"));
+    first.plan_passes();
+    let earlier = first.merge();
+    let command = first.apply_command();
+
+    let second = w.open(prod.counted("b"));
+    second.summary_saying("2 to add").says(&format!("#{}", first.number));
+    second.ask(crate::support::User::Reviewer, &second.approve_command());
+    second.plan_passes();
+    let later = second.merge();
+    second.merge_comment_saying("/plangate apply");
+    prod.state.bump_serial();
+    first.ask(Author, &command);
+    earlier.apply_fails();
+    first.merge_comment_saying("stale");
+    assert_eq!(w.engine.applies(), 0);
+
+    second.merge_comment_saying("Recovery plan").says("2 to add");
+    second.ask(Author, &second.merge_comment_saying("for `prod`: 2 to add").command("apply").unwrap());
+    earlier.apply_succeeds();
+    later.apply_succeeds();
+    assert_eq!((prod.creations("a"), prod.creations("b")), (1, 1));
+});
