@@ -38,6 +38,8 @@ impl Reconciler<'_> {
             landing.alert_due |= next.is_setback();
             let later = landing.pull.as_ref().filter(|_| next.is_applied()).map(|pull| pull.number);
             let item = &mut landing.items[index];
+            // The plan that takes a parked one's place is news again.
+            item.announced &= !matches!(next, Progress::Deferred(_));
             item.progress = next;
             if has_run {
                 item.options = Options::default();

@@ -51,8 +51,10 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
     let stacks = Prose::count(total, "stack");
     let (state, title, description) = match waiting[..] {
         [] if total == 0 => (State::Success, Prose::default(), "No stack is affected".to_owned()),
-        [] if landing.is_finished() && landing.asked.is_some() => {
-            (State::Success, prose!("✅ Nothing is left of this request"), String::new())
+        [] if landing.asked.is_some()
+            && landing.items.iter().all(|item| matches!(item.progress, Progress::Left(_))) =>
+        {
+            (State::Success, prose!("⚪ Nothing was applied"), String::new())
         }
         [] if landing.is_finished() => (State::Success, prose!("✅ Applied"), format!("Applied {stacks}")),
         [] => (State::Pending, prose!("⏳ Applying"), format!("Applying {stacks}")),

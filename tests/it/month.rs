@@ -42,7 +42,7 @@ impl<'w> Team<'w> {
             .w
             .open(stages.iter().map(|stage| stage.counted("web") + stage.resource("db", "1")).collect());
         pr.plan_passes();
-        pr.summary().says("`prod` is manual");
+        pr.summary().says("Manual: `prod`");
         let commit = pr.merge();
         pr.alert().says("@author").says("waits for you");
         assert!(commit.apply_is_pending().description.contains("waiting for /plangate apply"));
@@ -170,11 +170,7 @@ gitea_conversation!(a_month_passes_through_saved_plans_alone, |w| {
     team.lets_a_bot_merge_only_what_changes_nothing();
     team.ships_a_part_and_then_the_rest(&draft);
     assert!(
-        w.engine.calls_of("apply", ".").iter().all(|call| call
-            .arguments
-            .last()
-            .unwrap()
-            .ends_with(".tfplan"))
+        w.engine.calls_of("apply", ".").iter().all(|call| call.arguments.last().unwrap().ends_with("/plan"))
     );
     // `--nocapture` shows the month.
     println!("{}", w.transcript());

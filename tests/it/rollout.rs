@@ -1,6 +1,6 @@
 //! Stages that follow one another, and stacks that wait for a person.
 
-use crate::support::User::{Author, Outsider};
+use crate::support::User::{Author, Outsider, Reviewer};
 use crate::support::settings;
 
 github_conversation!(a_rollout_stops_at_its_first_failure, |w| {
@@ -45,7 +45,7 @@ github_conversation!(a_manual_plan_is_checked_when_it_is_asked_for_and_merges_go
 
     let second = w.open(prod.counted("b"));
     second.summary_saying("2 to add").says(&format!("#{}", first.number));
-    second.ask(crate::support::User::Reviewer, &second.approve_command());
+    second.ask(Reviewer, &second.approve_command());
     second.plan_passes();
     let later = second.merge();
     second.merge_comment_saying("/plangate apply");
@@ -55,8 +55,9 @@ github_conversation!(a_manual_plan_is_checked_when_it_is_asked_for_and_merges_go
     first.merge_comment_saying("stale");
     assert_eq!(w.engine.applies(), 0);
 
-    second.merge_comment_saying("Recovery plan").says("2 to add");
-    second.ask(Author, &second.merge_comment_saying("for `prod`: 2 to add").command("apply").unwrap());
+    second.merge_comment_saying("went stale while it waited");
+    w.wait_until("word of the new plan", || (second.alerts().len() == 2).then_some(()));
+    second.ask(Author, &second.apply_command());
     earlier.apply_succeeds();
     later.apply_succeeds();
     assert_eq!((prod.creations("a"), prod.creations("b")), (1, 1));
