@@ -72,7 +72,7 @@ pub fn may_approve(quorum: &Quorum, barred: &Barred, actor: &Actor) -> Result<()
             "this plan carries a change of yours that the gate had stopped, so someone else must approve it"
         ))
     } else if barred.authors.contains(&actor.login) && !quorum.self_approval {
-        Err(prose!("the author cannot approve their own change"))
+        Err(prose!("the author cannot approve their own change, nor anyone a plan that they asked for"))
     } else {
         Ok(())
     }

@@ -64,6 +64,8 @@ pub struct PullRecord {
     pub added: BTreeSet<String>,
     pub deferred: BTreeSet<String>,
     pub options: BTreeMap<String, Options>,
+    /// Whoever adds a stack or chooses its options is an author of the plan.
+    pub askers: BTreeMap<String, BTreeSet<Login>>,
     pub is_draft: bool,
     /// It is a draft, and no plan is started for it until it gets a push or a request.
     pub rests: bool,
@@ -147,7 +149,7 @@ pub struct Landing {
     pub commit: Sha,
     /// None for a direct push.
     pub pull: Option<MergedPull>,
-    /// Who made a direct push's commits, as far as the forge can tell.
+    /// Who made a direct push's commits, as far as the forge can tell, or asked for a plan.
     pub pushers: BTreeSet<Login>,
     pub items: Vec<Item>,
     /// Other merged pull requests that asked to see its recovery plans.

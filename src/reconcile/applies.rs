@@ -2,7 +2,7 @@
 
 use super::Reconciler;
 use super::cancels::cancelled;
-use super::landings::{behind, item, stale};
+use super::landings::{item, stale};
 use crate::model::binding::Binding;
 use crate::model::ids::{LandingId, RunId, Sha, StateKey};
 use crate::model::ledger::{Item, Progress, Setback};
@@ -110,6 +110,12 @@ impl Reconciler<'_> {
     ) -> Option<Progress> {
         let (apply, run) = (run, self.ledger.runs.get(&run));
         let is_targeted = run.is_some_and(|run| run.task.binding.options.is_targeted());
+        let replace_ended = run.filter(|run| !run.task.binding.options.replace.is_empty()).map(|run| {
+            prose!(
+                "Its `--replace` has ended with this apply. Ask for what was not replaced with {}.",
+                format!("/plangate plan {} --replace ADDR", run.task.stack.name)
+            )
+        });
         let cancelled_by = run.and_then(|run| run.cancelled_by.clone());
         let outcome = run.map_or(Some(Outcome::Interrupted), |run| run.outcome.clone())?;
         let empty = run.and_then(|run| run.task.saved_plan()).is_some_and(|saved| saved.empty);
@@ -145,7 +151,7 @@ impl Reconciler<'_> {
                 setback(prose!("The apply was not started, as {} failed.", failure.step), failure)
             }
             Outcome::ApplyFailed { mut failure, done, state_lost } => {
-                failure.problems.splice(..0, done.details);
+                failure.problems.splice(..0, replace_ended.into_iter().chain(done.details));
                 record.interrupted |= state_lost;
                 let how = cancelled_by
                     .map_or(prose!("The apply failed."), |by| prose!("{} cancelled the apply.", by));
@@ -162,9 +168,12 @@ impl Reconciler<'_> {
             }
             Outcome::Interrupted | Outcome::Planned(_) | Outcome::Inspected(_) | Outcome::Unlocked(_) => {
                 record.interrupted = true;
-                behind(prose!(
-                    "The apply was interrupted, and what it did is unknown. Its plan is never started again."
-                ))
+                Progress::Behind(Setback {
+                    reason: prose!(
+                        "The apply was interrupted, and what it did is unknown. Its plan is never started again."
+                    ),
+                    details: replace_ended.into_iter().collect(),
+                })
             }
         })
     }

@@ -18,6 +18,16 @@ use crate::model::stack::Stack;
 use crate::render;
 
 impl<'a> Reconciler<'a> {
+    pub(super) fn askers(&self, pull: &Pull) -> BTreeSet<Login> {
+        let askers =
+            self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| record.askers.values());
+        askers.flatten().cloned().collect()
+    }
+
+    pub(super) fn authors(&self, pull: &Pull) -> BTreeSet<Login> {
+        self.askers(pull).into_iter().chain([pull.author.clone()]).collect()
+    }
+
     fn plannable_impact(&self, pull: &Pull) -> Result<&'a Impact, Prose> {
         let impact = self.seen.trials.get(&pull.number).and_then(|trial| trial.impact());
         impact
@@ -57,7 +67,13 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    pub(super) fn plan_again(&mut self, pull: &Pull, names: &[String], options: &Options) -> Answer {
+    pub(super) fn plan_again(
+        &mut self,
+        pull: &Pull,
+        by: &Login,
+        names: &[String],
+        options: &Options,
+    ) -> Answer {
         let impact = self.plannable_impact(pull)?;
         if !self.is_trusted(pull) {
             return Err(prose!(
@@ -90,9 +106,13 @@ impl<'a> Reconciler<'a> {
                 record.options.insert(name.clone(), options.clone());
             } else if !names.is_empty() {
                 record.options.remove(name);
+                if affected(name).is_some_and(|each| !each.is_added) {
+                    record.askers.remove(name);
+                }
             }
             if affected(name).is_none() || !options.is_empty() {
                 record.added.insert(name.clone());
+                record.askers.entry(name.clone()).or_default().insert(by.clone());
             }
             added.extend(affected(name).is_none().then_some(name));
         }
@@ -131,6 +151,15 @@ impl<'a> Reconciler<'a> {
                 return Err(prose!(
                     "a plan for {} is being applied. Say this again once the apply report has its result.",
                     stack.name
+                ));
+            } else if !options.is_empty()
+                && self.ledger.items(&stack.key).any(|(_, item)| item.progress.is_parked())
+            {
+                // Only the plan can tell whether every address is right, and by then the saved one would be gone.
+                return Err(prose!(
+                    "a saved plan for {} waits. Apply it, or drop it with {}, and then give the options again.",
+                    stack.name,
+                    render::command("plan", &stack.name)
                 ));
             }
             check_addresses(

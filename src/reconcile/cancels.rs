@@ -31,6 +31,7 @@ impl Reconciler<'_> {
             {
                 record.added.remove(name);
                 record.options.remove(name);
+                record.askers.remove(name);
                 withdrawn.insert(name.clone());
                 self.widened.insert(pull.number);
             }

@@ -94,19 +94,14 @@ impl Reconciler<'_> {
             .filter(|each| each.emergency.is_some())
             .cloned()
             .collect();
+        let pushers = merged.map_or_else(|| settled.pushers.clone(), |(pull, _)| self.askers(pull));
         let pull = merged.map(|(pull, merge)| self.close_record(pull, merge));
         let alert_due = items.iter().any(|item| item.progress.is_setback());
         for item in items.iter().filter(|item| item.progress.is_applied()) {
             self.resolve(&item.stack.key, self.ledger.repo.last_landing, &item.progress);
         }
         let landing = Landing::new(settled.commit.clone(), items);
-        self.ledger.add_landing(Landing {
-            pull,
-            pushers: settled.pushers.clone(),
-            alert_due,
-            emergencies,
-            ..landing
-        });
+        self.ledger.add_landing(Landing { pull, pushers, alert_due, emergencies, ..landing });
     }
 
     fn close_record(&mut self, pull: &Pull, merge: &Merge) -> MergedPull {

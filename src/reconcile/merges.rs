@@ -80,7 +80,7 @@ impl Reconciler<'_> {
         let (judgement, stopped) = self.judge(pull, impact, lineup, fresh);
         let approvals = self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| &record.approvals);
         let approvals = approvals.filter(|approval| approval.at <= merge.at);
-        let ruling = judgement.rule(id, approvals, self.barred([pull.author.clone()].into(), stopped));
+        let ruling = judgement.rule(id, approvals, self.barred(self.authors(pull), stopped));
         let blocking = ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
         let details = blocking.take(10).map(|finding| finding.message.clone());
         match ruling.verdict() {

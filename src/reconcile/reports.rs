@@ -16,6 +16,7 @@ impl Reconciler<'_> {
                 (item, Progress::Parked { plan, id: plan_id }) => Some(Way::Parked(Box::new(Parked {
                     row: self.row(&item.stack, self.run(Some(plan))),
                     id: item.manual.then(|| manual_id(landing, item, plan_id)),
+                    followers: self.followers((*id, index)).into_iter().map(describe).collect(),
                     after: self
                         .ahead((*id, index))
                         .into_iter()

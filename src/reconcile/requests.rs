@@ -54,7 +54,7 @@ impl Reconciler<'_> {
         match command {
             _ if !open && pull.merge().is_none() => Err(prose!("this pull request is closed.")),
             Command::Approve(_, Some(_)) if !request.by.is_on_emergency_list => Err(prose!(
-                "you are not on the emergency list, which plangate's operator keeps. Ask someone on it, or for an ordinary approval."
+                "you are not on the emergency list, which plangate's operator keeps. Ask someone on it, or for an ordinary approval. On Gitea, a listed team counts only if plangate's account is in it."
             )),
             Command::Approve(id, reason) => {
                 let approval = Approval {
@@ -73,7 +73,7 @@ impl Reconciler<'_> {
             Command::Cancel(names) => self.cancel(pull, &request.by.login, names),
             Command::Unlock(name, rescued) => self.unlock(pull, &request.by.login, name, *rescued),
             Command::Fate(fate, patterns) => self.choose_fate(pull, *fate, patterns),
-            Command::Plan(names, options) if open => self.plan_again(pull, names, options),
+            Command::Plan(names, options) if open => self.plan_again(pull, &request.by.login, names, options),
             Command::Plan(names, options) => self.plan_after_merge(pull, &request.by.login, names, options),
             Command::Apply(_) if open => Err(prose!(
                 "a plan is applied after the merge, never before. Merge this pull request to apply it."

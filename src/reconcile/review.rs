@@ -101,7 +101,7 @@ impl Reconciler<'_> {
         Some(judgement.rule(
             self.plan_id(pull, impact, lineup),
             approvals,
-            self.barred([pull.author.clone()].into(), stopped),
+            self.barred(self.authors(pull), stopped),
         ))
     }
 

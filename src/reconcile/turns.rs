@@ -41,6 +41,20 @@ impl Reconciler<'_> {
             .collect()
     }
 
+    /// The later merges whose unapplied changes to the same stack hold this one's too.
+    pub(super) fn followers(&self, (id, index): Place) -> Vec<&Landing> {
+        let key = &self.ledger.landings[&id].items[index].stack.key;
+        let follows = |item: &Item| item.stack.key == *key && item.progress.is_owed();
+        let later = self.ledger.landings.range(id..).skip(1).map(|(_, landing)| landing);
+        later.filter(|landing| landing.items.iter().any(follows)).collect()
+    }
+
+    /// Whether the branch has other code for the stack than was planned.
+    fn is_outdated(&self, stack: &Stack) -> bool {
+        let now = self.seen.catalog.successor(stack).map(|found| &found.stack.input_digest);
+        now != Some(&stack.input_digest).filter(|_| !stack.removed)
+    }
+
     /// None while things stay as they are.
     pub(super) fn take_turn(&mut self, (id, index): Place, plan: RunId, plan_id: PlanId) -> Option<Progress> {
         let landing = &self.ledger.landings[&id];
@@ -55,6 +69,13 @@ impl Reconciler<'_> {
                 return Some(Progress::Deferred(prose!(
                     "Its saved plan went stale while it waited, as {}.",
                     Prose::list(reasons)
+                )));
+            }
+            // A later merge may be a revert. Only a person can still choose the older plan.
+            Ok(_) if !self.followers((id, index)).is_empty() => rules.manual.then_some(())?,
+            Ok(_) if self.is_outdated(stack) => {
+                return Some(Progress::Deferred(prose!(
+                    "A later merge changed the stack while its saved plan waited."
                 )));
             }
             Ok(_) => {}
@@ -77,9 +98,10 @@ impl Reconciler<'_> {
             landing.alert_due |= is_offered && !std::mem::replace(&mut landing.items[index].announced, true);
             return Some(Progress::Parked { plan, id: plan_id });
         }
+        let named = if rules.manual { manual_id(landing, &landing.items[index], &plan_id) } else { plan_id };
         let (stack, rules, commit) = (stack.clone(), rules.clone(), landing.commit.clone());
         Some(match self.start_apply(plan, (stack, &rules), binding, commit) {
-            Ok(run) => Progress::Applying { run, id: plan_id },
+            Ok(run) => Progress::Applying { run, id: named },
             Err(reasons) => stale(&reasons),
         })
     }
@@ -90,9 +112,10 @@ impl Reconciler<'_> {
         let (id, landing) = landings
             .find(|(_, landing)| landing.pull.as_ref().is_some_and(|pull| pull.number == request.pull))?;
         let is_named = |item: &Item| match &item.progress {
-            Progress::Waiting { id, .. } | Progress::Parked { id, .. } | Progress::Applying { id, .. } => {
+            Progress::Waiting { id, .. } | Progress::Parked { id, .. } => {
                 item.rules.manual && manual_id(landing, item, id) == *wanted
             }
+            Progress::Applying { id, .. } => item.rules.manual && id == wanted,
             _ => false,
         };
         let (id, index) = (*id, landing.items.iter().position(is_named)?);

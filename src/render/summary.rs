@@ -272,6 +272,11 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         row.is_manual && row.deferred.is_none() && row.summary().is_some_and(|summary| !summary.is_empty())
     };
     let manual: Vec<&str> = review.rows.iter().filter(is_manual).map(|row| row.name).collect();
+    let merging = if manual.is_empty() || deferred > 0 {
+        merging
+    } else {
+        prose!("Merging clears exactly this plan for its apply.")
+    };
     let mut lead = Lead::default();
     let (state, word) = match ruling.verdict() {
         Verdict::Pass => {

@@ -37,20 +37,27 @@ pub struct Parked<'a> {
     /// What applies it, on a manual stack.
     pub id: Option<PlanId>,
     pub after: Vec<&'a str>,
+    /// The later merges that changed the stack again.
+    pub followers: Vec<Prose>,
 }
 
-fn parked_lead(Parked { row, id, after }: &Parked) -> Lead {
+fn parked_lead(Parked { row, id, after, followers }: &Parked) -> Lead {
     let title = prose!("Saved plan for {}: {}", row.name, words::intent(row.summary().as_slice()));
     let (next, command) = match (id, &after[..]) {
         (Some(id), []) => (
             prose!("It was shown before the merge, and the stack is manual. Apply it with:"),
             Some(format!("/plangate apply {id}")),
         ),
-        (Some(_), _) => (prose!("Its command appears here once {} is applied.", Prose::list(after)), None),
+        (Some(_), _) => (prose!("Its command appears here after the apply of {}.", Prose::list(after)), None),
+        (None, _) if !followers.is_empty() => {
+            (prose!("It gives way to that later plan, whose apply report has the next step."), None)
+        }
         (None, []) => (prose!("It is applied once the stack is free."), None),
-        (None, _) => (prose!("It is applied by itself once {} is.", Prose::list(after)), None),
+        (None, _) => (prose!("It is applied by itself after {}.", Prose::list(after)), None),
     };
-    Lead { title, next, command, items: Vec::new() }
+    let outdated =
+        |by| prose!("**{} has changed the stack since**, and this plan does not hold that change.", by);
+    Lead { title, next, command, items: followers.iter().take(5).map(outdated).collect() }
 }
 
 pub fn way_lead(item: &Item, way: &Way) -> Lead {

@@ -1,7 +1,7 @@
 //! `/plangate plan STACK`, with `--replace` and `--target`.
 
-use crate::support::User::Author;
-use crate::support::file;
+use crate::support::User::{Author, Reviewer};
+use crate::support::{file, settings};
 
 engine_conversation!(an_address_is_one_argument_and_options_end_with_a_plain_plan, |w| {
     let app = w.stack("app");
@@ -39,4 +39,27 @@ github_conversation!(an_added_stack_is_applied_by_the_merge_unless_it_is_taken_o
     pr.ask(Author, "/plangate cancel other");
     pr.bot_says("took back the request");
     assert_eq!(w.engine.applies(), 1);
+});
+
+github_conversation!(whoever_asks_for_a_replace_cannot_approve_it, |w| {
+    let app = w.stack("app");
+    w.start_applied(
+        app.backend() + app.resource("db", "x") + settings("gate: {protect: [terraform_data.db]}"),
+    );
+    let pr = w.open(file("notes.md", "x"));
+    pr.ask(Reviewer, "/plangate plan app --replace terraform_data.db");
+    pr.summary_saying("1 to replace");
+    pr.ask(Reviewer, &pr.approve_command()).says("a plan that they asked for");
+    pr.plan_fails();
+});
+
+github_conversation!(a_failed_apply_says_that_its_replace_has_ended, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource("db", "x"));
+    let pr = w.open(app.provisioned("web", "exit 1"));
+    pr.ask(Author, "/plangate plan app --replace terraform_data.db");
+    pr.summary_saying("1 to replace");
+    pr.plan_passes();
+    pr.merge().apply_fails();
+    pr.merge_comment_saying("Its `--replace` has ended with this apply");
 });

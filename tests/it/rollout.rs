@@ -21,7 +21,7 @@ github_conversation!(a_manual_plan_outlasts_a_restart_and_the_stacks_after_it_wa
     let pr = w.open(prod.counted("web") + edge.counted("web"));
     pr.plan_passes();
     let commit = pr.merge();
-    pr.merge_comment_saying("It is applied by itself once `prod` is");
+    pr.merge_comment_saying("It is applied by itself after `prod`");
     w.settle();
     w.service.restart();
     let command = pr.apply_command();
@@ -61,4 +61,52 @@ github_conversation!(a_manual_plan_is_checked_when_it_is_asked_for_and_merges_go
     earlier.apply_succeeds();
     later.apply_succeeds();
     assert_eq!((prod.creations("a"), prod.creations("b")), (1, 1));
+});
+
+github_conversation!(a_revert_stops_a_destroy_that_waits_behind_a_manual_stack, |w| {
+    let (prod, edge) = (w.stack("prod"), w.stack("edge"));
+    let order = "stacks: [{dir: prod, apply: manual}, {dir: edge, depends_on: [prod]}]";
+    w.start(prod.backend() + edge.backend() + settings(order));
+    let first = w.open(edge.counted("db"));
+    first.plan_passes();
+    first.merge().apply_succeeds();
+    let pr = w.open(prod.counted("web") + edge.remove("db"));
+    pr.ask(Reviewer, &pr.approve_command());
+    pr.plan_passes();
+    let commit = pr.merge();
+    let command = pr.apply_command();
+
+    let revert = w.open(edge.counted("db"));
+    revert.plan_passes();
+    let reverted = revert.merge();
+    pr.merge_comment_saying(&format!("#{} by `author` has changed the stack since", revert.number));
+    pr.ask(Author, &command);
+    commit.apply_succeeds();
+    reverted.apply_succeeds();
+    assert_eq!((edge.resources().len(), edge.creations("db"), prod.creations("web")), (1, 1, 1));
+});
+
+github_conversation!(a_reverted_plan_with_a_replace_gives_way_to_one_of_the_branch, |w| {
+    let prod = w.stack("prod");
+    w.start_applied(
+        prod.backend() + prod.resource("web", "x") + settings("stacks: [{dir: prod, apply: manual}]"),
+    );
+    let pr = w.open(prod.counted("oops"));
+    pr.ask(Author, "/plangate plan prod --replace terraform_data.web");
+    pr.summary_saying("1 to replace");
+    pr.plan_passes();
+    let commit = pr.merge();
+    let command = pr.apply_command();
+    pr.ask(Author, "/plangate plan prod --replace terraform_data.web[3]")
+        .says("a saved plan for `prod` waits");
+
+    let revert = w.open(prod.remove("oops"));
+    revert.plan_passes();
+    revert.merge().apply_succeeds();
+    pr.merge_comment_saying("A later merge changed the stack");
+    pr.merge_comment_saying("for `prod`: 1 to replace");
+    pr.ask(Author, &command).says("is stale");
+    pr.ask(Author, &pr.apply_command());
+    commit.apply_succeeds();
+    assert_eq!(prod.creations("oops"), 0);
 });

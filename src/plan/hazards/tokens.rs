@@ -79,3 +79,33 @@ pub fn frozen(plan: &RawPlan) -> Vec<Hazard> {
         .filter_map(hazard)
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::tests::{plan_of, resource, summarize};
+
+    fn warnings(source: &str, references: &[&str]) -> Vec<String> {
+        let mut plan = plan_of([resource("a.b", json!(null), json!({}))]);
+        plan["configuration"] = json!({
+            "provider_config": {"kubernetes": {"expressions": {"token": {"references": references}}}},
+            "root_module": {"resources": [{"address": source}]},
+        });
+        summarize(&plan).hazards.iter().map(|hazard| hazard.message.as_str().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_token_is_named_only_where_a_provider_can_use_it() {
+        let eks = "data.aws_eks_cluster_auth.main";
+        let sure = warnings(eks, &[&format!("{eks}[0].token"), &format!("{eks}[0]"), eks]).concat();
+        assert!(sure.starts_with("The provider `kubernetes` is configured from"), "{sure}");
+        assert!(sure.contains("`aws eks get-token`"), "{sure}");
+        assert!(warnings(eks, &["local.token"]).concat().starts_with("A provider may be"));
+        assert_eq!(warnings(eks, &["var.token", "data.aws_eks_cluster_auth.main_2"]), [""; 0]);
+
+        let google = "data.google_client_config.own";
+        assert_eq!(warnings(google, &[&format!("{google}.access_token"), google]).len(), 1);
+        assert_eq!(warnings(google, &[&format!("{google}.project"), google]), [""; 0]);
+    }
+}
