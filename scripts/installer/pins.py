@@ -94,4 +94,7 @@ PARTS: dict[str, Part] = {
     ),
 }
 
-SETS: dict[str, tuple[str, ...]] = {"demo": ("engines", "gitea", "providers")}
+SETS: dict[str, tuple[str, ...]] = {
+    "demo": ("engines", "gitea", "providers"),
+    "bench": ("engines", "gitea", "providers", "cloud-providers", "moto"),
+}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from stage import entry, overhead, review, stacks
+from stage import entry, load, overhead, push, review, stacks, twenty
 from stage.checkout import ENGINES, build_plangate, install_tools
 from stage.report import hardware
 
@@ -14,6 +14,9 @@ from stage.report import hardware
 Benchmark = Callable[[Path, Path, list[str], int], str]
 
 BENCHMARKS: dict[str, Benchmark] = {
+    "push": push.run,
+    "twenty": twenty.run,
+    "load": load.run,
     "overhead": overhead.run,
     "review": review.run,
     "stacks": stacks.run,
@@ -23,11 +26,12 @@ BENCHMARKS: dict[str, Benchmark] = {
 def main() -> None:
     parser = argparse.ArgumentParser(
         description="Measure a release build, and print Markdown.",
-        epilog="PLANGATE_BIN names a binary to use instead of building one.",
+        epilog="PLANGATE_BIN names a binary to use instead of building one. WORKLOADS chooses "
+        "among aws,none,large for push and twenty. CHART names a file for the chart of push.",
     )
     parser.add_argument("benchmark", nargs="?", choices=BENCHMARKS, help="default: all")
     parser.add_argument("--engine", choices=ENGINES, help="default: both")
-    parser.add_argument("--rounds", type=int, default=10, help="default: 10")
+    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -35,7 +39,7 @@ def main() -> None:
 
 
 def measure(options: argparse.Namespace) -> None:
-    tools = install_tools()
+    tools = install_tools("bench")
     binary = build_plangate("release")
     engines = [options.engine] if options.engine else list(ENGINES)
     print(f"Load average at the start: {os.getloadavg()[0]:.2f}", file=sys.stderr)

@@ -15,8 +15,8 @@ ENGINES = ("tofu", "terraform")
 Files = dict[str, str]
 
 
-def install_tools() -> Path:
-    command = [sys.executable, str(ROOT / "scripts/install-tools"), "demo"]
+def install_tools(which: str = "demo") -> Path:
+    command = [sys.executable, str(ROOT / "scripts/install-tools"), which]
     return Path(output_of(command).strip())
 
 

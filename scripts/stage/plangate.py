@@ -23,6 +23,7 @@ class Setup:
     engine: str
     reconcile_every: str
     flags: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Plangate:
 
     def notify_of_push(self, pull_number: int) -> None:
         """Sends the webhook that a forge sends when a pull request's head moves."""
+        send("POST", self.webhook_url, *self.webhook(pull_number))
+
+    def webhook(self, pull_number: int) -> tuple[dict[str, str], bytes]:
         event = {
             "action": "synchronized",
             "repository": {"full_name": FULL_NAME},
@@ -46,7 +50,7 @@ class Plangate:
             "X-GitHub-Event": "pull_request",
             "X-Hub-Signature-256": f"sha256={signature}",
         }
-        send("POST", self.webhook_url, headers, body)
+        return headers, body
 
 
 @contextmanager
@@ -71,6 +75,7 @@ def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> I
         "HOME": str(directory),
         "PLANGATE_TOKEN": token,
         "PLANGATE_WEBHOOK_SECRET": secret,
+        **setup.environment,
     }
     arguments = ["serve", *(str(word) for flag in flags.items() for word in flag)]
     log = directory.with_suffix(".log")

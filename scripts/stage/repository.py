@@ -2,9 +2,11 @@
 
 import base64
 from dataclasses import dataclass
+from pathlib import Path
 
 from stage.checkout import Files
 from stage.checks import wait_for
+from stage.clone import Clone
 from stage.gitea import Gitea, User
 from stage.loopback import HttpError
 
@@ -39,7 +41,7 @@ class PullRequest:
 class Repository:
     """It is public, so that its pages open without signing in."""
 
-    def __init__(self, gitea: Gitea, writers: list[User], files: Files) -> None:
+    def __init__(self, gitea: Gitea, writers: list[User], files: Files, clone: Path) -> None:
         self.url = f"{gitea.url}/{FULL_NAME}"
         self._api = gitea.admin.api.under(PATH)
         gitea.admin.api.post("/orgs", {"username": OWNER})
@@ -47,7 +49,8 @@ class Repository:
         gitea.admin.api.post(f"/orgs/{OWNER}/repos", settings)
         for writer in writers:
             self._api.call("PUT", f"/collaborators/{writer.name}", {"permission": "write"})
-        self.commit(gitea.admin, MAIN, "Describe production", files)
+        self.clone = Clone(f"{self.url}.git", gitea.admin.token, clone)
+        self.clone.push(MAIN, {MAIN: files})
         protection = {"enable_status_check": True, "status_check_contexts": [PLAN]}
         self._api.post("/branch_protections", {"rule_name": MAIN} | protection)
 
@@ -74,7 +77,9 @@ class Repository:
 
     def propose(self, user: User, branch: str, title: str, files: Files) -> PullRequest:
         user.api.post(f"{PATH}/branches", {"new_branch_name": branch, "old_ref_name": MAIN})
-        head = self.commit(user, branch, title, files)
+        return self.open(user, branch, title, self.commit(user, branch, title, files))
+
+    def open(self, user: User, branch: str, title: str, head: str) -> PullRequest:
         pull = user.api.post(f"{PATH}/pulls", {"title": title, "head": branch, "base": MAIN})
         return PullRequest(pull["number"], pull["html_url"], head)
 

@@ -50,6 +50,7 @@ def run_world(setup: Setup, files: Files | None = None) -> Iterator[World]:
             author = gitea.add_user("author", ["all"])
             reviewer = gitea.add_user("reviewer", ["all"])
             bot = gitea.add_user("plangate", TOKEN_SCOPES)
-            repository = Repository(gitea, [author, reviewer, bot], files or fixture("base"))
+            writers, files = [author, reviewer, bot], files or fixture("base")
+            repository = Repository(gitea, writers, files, directory / "clone")
             with run_plangate(setup, gitea.url, bot.token, directory / "plangate") as plangate:
                 yield World(directory, gitea, repository, plangate, author, reviewer, bot)

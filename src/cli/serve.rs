@@ -19,6 +19,7 @@ use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
 use crate::exec::environment::{Environments, SECRETS};
 use crate::exec::landlock;
+use crate::exec::memory;
 use crate::exec::sandbox::Confinement;
 use crate::exec::workdir::private_dir;
 use crate::forge::{Credentials, Kind};
@@ -93,6 +94,9 @@ pub struct Args {
     /// Plans and applies at once [default: the number of cores, at least 2]
     #[arg(long, env = "PLANGATE_MAX_RUNS", value_name = "N")]
     max_runs: Option<NonZeroUsize>,
+    /// Run a plan's steps in turn, in less memory [default: with under 3 GiB for each of --max-runs]
+    #[arg(long, env = "PLANGATE_FRUGAL", value_parser = BoolishValueParser::new())]
+    frugal: bool,
     /// A plan that takes longer is killed
     #[arg(long, env = "PLANGATE_PLAN_TIMEOUT", value_name = "TIME", default_value = "30m", value_parser = duration)]
     plan_timeout: Duration,
@@ -256,6 +260,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let redactor = Redactor::default().and(own).and_variables(environments.all());
     log::start(args.log_level, redactor.clone());
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
+    let max_runs = args.max_runs.map_or(cores, usize::from);
     let options = Options {
         confinement: args.confinement(&mut environments, [&data_dir, &work_dir])?,
         min_free_mib: args.min_free_mib,
@@ -267,7 +272,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         provider_mirror: args.provider_mirror,
         environments,
         round: args.reconcile_every,
-        max_runs: args.max_runs.map_or(cores, usize::from),
+        max_runs,
+        room: memory::room(max_runs).filter(|_| !args.frugal),
         plan_timeout: args.plan_timeout,
         apply_timeout: args.apply_timeout,
         self_approval: args.self_approval,

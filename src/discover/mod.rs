@@ -25,7 +25,7 @@ mod versions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::facts::FactCache;
+pub use self::facts::{FactCache, parse as parse_hcl};
 pub use self::modules::is_cached;
 
 use self::rulebook::Rulebook;

@@ -7,10 +7,15 @@ mod apply;
 mod download;
 mod installed;
 mod leftovers;
+mod lock;
 mod output;
+mod planning;
 mod prepare;
 mod setup;
+mod shortcuts;
 mod sources;
+mod standby;
+mod stock;
 mod terragrunt;
 
 use std::path::{Path, PathBuf};
@@ -25,13 +30,16 @@ pub use self::download::Downloads;
 pub use self::installed::{Engine, Installed, default_kind};
 pub use self::leftovers::errored_state;
 use self::output::{Output, Voice};
+pub use self::planning::Depth;
 pub use self::setup::{Mirror, Rights, Setup};
+pub use self::shortcuts::Shortcuts;
+pub use self::standby::Standby;
+pub use self::stock::Stock;
 use crate::config::paths;
 use crate::exec::process::{Cut, Finished, Process, Stop};
 use crate::exec::workdir::Workdir;
 use crate::model::binding::StateMark;
 use crate::model::hash::{HashKey, Hasher};
-use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::Failure;
 use crate::model::sources::Allowed;
@@ -60,6 +68,7 @@ pub struct Session<'a> {
     terragrunt: Option<PathBuf>,
     /// Terragrunt rewrites its cache with each command, so they take turns.
     turn: tokio::sync::Mutex<()>,
+    supply: shortcuts::Supply,
 }
 
 pub enum Providers {
@@ -69,26 +78,18 @@ pub enum Providers {
     Locked,
 }
 
-pub enum Depth {
-    Full,
-    /// For a plan that is thrown away once its data sources are read.
-    DataOnly,
-}
-
-/// All three hold secrets.
-pub struct MadePlan {
-    pub file: Vec<u8>,
-    pub json: Vec<u8>,
-    pub output: Output,
-}
-
 impl Session<'_> {
-    async fn spawn(&self, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
+    fn arguments(&self, args: &[&str]) -> Vec<String> {
         let files = self.stack.var_files.iter().filter(|_| self.engine.takes_var_files(args[0]));
-        let files: Vec<String> =
-            files.map(|file| format!("-var-file={}", self.path_for_engine(file))).collect();
+        let files = files.map(|file| format!("-var-file={}", self.path_for_engine(file)));
         let (command, rest) = args.split_at(if matches!(args[0], "state" | "workspace") { 2 } else { 1 });
-        let args = [command, &files.iter().map(String::as_str).collect::<Vec<_>>(), rest].concat();
+        let owned = |arg: &&str| (*arg).to_owned();
+        command.iter().map(owned).chain(files).chain(rest.iter().map(owned)).collect()
+    }
+
+    async fn spawn(&self, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
+        let args = self.arguments(args);
+        let args: Vec<&str> = args.iter().map(String::as_str).collect();
         match self.terragrunt.as_ref().filter(|_| args[0] != "fmt") {
             Some(program) => {
                 let _turn = self.turn.lock().await;
@@ -112,9 +113,34 @@ impl Session<'_> {
         env: &Rights,
         stop: Stop,
     ) -> std::io::Result<Finished> {
+        let (stack, command) = (&self.stack.name, args.first().copied().unwrap_or_default());
+        tracing::debug!(stack, "{command} starts");
+        let finished = self.process(program, args, env, stop)?.run().await;
+        tracing::debug!(stack, "{command} is over");
+        finished
+    }
+
+    fn process<'a>(
+        &'a self,
+        program: &'a Path,
+        args: &'a [&'a str],
+        env: &'a Rights,
+        stop: Stop,
+    ) -> std::io::Result<Process<'a>> {
         let (stdin, cancel) = (self.workdir.lease.as_stdin()?, self.cancel.clone());
         let (env, paths, deadline) = (&env.variables, env.paths.as_ref(), self.deadline);
-        Process { program, args, dir: &self.dir, env, stdin, paths, deadline, cancel, stop }.run().await
+        Ok(Process {
+            program,
+            args,
+            dir: &self.dir,
+            env,
+            stdin,
+            paths,
+            deadline,
+            cancel,
+            stop,
+            yields: false,
+        })
     }
 
     /// Terragrunt runs the engine in another directory.
@@ -139,8 +165,11 @@ impl Session<'_> {
 
     /// Runs a command for its standard output, which may hold secrets and is not searched for errors.
     async fn read(&self, args: &[&str]) -> Result<Vec<u8>> {
-        let finished = self.spawn(args, &self.env, Stop::Kill).await?;
-        self.check(args[0], &finished, &Output::default()).map(|()| self.document(finished.stdout))
+        self.printed(args[0], self.spawn(args, &self.env, Stop::Kill).await?)
+    }
+
+    fn printed(&self, step: &str, finished: Finished) -> Result<Vec<u8>> {
+        self.check(step, &finished, &Output::default()).map(|()| self.document(finished.stdout))
     }
 
     /// For the commands that compute no values.
@@ -208,12 +237,12 @@ impl Session<'_> {
         let mut args = vec!["init", "-input=false", "-no-color"];
         args.extend(self.engine.init_speaks_json().then_some("-json"));
         args.extend(
-            (matches!(providers, Providers::Locked) && self.dir.join(".terraform.lock.hcl").exists())
+            (matches!(providers, Providers::Locked) && self.dir.join(lock::FILE).exists())
                 .then_some("-lockfile=readonly"),
         );
         args.extend(matches!(providers, Providers::Locked).then_some("-get=false"));
         args.extend(backend.iter().map(String::as_str));
-        self.succeed(&args, &self.init_env).await.map_err(|mut failure| {
+        self.succeed(&args, &self.rights_to_init()).await.map_err(|mut failure| {
             if failure.problems.iter().any(|problem| problem.as_str().contains("checksums")) {
                 let command = format!(
                     "{} providers lock -platform={}",
@@ -235,25 +264,31 @@ impl Session<'_> {
                 ),
             ));
         }
+        self.settle_providers()?;
         self.check_sources().await?;
         // `TF_WORKSPACE` makes `init` fail for a workspace that does not exist yet.
         if self.stack.workspace != DEFAULT_WORKSPACE {
             self.succeed(
                 &["workspace", "select", "-no-color", "-or-create=true", &self.stack.workspace],
-                &self.env,
+                &self.rights_without_providers(),
             )
             .await?;
         }
         Ok(())
     }
 
-    pub async fn validate(&self) -> Result<()> {
-        let finished = self.spawn(&["validate", "-json", "-no-color"], &self.env, Stop::Kill).await?;
-        self.check("validate", &finished, &Output::of_validation(&self.document(finished.stdout.clone())))
+    /// Reads the live state. A state that cannot be read is a failure, never an empty one.
+    /// The engine verifies its providers too, so that a damaged one stops an apply before it has begun.
+    pub async fn state(&self, key: &HashKey) -> Result<StateMark> {
+        self.state_with(key, &self.env).await
     }
 
-    /// Reads the live state. A state that cannot be read is a failure, never an empty one.
-    pub async fn state(&self, key: &HashKey) -> Result<StateMark> {
+    /// For a `plan` that follows, and verifies the providers itself.
+    pub async fn state_to_plan(&self, key: &HashKey) -> Result<StateMark> {
+        self.state_with(key, &self.rights_without_providers()).await
+    }
+
+    async fn state_with(&self, key: &HashKey, env: &Rights) -> Result<StateMark> {
         #[derive(Deserialize)]
         struct State {
             lineage: String,
@@ -263,7 +298,7 @@ impl Session<'_> {
             #[serde(default)]
             outputs: Option<serde_json::Map<String, Value>>,
         }
-        let json = self.read(&["state", "pull"]).await?;
+        let json = self.printed("state", self.spawn(&["state", "pull"], env, Stop::Kill).await?)?;
         if json.trim_ascii().is_empty() {
             return Ok(StateMark::default());
         }
@@ -278,44 +313,5 @@ impl Session<'_> {
             .add(Value::from(outputs).to_string())
             .finish();
         Ok(StateMark { lineage: state.lineage, serial: state.serial, contents })
-    }
-
-    /// It takes no lock, so that killing it strands none.
-    pub async fn plan(&self, depth: Depth, options: &Options) -> Result<MadePlan> {
-        let path = self.workdir.plan_file();
-        let out = format!("-out={}", path.display());
-        let mut args = vec!["plan", "-json", "-input=false", "-lock=false", &out];
-        let options = options.arguments();
-        args.extend(options.iter().map(String::as_str));
-        args.extend(self.stack.removed.then_some("-destroy"));
-        args.extend(matches!(depth, Depth::DataOnly).then_some("-refresh=false"));
-        let finished = self.spawn(&args, &self.env, Stop::Kill).await?;
-        let output = Output::of_stream(&finished.stdout);
-        let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
-        self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
-        terragrunt::used_mocks(&finished)?;
-        let read = || {
-            self.workdir.read(&path).map_err(|error| {
-                Failure::new("plan", prose!("its file cannot be read: {}", error.to_string()))
-            })
-        };
-        let (file, json) = (read()?, self.show_plan().await?);
-        if read()? != file {
-            return Err(Failure::new("show", prose!("the plan file changed while it was being read.")));
-        }
-        Ok(MadePlan { file, json, output })
-    }
-
-    async fn show_plan(&self) -> Result<Vec<u8>> {
-        self.read(&["show", "-json", "-no-color", &self.workdir.plan_file().to_string_lossy()]).await
-    }
-
-    /// Even a failed plan mostly leaves a file, which says what is secret.
-    async fn secrets_of_plan(&self) -> Option<Redactor> {
-        crate::plan::learn_secrets(&self.show_plan().await.ok()?, self.redactor).ok()
-    }
-
-    fn voice<'a>(&'a self, informed: Option<&'a Redactor>) -> Voice<'a> {
-        informed.map_or(Voice::Brief(self.redactor), Voice::Full)
     }
 }

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use super::terragrunt;
 use crate::config::paths;
 use crate::exec::process::Finished;
-use crate::model::address::without_keys;
+use crate::model::address::{pieces, without_keys};
 use crate::model::prose::{Prose, prose};
+use crate::model::run::Loss;
 use crate::model::summary::{Action, Counts};
 use crate::redact::Redactor;
 
@@ -24,6 +25,8 @@ pub struct Output {
     completed: Vec<(Action, String)>,
     /// What it set out to do. A replace is both of its halves.
     planned: Vec<(Action, String)>,
+    /// The destroys and replaces among those.
+    losses: Vec<Loss>,
     totals: Option<Totals>,
     has_begun: bool,
 }
@@ -82,6 +85,18 @@ struct Resource {
 }
 
 impl Hook {
+    /// Which keys are secret is known only from the plan's JSON, so none but numbers are kept.
+    fn loss(&self) -> Option<Loss> {
+        let is_replace = match self.action.as_deref()? {
+            "delete" => false,
+            "replace" => true,
+            _ => return None,
+        };
+        let pieces = pieces(&self.resource.as_ref()?.addr);
+        let address = pieces.map(|piece| if piece.starts_with("[\"") { "[…]" } else { piece }).collect();
+        Some(Loss { is_replace, address })
+    }
+
     fn steps(self) -> Vec<(Action, String)> {
         let actions: &[Action] = match self.action.as_deref() {
             Some("create") => &[Action::Create],
@@ -163,6 +178,7 @@ impl Output {
                     output.completed.extend(message.hook.into_iter().flat_map(Hook::steps))
                 }
                 None if message.kind == "planned_change" => {
+                    output.losses.extend(message.change.as_ref().and_then(Hook::loss));
                     output.planned.extend(message.change.into_iter().flat_map(Hook::steps))
                 }
                 None => {
@@ -211,6 +227,10 @@ impl Output {
                 .iter()
                 .any(|words| error.summary.starts_with(words))
         })
+    }
+
+    pub fn losses(&self) -> &[Loss] {
+        &self.losses
     }
 
     pub fn has_errors(&self) -> bool {

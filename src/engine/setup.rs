@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::installed::programs;
-use super::{Engine, Session, terragrunt};
+use super::{Engine, Session, Shortcuts, terragrunt};
 use crate::exec::environment::Variables;
 use crate::exec::sandbox::Paths;
 use crate::exec::workdir::Workdir;
@@ -54,6 +54,7 @@ pub struct Setup<'a> {
     pub state: (&'a str, &'a str),
     pub deadline: Instant,
     pub cancel: CancellationToken,
+    pub shortcuts: Shortcuts,
 }
 
 impl<'a> Setup<'a> {
@@ -61,11 +62,15 @@ impl<'a> Setup<'a> {
         let Self { engine, stack, workdir, redactor, deadline, .. } = self;
         let dir = workdir.checkout().join(&stack.dir);
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let defaults = [
+        let mut defaults = vec![
             ("PATH", self.path.to_owned()),
             ("HOME", text(&workdir.home())),
             ("TMPDIR", text(&workdir.temporary)),
         ];
+        defaults.extend(self.shortcuts.variables());
+        let mut supply =
+            workdir.inside(|| Ok(self.shortcuts.survey(stack, &dir, &self.init_env.variables)))?;
+        self.shortcuts.look_up(&mut supply);
         let mut fixed = vec![
             ("TF_IN_AUTOMATION", "1".to_owned()),
             ("TF_INPUT", "0".to_owned()),
@@ -106,6 +111,7 @@ impl<'a> Setup<'a> {
             };
             if let Some(paths) = &mut paths {
                 paths.read.push(engine.path.clone());
+                paths.read.extend(supply.found.iter().map(|(_, entry)| entry.package.clone()));
                 paths.write.push(workdir.root.clone());
                 paths.temporary = Some(Arc::clone(&temporary));
             }
@@ -138,6 +144,7 @@ impl<'a> Setup<'a> {
             deadline,
             terragrunt: terragrunt.transpose()?,
             turn: Default::default(),
+            supply,
         })
     }
 }
@@ -149,7 +156,7 @@ fn mark_as_repository(checkout: &Path) -> io::Result<()> {
 }
 
 /// Never writes through a link that the repository put there.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub(super) fn replace(path: &Path, text: &str) -> io::Result<()> {
     fs::remove_file(path).ok();
     File::create_new(path)?.write_all(text.as_bytes())
 }

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use rustix::process::{Pid, Signal, getpriority_process, kill_process, kill_process_group, setpriority_pgrp};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,8 @@ const LARGEST_ERROR_OUTPUT: u64 = 64 << 20;
 pub const GRACE: Duration = Duration::from_secs(120);
 /// How long a process that left the group may keep the pipes open.
 const LINGER: Duration = Duration::from_secs(2);
+const TO_GREET: Duration = Duration::from_secs(60);
+const NICER_BY: i32 = 5;
 
 pub struct Process<'a> {
     pub program: &'a Path,
@@ -35,6 +37,14 @@ pub struct Process<'a> {
     pub deadline: Instant,
     pub cancel: CancellationToken,
     pub stop: Stop,
+    /// It leaves the processor to others that want it.
+    pub yields: bool,
+}
+
+/// A program that serves others until this is dropped.
+pub struct Resident {
+    _group: Group,
+    _child: Child,
 }
 
 /// How it is stopped, at the deadline or when it is cancelled.
@@ -75,6 +85,17 @@ impl Stop {
 
 struct Group(Pid);
 
+impl Group {
+    fn of(child: &Child, yields: bool) -> io::Result<Self> {
+        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let pid = pid.ok_or_else(|| io::Error::other("the process has no id"))?;
+        if yields && let Ok(own) = getpriority_process(None) {
+            setpriority_pgrp(Some(pid), own + NICER_BY).ok();
+        }
+        Ok(Self(pid))
+    }
+}
+
 impl Drop for Group {
     fn drop(&mut self) {
         Stop::Kill.interrupt(self.0);
@@ -94,13 +115,30 @@ impl<'a> Process<'a> {
             deadline: Instant::now() + Duration::from_secs(60),
             cancel: CancellationToken::new(),
             stop: Stop::Kill,
+            yields: false,
         }
     }
 
-    pub async fn run(self) -> io::Result<Finished> {
+    fn command(&self) -> io::Result<Command> {
         let mut command = Command::new(self.program);
         command.args(self.args).current_dir(self.dir).env_clear().envs(self.env).process_group(0);
         self.paths.iter().try_for_each(|paths| landlock::confine(&mut command, paths))?;
+        Ok(command)
+    }
+
+    /// Leaves it running, and gives the first line that it prints.
+    pub async fn start(self) -> io::Result<(Resident, String)> {
+        let mut child =
+            self.command()?.stdin(self.stdin).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (group, mut line) = (Group::of(&child, self.yields)?, String::new());
+        if let Some(out) = &mut child.stdout {
+            timeout(TO_GREET, BufReader::new(out.take(4096)).read_line(&mut line)).await??;
+        }
+        Ok((Resident { _group: group, _child: child }, line))
+    }
+
+    pub async fn run(self) -> io::Result<Finished> {
+        let mut command = self.command()?;
         // What must not be killed writes to files. If the service dies, a pipe would kill it at its next line.
         let file = || tempfile::tempfile_in(self.dir);
         let files = if self.stop == Stop::Kill { None } else { Some((file()?, file()?)) };
@@ -110,8 +148,7 @@ impl<'a> Process<'a> {
         };
         let mut child = command.stdin(self.stdin).spawn()?;
         drop(command);
-        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let group = Group(pid.ok_or_else(|| io::Error::other("the process has no id"))?);
+        let group = Group::of(&child, self.yields)?;
         let (out, err, flooded) = (child.stdout.take(), child.stderr.take(), CancellationToken::new());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
 

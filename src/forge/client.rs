@@ -173,6 +173,7 @@ impl Client {
             .map_err(broken)?;
         let (head, body) = self.crab.execute(request).await.map_err(broken)?.into_parts();
         let body = body.collect().await.map_err(broken)?.to_bytes().to_vec();
+        tracing::debug!("the forge answered {} to {call}", head.status.as_u16());
         let reply = Reply { call, headers: head.headers, body };
         if head.status.is_success() {
             return Ok(reply);
@@ -223,13 +224,23 @@ impl Client {
         path: &str,
         items: fn(P) -> Vec<T>,
     ) -> Result<Vec<T>> {
-        let mut all = Vec::new();
+        self.list_dated(path, items).await.map(|(all, _)| all)
+    }
+
+    /// Also the forge's time at the first page.
+    pub async fn list_dated<P: DeserializeOwned, T>(
+        &self,
+        path: &str,
+        items: fn(P) -> Vec<T>,
+    ) -> Result<(Vec<T>, Timestamp)> {
+        let (mut all, mut first) = (Vec::new(), None);
         for page in 1..=MOST_PAGES {
             let reply = self.page(path, page).await?;
+            let date = *first.get_or_insert_with(|| reply.date());
             let before = all.len();
             all.extend(items(reply.json()?));
             if all.len() == before || !reply.has_more_than(all.len()) {
-                return Ok(all);
+                return Ok((all, date));
             }
         }
         Err(Error::Broken {

@@ -130,7 +130,7 @@ impl Repo {
     pub async fn describe(&self) -> Result<About> {
         let reply = self.client.call(Method::GET, &self.path, None).await?;
         let repo: wire::Repo = reply.json()?;
-        Ok(About { id: repo.id, name: repo.name(), now: reply.date(), default_branch: repo.default_branch })
+        Ok(repo.about(reply.date()))
     }
 
     /// The present name of another repository. None if it is gone, or out of the credentials' sight.
@@ -148,9 +148,12 @@ impl Repo {
         Ok(commit.into_iter().flat_map(wire::Commit::makers).collect())
     }
 
-    pub async fn open_pulls(&self) -> Result<Vec<Pull>> {
-        let pulls = self.client.list::<wire::Pull>(&format!("{}/pulls?state=open", self.path)).await?;
-        Ok(pulls.into_iter().map(wire::Pull::into_model).collect())
+    /// Each of them also describes the repository.
+    pub async fn open_pulls(&self) -> Result<(Vec<Pull>, Option<About>)> {
+        let path = format!("{}/pulls?state=open", self.path);
+        let (pulls, now) = self.client.list_dated(&path, |page: Vec<wire::Pull>| page).await?;
+        let about = pulls.first().and_then(wire::Pull::repository).map(|repo| repo.about(now));
+        Ok((pulls.into_iter().map(wire::Pull::into_model).collect(), about))
     }
 
     pub async fn pull(&self, number: PullNumber) -> Result<Option<Pull>> {

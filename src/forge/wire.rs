@@ -96,6 +96,10 @@ impl Commit {
 }
 
 impl Repo {
+    pub fn about(&self, now: Timestamp) -> forge::About {
+        forge::About { id: self.id, name: self.name(), default_branch: self.default_branch.clone(), now }
+    }
+
     pub fn name(&self) -> RepoName {
         RepoName(self.full_name.to_ascii_lowercase())
     }
@@ -117,6 +121,10 @@ fn sha(text: String) -> Option<Sha> {
 }
 
 impl Pull {
+    pub fn repository(&self) -> Option<&Repo> {
+        self.base.repo.as_ref()
+    }
+
     pub fn into_model(self) -> forge::Pull {
         let author = login_of(self.user.as_ref());
         // By id, as a fork can take the name. An AGit pull request has the base's id, but no branch.

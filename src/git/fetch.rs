@@ -105,6 +105,7 @@ impl Mirror {
             git2::ErrorCode::Auth => anyhow!("{} refused plangate's token", remote.url),
             _ => anyhow!("fetching {}: {}", remote.url, error.message()),
         })?;
+        tracing::debug!("fetched from the forge");
         Ok(connection)
     }
 }

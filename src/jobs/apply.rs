@@ -83,13 +83,12 @@ async fn plan_again(job: &Job<'_>, saved: &SavedPlan, bundle: &Arc<[u8]>) -> Res
         session.init(Providers::Locked).await?;
         workspace.end_module_access();
         // The plainer reason comes first.
-        if is_old && let Some(reason) = saved.state.moved(&session.state(&service.hash_key).await?) {
+        if is_old && let Some(reason) = saved.state.moved(&session.state_to_plan(&service.hash_key).await?) {
             return Ok(Some(reason));
         }
-        let json = session
-            .plan(if is_old { Depth::Full } else { Depth::DataOnly }, &task.binding.options)
-            .await?
-            .json;
+        let made =
+            session.plan(if is_old { Depth::Full } else { Depth::DataOnly }, &task.binding.options).await?;
+        let json = session.show(&made, None).await?;
         let shown = if is_old { Some(shown_json(job, saved).await?) } else { None };
         let (reads, key, redactor) =
             (task.stack.reads.clone(), service.hash_key.clone(), workspace.redactor.clone());

@@ -28,21 +28,36 @@ const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
 /// How soon to look again, or why the look must be repeated although it left something to publish.
 type Looked = anyhow::Result<Option<Duration>>;
 
+pub enum Description {
+    Fresh(About),
+    /// It saves a call, if the open pull requests bear it out.
+    Earlier(About),
+}
+
+/// None if the repository must be described anew.
 pub async fn look(
     service: &Service,
     repository: &Repository,
     api: &forge::Repo,
-    about: About,
-) -> anyhow::Result<Looked> {
+    about: Description,
+) -> anyhow::Result<Option<Looked>> {
     let (store, name) = (&service.store, &repository.name);
     let hints = store.hints(name).await?;
     let stored = store.ledger(name).await?;
     let bot = service.forge.bot().await?;
 
-    let branch = service.options.server_config.branch(name).map_or(about.default_branch, str::to_owned);
+    let (listed, described) = api.open_pulls().await?;
+    let about = match (about, &described) {
+        (Description::Fresh(about), _) => about,
+        (Description::Earlier(about), Some(now)) if About { now: now.now, ..about.clone() } == *now => {
+            now.clone()
+        }
+        (Description::Earlier(_), _) => return Ok(None),
+    };
+    let is_borne_out = described.is_some_and(|described| About { now: about.now, ..described } == about);
+    let branch = service.options.server_config.branch(name).unwrap_or(&about.default_branch).to_owned();
 
-    let mut pulls: BTreeMap<PullNumber, Pull> =
-        api.open_pulls().await?.into_iter().map(|pull| (pull.number, pull)).collect();
+    let mut pulls: BTreeMap<PullNumber, Pull> = listed.into_iter().map(|pull| (pull.number, pull)).collect();
     let record = stored.as_ref().map(|ledger| &ledger.repo);
     let recent = api
         .comments_since(record.map_or(about.now, |record| record.comments_read) - commands::OVERLAP)
@@ -69,7 +84,9 @@ pub async fn look(
         match repository.read(move |reader| reader.mirror.fetch(&remote, &fetched_branch, &heads)).await {
             Ok(fetched) => fetched,
             Err(error) => {
-                return report_unreachable(service, repository, stored, &open, &branch, error).await.map(Err);
+                return report_unreachable(service, repository, stored, &open, &branch, error)
+                    .await
+                    .map(|error| Some(Err(error)));
             }
         };
 
@@ -96,7 +113,7 @@ pub async fn look(
         now,
         server: server(service).await?,
         repo: name.clone(),
-        vouched: vouched(api, &ledger, &pulls).await?,
+        vouched: vouched(api, &ledger, &pulls, &branch).await?,
         requests: commands::requests(api, comments, &pulls, &ledger, &catalog).await?,
         writers: writers(repository, api, bot, now).await,
         comments_read: about.now,
@@ -141,7 +158,8 @@ pub async fn look(
         unsettled_merge.then_some(Duration::from_secs(2)),
         seen.requests.iter().any(is_altered).then_some(Duration::ZERO),
     ];
-    Ok(Ok(soon.into_iter().flatten().chain(due).min()))
+    repository.remember(|memory| (memory.seen, memory.about) = (Some(seen), is_borne_out.then_some(about)));
+    Ok(Some(Ok(soon.into_iter().flatten().chain(due).min())))
 }
 
 async fn report_unreachable(
@@ -195,9 +213,11 @@ async fn vouched(
     api: &forge::Repo,
     ledger: &Ledger,
     pulls: &BTreeMap<PullNumber, Pull>,
+    branch: &str,
 ) -> anyhow::Result<BTreeSet<PullNumber>> {
     let mut vouched = BTreeSet::new();
-    for pull in pulls.values().filter(|pull| pull.origin == Origin::Author && pull.state == PullState::Open) {
+    let open = pulls.values().filter(|pull| pull.state == PullState::Open && pull.base == branch);
+    for pull in open.filter(|pull| pull.origin == Origin::Author) {
         let judged = ledger
             .pulls
             .get(&pull.number)

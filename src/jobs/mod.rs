@@ -58,6 +58,8 @@ pub struct Options {
     pub min_free_mib: u64,
     pub round: Duration,
     pub max_runs: usize,
+    /// The MiB that each run can have, if that is enough to trade some for time.
+    pub room: Option<u64>,
     pub plan_timeout: Duration,
     pub apply_timeout: Duration,
     pub self_approval: bool,

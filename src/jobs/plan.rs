@@ -1,12 +1,15 @@
 //! Makes one stack's saved plan.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::{Instant, timeout_at};
 
 use super::blocking;
 use super::workspace::{Job, failing};
-use crate::engine::{Depth, Providers, Session};
+use crate::engine::{Depth, Providers, Session, Standby};
 use crate::exec::bundle::Snapshot;
 use crate::exec::environment::Role;
 use crate::model::binding::{Readings, engine_moved};
@@ -14,11 +17,14 @@ use crate::model::hash::HashKey;
 use crate::model::options::Options;
 use crate::model::prose::prose;
 use crate::model::rules;
-use crate::model::run::{Failure, Planned};
+use crate::model::run::{Failure, Loss, Planned};
 use crate::model::stack::Stack;
 use crate::plan::Plan;
 use crate::redact::Redactor;
 use crate::store::PlanFiles;
+
+/// A plan that is done sooner than this gets no comment ahead of its verdict.
+const WORTH_A_WARNING: Duration = Duration::from_secs(1);
 
 /// What a plan needs besides its session.
 pub struct Order<'a> {
@@ -61,7 +67,12 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFi
         key: &service.hash_key,
         redactor: &workspace.redactor,
     };
-    let (planned, file, json) = make(&session, order, || workspace.end_module_access()).await?;
+    let warn = |losses: Vec<Loss>| async move {
+        if binding.pull.is_some() && !stack.removed && service.store.note_losses(run, &losses).await.is_ok() {
+            service.warn(run.repo());
+        }
+    };
+    let (planned, file, json) = make(&session, order, || workspace.end_module_access(), warn).await?;
     let (workdir, dir) = (Arc::clone(&workspace.workdir), stack.dir.clone());
     let bundle = blocking(move || Ok(snapshot.pack(&workdir, &dir, &file)?))
         .await
@@ -69,11 +80,13 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFi
     Ok((planned, PlanFiles { bundle, json }))
 }
 
-/// Also gives the plan's file and its JSON. `fetched` is called once all modules are there.
-pub async fn make(
+/// Also gives the plan's file and its JSON. `fetched` is called once all modules are there, and `warn` when
+/// destroys or replaces are known well before the rest.
+pub async fn make<Warned: Future<Output = ()>>(
     session: &Session<'_>,
     order: Order<'_>,
     fetched: impl FnOnce(),
+    warn: impl FnOnce(Vec<Loss>) -> Warned,
 ) -> Result<(Planned, Vec<u8>, Vec<u8>), Failure> {
     let Order { stack, formatted, options, key, redactor } = order;
     // `fmt` ends before `plan` can run any of the pull request's code and touch the files.
@@ -88,14 +101,33 @@ pub async fn make(
     };
     fetched();
     let mut readings: Readings = readings?;
-    let (valid, state) = tokio::join!(session.validate(), session.state(key));
-    valid?;
-    let (state, unformatted) = (state?, unformatted?);
-    let made = session.plan(Depth::Full, options).await?;
+    let standby = Standby::default();
+    let planning = async {
+        let (state, unformatted) = (session.state_to_plan(key).await?, unformatted?);
+        let soon = Instant::now() + WORTH_A_WARNING;
+        let made = session.plan(Depth::Full, options).await?;
+        let losses = made.output.losses().to_vec();
+        let json = {
+            let mut show = pin!(session.show(&made, Some(&standby)));
+            match timeout_at(soon, &mut show).await {
+                Ok(json) => json,
+                Err(_) if losses.is_empty() => show.await,
+                Err(_) => tokio::join!(warn(losses), show).1,
+            }
+        };
+        Ok::<_, Failure>((state, unformatted, made, json?))
+    };
+    // Either way, what `validate` has to say comes first.
+    let ((), planned) = match session.is_eager() {
+        true => tokio::try_join!(session.validate(&standby), async { Ok(planning.await) })?,
+        false => (session.validate(&standby).await?, planning.await),
+    };
+    drop(standby);
+    let (state, unformatted, made, json) = planned?;
 
     let (stack, options, key, base) = (stack.clone(), options.clone(), key.clone(), redactor.clone());
     let read = blocking(move || {
-        let plan = Plan::parse(str::from_utf8(&made.json)?, &base)?;
+        let plan = Plan::parse(str::from_utf8(&json)?, &base)?;
         anyhow::ensure!(
             options.is_targeted() || !plan.is_partial(),
             "the plan is targeted or defers changes, so it would leave the stack behind"
@@ -118,7 +150,7 @@ pub async fn make(
         Ok(Ok((
             Planned { summary, state, readings, unformatted, made_at: Timestamp::now() },
             made.file,
-            made.json,
+            json,
         )))
     });
     read.await.map_err(failing(redactor, "show"))?

@@ -199,6 +199,7 @@ impl Runner<'_> {
             allowed: Default::default(),
             cancel: Default::default(),
             mirror: None,
+            shortcuts: Default::default(),
             state: ("", ""),
             deadline: Instant::now() + NO_LIMIT,
         };
@@ -208,6 +209,7 @@ impl Runner<'_> {
             &session,
             Order { stack, formatted, options: &binding.options, key: &KEY, redactor },
             || {},
+            |_| async {},
         )
         .await?;
         Ok((planned, json))

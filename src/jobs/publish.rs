@@ -74,6 +74,17 @@ fn is_too_soon(repository: &Repository, due: &Due) -> bool {
     })
 }
 
+/// Lets a warning pass the progress before it, though not a warning that has just done so.
+pub fn hurry(repository: &Repository, warning: &Message) {
+    repository.remember(|memory| {
+        let mark = format!("{} hurried", warning.slot());
+        if memory.progress.get(&mark).is_none_or(|at| at.elapsed() >= BETWEEN_PROGRESS) {
+            memory.progress.insert(mark, Instant::now());
+            memory.progress.remove(&warning.slot());
+        }
+    });
+}
+
 fn unshowable(commit: &Sha, error: &forge::Error) -> Status {
     let status = error.status().map(|status| status.to_string()).unwrap_or_default();
     let description =

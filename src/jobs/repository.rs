@@ -12,10 +12,10 @@ use super::{Service, blocking};
 use crate::discover::impact::Impact;
 use crate::discover::{Catalog, Context, FactCache};
 use crate::git::{Merged, Mirror};
-use crate::model::forge::Pull;
+use crate::model::forge::{About, Pull};
 use crate::model::ids::{Login, PullNumber, RepoName, Sha};
 use crate::model::prose::prose;
-use crate::reconcile::{PolicyFindings, Trial};
+use crate::reconcile::{Observed, PolicyFindings, Trial};
 
 #[derive(Clone)]
 pub struct Repository {
@@ -32,6 +32,10 @@ pub struct Memory {
     catalogs: Vec<((Sha, String), Arc<Catalog>)>,
     trials: BTreeMap<PullNumber, (Sides, Arc<Trial>)>,
     pub policies: PolicyFindings,
+    /// What the last look saw, if it worked.
+    pub seen: Option<Observed>,
+    /// As the open pull requests last described the repository.
+    pub about: Option<About>,
     /// When each comment last showed its progress.
     pub progress: BTreeMap<String, std::time::Instant>,
     pub writers: Option<(Timestamp, Option<BTreeSet<Login>>)>,

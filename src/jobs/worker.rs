@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::workspace::Job;
 use super::{Service, apply, leftovers, plan};
+use crate::engine::Shortcuts;
 use crate::model::ids::RepoName;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, Outcome, Step};
@@ -87,11 +88,15 @@ async fn work(
         run: &run,
         deadline: Instant::now() + limit,
         cancel: CancellationToken::new(),
+        refetches: matches!(step, Step::Inspect(_) | Step::Unlock(..)),
     };
     let work = async {
         match step {
             Step::Plan { formatted } => stop.run_until_cancelled(plan_in_time(&job, formatted)).await,
-            Step::Apply(saved) => Some((apply::run(&job, saved).await.unwrap_or_else(Outcome::Failed), None)),
+            Step::Apply(saved) => {
+                let applied = or_refetching(&job, |job| async move { apply::run(&job, saved).await });
+                Some((applied.await.unwrap_or_else(Outcome::Failed), None))
+            }
             Step::Inspect(incident) | Step::Unlock(incident, _) => {
                 let lease = stop.run_until_cancelled(leftovers::outlast_engine(&job)).await?;
                 Some((leftovers::run(&job, incident, lease).await, None))
@@ -105,9 +110,23 @@ async fn work(
     }
 }
 
+/// A failure here means that nothing was changed, so the work can be done again.
+async fn or_refetching<'a, T, Work: Future<Output = Result<T, Failure>>>(
+    job: &Job<'a>,
+    work: impl Fn(Job<'a>) -> Work,
+) -> Result<T, Failure> {
+    match work(job.clone()).await {
+        Err(failure) if Shortcuts::may_have_caused(&failure) => {
+            work(Job { refetches: true, ..job.clone() }).await
+        }
+        done => done,
+    }
+}
+
 async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> (Outcome, Option<PlanFiles>) {
     // The engine's commands stop at the deadline by themselves and say which one it was.
-    let planned = job.cancel.run_until_cancelled(timeout_at(job.deadline + RETRY, plan::run(job, formatted)));
+    let planned = or_refetching(job, |job| async move { plan::run(&job, formatted).await });
+    let planned = job.cancel.run_until_cancelled(timeout_at(job.deadline + RETRY, planned));
     let failure = match planned.await {
         Some(Ok(Ok((planned, files)))) => return (Outcome::Planned(planned), Some(files)),
         _ if job.cancel.is_cancelled() => Failure::cancelled(),

@@ -10,13 +10,14 @@ use tokio_util::sync::CancellationToken;
 use super::modules::Pass;
 use super::repository::mirror_path;
 use super::{Service, blocking};
-use crate::engine::{Engine, Rights, Session, Setup};
+use crate::engine::{Engine, Rights, Session, Setup, Shortcuts, Stock};
 use crate::exec::environment::{Access, Role};
 use crate::exec::lease::Place;
 use crate::exec::sandbox::files_named;
 use crate::exec::workdir::Workdir;
 use crate::exec::{bundle, disk};
 use crate::git::{Merged, Mirror};
+use crate::model::hash::Hasher;
 use crate::model::prose::prose;
 use crate::model::run::{Failure, SavedPlan, Source};
 use crate::redact::Redactor;
@@ -32,6 +33,8 @@ pub struct Job<'a> {
     pub run: &'a Claimed,
     pub deadline: Instant,
     pub cancel: CancellationToken,
+    /// It takes no provider from the stock.
+    pub refetches: bool,
 }
 
 pub struct Workspace<'a> {
@@ -40,6 +43,7 @@ pub struct Workspace<'a> {
     /// Shared with blocking work, so that the lock is held until that has ended too.
     pub workdir: Arc<Workdir>,
     pub redactor: Redactor,
+    role: Role,
     access: Access,
     pass: Pass<'a>,
 }
@@ -58,10 +62,24 @@ impl Job<'_> {
         Place::of(Path::new(&self.run.task.binding.work_dir), self.run.repo(), &self.run.task.stack.key)
     }
 
+    fn stock(&self) -> Stock {
+        let (options, binding) = (&self.service.options, &self.run.task.binding);
+        let source = format!("{:?} {:?} {:?}", binding.engine, binding.credentials, options.provider_mirror);
+        Stock::new(&options.work_dir, Hasher::new("stock").add(&binding.repo.0).add(source).finish())
+    }
+
     pub fn check_disk(&self) -> Result<(), Failure> {
         let options = &self.service.options;
-        let mut dirs = [&options.work_dir, &options.data_dir].into_iter();
-        dirs.try_for_each(|dir| disk::has_room(dir, options.min_free_mib)).map_err(self.failing("disk check"))
+        let check = || {
+            [&options.work_dir, &options.data_dir]
+                .into_iter()
+                .try_for_each(|dir| disk::has_room(dir, options.min_free_mib))
+        };
+        let after_eviction = |_| {
+            self.stock().evict(options.plan_timeout.max(options.apply_timeout));
+            check()
+        };
+        check().or_else(after_eviction).map_err(self.failing("disk check"))
     }
 
     /// The plan's file and all that was sealed with it.
@@ -125,7 +143,7 @@ impl Job<'_> {
             .filter_map(|file| token_in(file))
             .chain([self.run.token.clone(), pass.token.clone()]);
         let redactor = service.redactor.and_variables(&access.variables).and(tokens);
-        Ok(Workspace { job: self, engine, workdir, redactor, access, pass })
+        Ok(Workspace { job: self, engine, workdir, redactor, role, access, pass })
     }
 }
 
@@ -142,7 +160,7 @@ impl Workspace<'_> {
     }
 
     pub fn session(&self) -> Result<Session<'_>, Failure> {
-        let Job { service, run, deadline, cancel } = self.job;
+        let Job { service, run, deadline, cancel, refetches } = self.job;
         let (options, Access { variables, files, .. }) = (&service.options, &self.access);
         let paths =
             |files: &[PathBuf]| options.confinement.as_ref().map(|confinement| confinement.paths(files));
@@ -169,6 +187,11 @@ impl Workspace<'_> {
             state: (&service.state_address, &run.token),
             deadline: *deadline,
             cancel: cancel.clone(),
+            shortcuts: Shortcuts {
+                stock: Some(self.job.stock()),
+                refetches: *refetches,
+                room: options.room.filter(|_| matches!(self.role, Role::Plan)),
+            },
         };
         setup.finish().map_err(failing(&self.redactor, "checkout"))
     }

@@ -8,7 +8,7 @@ use super::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 /// Under which GitHub keeps the commits of its merge queue.
 pub const QUEUE_BRANCHES: &str = "gh-readonly-queue";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct About {
     /// Stays the same through a rename.
     pub id: i64,

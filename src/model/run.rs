@@ -91,6 +91,14 @@ pub struct Run {
     /// None while it is queued or running.
     pub outcome: Option<Outcome>,
     pub cancelled_by: Option<Login>,
+    /// What an unfinished plan is already known to take away. It is shown, and decides nothing.
+    pub losses: Vec<Loss>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Loss {
+    pub is_replace: bool,
+    pub address: String,
 }
 
 impl Run {

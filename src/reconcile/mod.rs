@@ -73,6 +73,11 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     reconciler.messages
 }
 
+/// Decides nothing, so `seen` may be what the last look saw.
+pub fn warnings(mut ledger: Ledger, seen: &Observed) -> Vec<Message> {
+    Reconciler { ledger: &mut ledger, seen, messages: Vec::new(), widened: BTreeSet::new() }.warnings()
+}
+
 impl Reconciler<'_> {
     fn binding_for(&self, stack: &Stack, pull: PullNumber) -> Binding {
         let options = self.ledger.pulls.get(&pull).and_then(|record| record.options.get(&stack.name));
@@ -116,7 +121,10 @@ impl Reconciler<'_> {
 
     fn start(&mut self, task: Task) -> RunId {
         self.ledger.repo.last_run.0 += 1;
-        self.ledger.runs.insert(self.ledger.repo.last_run, Run { task, outcome: None, cancelled_by: None });
+        self.ledger.runs.insert(
+            self.ledger.repo.last_run,
+            Run { task, outcome: None, cancelled_by: None, losses: Vec::new() },
+        );
         self.ledger.repo.last_run
     }
 

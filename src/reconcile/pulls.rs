@@ -105,6 +105,27 @@ impl Reconciler<'_> {
         self.messages.extend(worst.into_values().cloned().map(Message::Status));
     }
 
+    /// The comments that are pending, and stay so, of the pull requests with early warnings.
+    pub(super) fn warnings(&self) -> Vec<Message> {
+        let warning = |(pull, trial): (&Pull, &Trial)| {
+            let record = self.ledger.pulls.get(&pull.number).filter(|record| record.commented)?;
+            record
+                .status
+                .as_ref()
+                .filter(|status| status.state == State::Pending && status.commit == pull.head)?;
+            record.plans.values().find(|id| self.run(Some(id)).is_some_and(|run| !run.losses.is_empty()))?;
+            let (page, ..) = self.page(pull, trial, self.is_overtaken(record));
+            let note = Note { in_progress: true, ..Note::new(pull.number, SUMMARY, page.text) };
+            (page.state == State::Pending).then_some(Message::Comment(note))
+        };
+        self.seen.tracked_and_open().filter_map(warning).collect()
+    }
+
+    fn is_overtaken(&self, record: &PullRecord) -> bool {
+        let shown = record.shown.iter().flat_map(|shown| shown.plans.keys());
+        shown.chain(record.plans.keys()).any(|key| self.seen.moving.contains(key))
+    }
+
     fn review_pull(&mut self, pull: &Pull, trial: &Trial) {
         let Some(record) = self.ledger.pulls.get(&pull.number).filter(|record| record.phase == Phase::Open)
         else {
@@ -112,8 +133,7 @@ impl Reconciler<'_> {
         };
         // The commits that nobody has claimed yet may be this very pull request's merge, and then
         // its saved plans are about to be needed.
-        let shown = record.shown.iter().flat_map(|shown| shown.plans.keys());
-        let overtaken = shown.chain(record.plans.keys()).any(|key| self.seen.moving.contains(key));
+        let overtaken = self.is_overtaken(record);
         let same_head = record.status.as_ref().is_some_and(|status| status.commit == pull.head);
         if overtaken && same_head && matches!(trial, Trial::NothingLeft(_)) {
             return;

@@ -55,6 +55,7 @@ impl Reconciler<'_> {
         Row {
             engine: run.map(|run| run.task.binding.engine_title()),
             options: run.map(|run| &run.task.binding.options),
+            losses: run.filter(|_| !stack.removed).map_or(&[], |run| &run.losses),
             ..Row::new(&stack.name, standing)
         }
     }

@@ -14,7 +14,7 @@ use crate::gate::Ruling;
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Level;
-use crate::model::run::Failure;
+use crate::model::run::{Failure, Loss};
 use crate::model::summary::{Action, Change, Counts, Summary};
 
 pub struct Row<'a> {
@@ -29,6 +29,8 @@ pub struct Row<'a> {
     /// Why it is selected: what concerns it as a whole, and its inputs that changed.
     pub cause: Option<&'static str>,
     pub changed: &'a [String],
+    /// While it is being planned.
+    pub losses: &'a [Loss],
 }
 
 pub enum Standing<'a> {
@@ -56,6 +58,7 @@ impl<'a> Row<'a> {
             options: None,
             cause: None,
             changed: &[],
+            losses: &[],
         }
     }
 
@@ -126,7 +129,10 @@ pub fn render(rows: &[Row], ruling: Option<&Ruling>, since: Option<&Since>, budg
     let options = budget.fit(40, with_options, |(name, options)| {
         prose!("{} is planned with {}. {} drops that.", name, options.words(), super::command("plan", name))
     });
-    let destroys = destroys(&groups, ruling, budget);
+    let mut destroys = destroys(&groups, ruling, budget);
+    let Fitted { shown, left_out } = early_destroys(rows, budget);
+    destroys.shown.extend(shown);
+    destroys.left_out += left_out;
     let findings = findings::sections(ruling, budget);
     let deferred = budget.fit(40, deferrals(rows), |line| line);
     let since = since.map(|since| findings::since(since, rows, budget));
@@ -198,6 +204,21 @@ fn destroys(groups: &[Group], ruling: Option<&Ruling>, budget: &mut Budget) -> F
             )
         },
     )
+}
+
+fn early_destroys(rows: &[Row], budget: &mut Budget) -> Fitted<Prose> {
+    let mut losses: Vec<_> =
+        rows.iter().flat_map(|row| row.losses.iter().map(|loss| (loss, row.name))).collect();
+    losses.sort();
+    budget.fit(50, losses, |(loss, name)| {
+        let verb = Prose::trusted(if loss.is_replace { "Replace" } else { "Destroy" });
+        prose!(
+            "⚠️ **{}** {}{}: the reason follows with the verdict",
+            verb,
+            loss.address,
+            words::place(&[name])
+        )
+    })
 }
 
 /// Riskiest first.

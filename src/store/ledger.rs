@@ -39,14 +39,20 @@ impl Store {
             ledger.stacks.insert(StateKey(row.try_get("state_key")?), json(&row, "record")?);
         }
         for row in rows(
-            "SELECT id, task, coalesce(outcome, 'null') AS outcome, coalesce(cancelled_by, '') AS cancelled_by
+            "SELECT id, task, coalesce(outcome, 'null') AS outcome, coalesce(cancelled_by, '') AS cancelled_by,
+                    coalesce(CASE WHEN outcome IS NULL THEN losses END, '[]') AS losses
              FROM runs WHERE repo = $1 AND retired = 0",
         )
         .await?
         {
             ledger.runs.insert(
                 RunId(row.try_get("id")?),
-                Run { task: json(&row, "task")?, outcome: json(&row, "outcome")?, cancelled_by: Some(Login(row.try_get("cancelled_by")?)).filter(|by| !by.0.is_empty()) },
+                Run {
+                    task: json(&row, "task")?,
+                    outcome: json(&row, "outcome")?,
+                    cancelled_by: Some(Login(row.try_get("cancelled_by")?)).filter(|by| !by.0.is_empty()),
+                    losses: json(&row, "losses")?,
+                },
             );
         }
         Ok(Some(ledger))

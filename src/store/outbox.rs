@@ -52,6 +52,13 @@ fn body_hash(comment: &Comment) -> String {
 }
 
 impl Store {
+    /// For what rests on no decision.
+    pub async fn say(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
+        let mut tx = self.pool.begin().await?;
+        put(&mut tx, repo, messages).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
     /// status means that the plan was shown.
     pub async fn due_messages(&self, repo: &RepoName) -> anyhow::Result<Vec<Due>> {

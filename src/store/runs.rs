@@ -7,7 +7,7 @@ use sqlx::Row;
 use super::{Store, Transaction, hints, json, random};
 use crate::model::hash::Hasher;
 use crate::model::ids::{Digest, PullNumber, RepoName, RunId};
-use crate::model::run::{Failure, Outcome, Run, Step, Task};
+use crate::model::run::{Failure, Loss, Outcome, Run, Step, Task};
 
 /// A run that this process has taken from the queue.
 pub struct Claimed {
@@ -202,6 +202,17 @@ impl Store {
             query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.pool).await?;
         let (retired, cancelled_by) = row.unwrap_or((1, String::new()));
         Ok(Wanted { retired: retired != 0, cancelled: !cancelled_by.is_empty() })
+    }
+
+    pub async fn note_losses(&self, run: &Claimed, losses: &[Loss]) -> anyhow::Result<()> {
+        let query = sqlx::query("UPDATE runs SET losses = $1 WHERE repo = $2 AND id = $3");
+        query
+            .bind(serde_json::to_string(losses)?)
+            .bind(&run.repo().0)
+            .bind(run.id.0)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
     }
 
     /// None unless it is there, whole, and sealed with this very binding.

@@ -39,6 +39,7 @@ mod secrets;
 mod server_config;
 mod settings;
 mod several_stacks;
+mod speed;
 mod stack_order;
 mod stale;
 mod startup;

@@ -1,0 +1,108 @@
+"""The service with 1,000 stacks and 500 open pull requests, and a flood of webhooks."""
+
+import asyncio
+import statistics
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from stage.checks import expect
+from stage.plangate import Plangate
+from stage.report import table
+from stage.repository import APPLY, MAIN, PLAN, PullRequest
+from stage.watch import Watch
+from stage.workloads import WORKLOADS, run_yard
+from stage.world import World, run_world
+
+STACKS, PULLS, FEW = 1000, 500, 5
+RATE, FLOOD_SECONDS = 200, 60
+QUIET_SECONDS = 10
+
+
+def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
+    code = WORKLOADS["none"].code
+    with run_yard(binary, tools, engines[0]) as yard:
+        files = {}
+        for number in range(STACKS):
+            files |= yard.stack(f"stack-{number}", code(0))
+        with run_world(yard.setup, files) as world:
+            repository, server = world.repository, world.plangate.server
+            changes = {f"c{each}": {f"stack-{each}/main.tf": code(1)} for each in range(PULLS)}
+            heads = list(zip(changes, repository.clone.push(MAIN, changes), strict=True))
+            pulls = [repository.open(world.author, name, name, head) for name, head in heads[:FEW]]
+            world.plangate.notify_of_push(pulls[0].number)
+            calls = [idle_calls(world, pulls[0])]
+            print("Opening the pull requests", file=sys.stderr)
+            pulls += [repository.open(world.author, name, name, head) for name, head in heads[FEW:]]
+            repository.wait_until_settled(pulls[-1])
+
+            print("Sending webhooks", file=sys.stderr)
+            started = time.perf_counter()
+            answers = asyncio.run(flood(world.plangate, pulls))
+            quieten(world)
+            planning = time.perf_counter() - started - QUIET_SECONDS
+            lost = RATE * FLOOD_SECONDS - len(answers)
+            unplanned = sum(not repository.verdict(pull.head, PLAN) for pull in pulls)
+            expect(unplanned == 0, f"{unplanned} pull requests have no verdict")
+            calls.append(idle_calls(world, pulls[0]))
+
+            [head] = repository.clone.push("c0", {"c0": {"stack-0/main.tf": code(2)}})
+            pull = replace(pulls[0], head=head)
+            repository.wait_until_settled(pull)
+            verdict = Watch(world, pull).until(lambda: repository.verdict(head, PLAN))
+            merged = str(repository.try_merge(world.author, pull))
+            watch = Watch(world, pull)
+            watch.until(lambda: repository.verdict(merged, APPLY))
+            world.expect_status(merged, APPLY, "success")
+            quieten(world)
+            rows = [
+                ["Webhooks not accepted", f"{lost} of {RATE * FLOOD_SECONDS:,}"],
+                ["Their answer, median", f"{statistics.median(answers) * 1000:.0f} ms"],
+                ["Their answer, p99", f"{statistics.quantiles(answers, n=100)[98] * 1000:.0f} ms"],
+                ["All pull requests planned", f"{planning:.0f} s"],
+                [f"Forge calls of an idle round, with {FEW} and {PULLS}", " and ".join(calls)],
+                ["Push to verdict", f"{verdict:.1f} s"],
+                ["Merge to apply", f"{watch.when('apply starts'):.1f} s"],
+                ["Memory at rest", f"{server.resident_megabytes():.0f} MB"],
+                ["Memory at its peak", f"{server.peak_megabytes():.0f} MB"],
+            ]
+    return table(["", engines[0]], rows)
+
+
+def quieten(world: World) -> None:
+    size = -1
+    while size != (size := world.plangate.log.stat().st_size):
+        time.sleep(QUIET_SECONDS)
+
+
+def idle_calls(world: World, pull: PullRequest) -> str:
+    """A webhook for no known pull request would add a call, so this one names an unchanged one."""
+    quieten(world)
+    watch = Watch(world, pull)
+    quieten(world)
+    pages = watch.count("state=open")
+    return f"{watch.count('the forge') - pages} + {pages} pages"
+
+
+async def flood(plangate: Plangate, pulls: list[PullRequest]) -> list[float]:
+    """The seconds that each accepted webhook took, from when it was due."""
+    address, start = urlsplit(plangate.webhook_url), time.perf_counter()
+
+    async def deliver(pull: PullRequest, due: float) -> float | None:
+        headers, body = plangate.webhook(pull.number)
+        headers |= {"Host": address.netloc, "Content-Length": str(len(body))}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        reader, writer = await asyncio.open_connection(address.hostname, address.port)
+        writer.write(f"POST {address.path} HTTP/1.1\r\n{head}\r\n".encode() + body)
+        answer = await reader.readline()
+        writer.close()
+        return time.perf_counter() - due if answer.startswith(b"HTTP/1.1 2") else None
+
+    deliveries = []
+    for number in range(RATE * FLOOD_SECONDS):
+        due = start + number / RATE
+        await asyncio.sleep(due - time.perf_counter())
+        deliveries.append(asyncio.create_task(deliver(pulls[number % len(pulls)], due)))
+    return [seconds for seconds in await asyncio.gather(*deliveries) if seconds is not None]

@@ -1,0 +1,174 @@
+//! Each shortcut gives the plain result, and no work is done twice. Times are in the benchmarks.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+
+use crate::support::User::Author;
+use crate::support::{Files, Stack, World, file, tools};
+
+const REATTACH: &str = "TF_REATTACH_PROVIDERS";
+
+fn pet(app: &Stack, version: &str, length: usize) -> Files {
+    let code = format!(
+        "terraform {{\n  required_providers {{\n    random = {{ version = \"{version}\" }}\n  }}\n}}\n\n\
+         resource \"random_pet\" \"name\" {{\n  length = {length}\n}}\n"
+    );
+    app.file("pet.tf", &code)
+}
+
+/// Serves `random` as an archive, as a registry does. Gives that file, and a lock file from another platform.
+fn packed_mirror(w: &World, app: &Stack) -> (PathBuf, Files) {
+    let host =
+        if w.engine.default.name() == "tofu" { "registry.opentofu.org" } else { "registry.terraform.io" };
+    let (address, mirror) = (format!("{host}/hashicorp/random"), w.dir().join("mirror"));
+    let version = tools::path("providers").join(&address).join("3.9.0");
+    let package = fs::read_dir(version).unwrap().next().unwrap().unwrap();
+    let name = format!("terraform-provider-random_3.9.0_{}.zip", package.file_name().display());
+    let archive = mirror.join(&address).join(name);
+    fs::create_dir_all(archive.parent().unwrap()).unwrap();
+    let pack = "import os, sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'w') as z: list(map(z.write, os.listdir()))";
+    assert!(
+        Command::new("python3")
+            .args(["-c", pack])
+            .arg(&archive)
+            .current_dir(package.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    w.service.flag("--provider-mirror", mirror.to_str().unwrap());
+    let sum = hex::encode(Sha256::digest(fs::read(&archive).unwrap()));
+    let lock = format!("provider \"{address}\" {{\n  version = \"3.9.0\"\n  hashes  = [\"zh:{sum}\"]\n}}\n");
+    (archive, app.file(".terraform.lock.hcl", &lock))
+}
+
+/// Whether each call of a command had its providers given to it.
+fn attached(w: &World, command: &str) -> Vec<bool> {
+    w.engine.calls_of(command, "app").iter().map(|call| call.environment.contains_key(REATTACH)).collect()
+}
+
+engine_conversation!(a_plan_with_every_shortcut_equals_the_plain_one_and_is_applied, |w| {
+    let app = w.stack("app");
+    let (archive, lock) = packed_mirror(w, &app);
+    w.service.switch("--frugal");
+    w.start(app.backend() + lock);
+    let pr = w.open(pet(&app, "~> 3.0", 2));
+    pr.plan_passes();
+    let plain = pr.summary().body;
+
+    fs::remove_file(archive).unwrap();
+    w.service.without("--frugal").flag("--max-runs", "1");
+    w.service.restart();
+    let plan = w.engine.hold("plan");
+    pr.ask(Author, "/plangate plan");
+    pr.plan_is_pending();
+    plan.release();
+    pr.plan_passes();
+    assert_eq!(pr.summary().body, plain);
+    for command in ["init", "validate", "show"] {
+        assert_eq!(attached(w, command), [false, true], "{command}");
+    }
+    let collector: Vec<_> =
+        w.engine.calls_of("plan", "app").iter().map(|call| call.environment.get("GOGC").cloned()).collect();
+    assert_eq!(collector, [None, Some("400".into())]);
+
+    pr.merge().apply_succeeds();
+    assert_eq!(app.resources(), ["random_pet.name"]);
+    assert_eq!((attached(w, "plan"), attached(w, "apply")), (vec![false, false], vec![false]));
+});
+
+engine_conversation!(what_the_stock_cannot_serve_is_left_to_a_plain_init, |w| {
+    let app = w.stack("app");
+    let (_, lock) = packed_mirror(w, &app);
+    w.start(app.backend() + lock);
+    let pr = w.open(pet(&app, "~> 3.0", 2));
+    pr.plan_passes();
+    let damage = || {
+        let kept =
+            walkdir::WalkDir::new(w.service.data_dir().join("work/providers/packages")).into_iter().flatten();
+        let programs: Vec<_> =
+            kept.filter(|each| each.file_name().to_string_lossy().starts_with("terraform-")).collect();
+        assert_eq!(programs.len(), 1);
+        fs::write(programs[0].path(), "torn").unwrap();
+    };
+    damage();
+    pr.push(pet(&app, "~> 3.0", 3));
+    pr.plan_passes();
+    pr.push(pet(&app, "~> 2.0", 3));
+    pr.plan_fails();
+    pr.summary().says("in `init`").says("does not match configured version constraint");
+    pr.push(pet(&app, "~> 3.0", 4));
+    pr.plan_passes();
+    assert_eq!(attached(w, "init"), [false, true, false, true, false, true]);
+
+    damage();
+    pr.merge().apply_succeeds();
+    assert_eq!((app.resources().len(), w.engine.applies()), (1, 1));
+});
+
+github_conversation!(a_run_cannot_write_to_the_stock, |w| {
+    let app = w.stack("app");
+    let (_, lock) = packed_mirror(w, &app);
+    w.start(app.backend() + lock);
+    let pr = w.open(pet(&app, "~> 3.0", 2));
+    pr.plan_passes();
+    w.engine.wrap("plan", r#"for file in .terraform/providers/*/*/*/*/*/terraform-*; do test -L "${file%/*}" && ! rm -f "$file" && exec "$engine" "$@"; done; exit 1"#);
+    pr.push(pet(&app, "~> 3.0", 3));
+    pr.plan_passes();
+    assert_eq!(attached(w, "init"), [false, true]);
+});
+
+engine_conversation!(destroys_and_replaces_are_shown_before_the_verdict_and_without_their_keys, |w| {
+    let app = w.stack("app");
+    let keyed = app.resource_with("user", "for_each = toset([\"carol\"])");
+    w.start_applied(app.backend() + keyed + app.replaceable("web", "a") + app.instances("worker", 2));
+    let show = w.engine.hold("show");
+    let pr = w.open(app.remove("user") + app.replaceable("web", "b") + app.instances("worker", 1));
+    let lines = [
+        "**Replace** `terraform_data.web`",
+        "**Destroy** `terraform_data.worker[1]`",
+        "**Destroy** `terraform_data.user[",
+    ];
+    let early = pr.summary_saying(lines[0]);
+    early.says("Planning: 0 of 1").omits("carol");
+    pr.plan_is_pending();
+    show.release();
+    pr.plan_passes();
+    for line in lines {
+        early.says(line);
+        pr.summary().says(line).omits("follows with the verdict");
+    }
+});
+
+github_conversation!(a_push_plans_only_what_it_changes_and_asks_the_forge_little, |w| {
+    let stacks = ["a", "b", "c"].map(|name| w.stack(name));
+    let each = |files: fn(&Stack) -> Files| stacks.iter().map(files).reduce(|all, more| all + more).unwrap();
+    w.service.flag("--reconcile-every", "1h");
+    w.start(each(Stack::backend));
+    let pr = w.open(each(|stack| stack.resource("db", "x")));
+    pr.plan_passes();
+    let work =
+        || (w.engine.calls().len(), stacks.iter().map(|stack| stack.state.requests("GET")).sum::<usize>());
+    let before = work();
+    pr.push(file("README.md", "x"));
+    pr.plan_passes();
+    w.push(file("notes.md", "x"));
+    pr.force_push(each(|stack| stack.resource("db", "x")));
+    pr.plan_passes();
+    w.settle();
+    assert_eq!(work(), before);
+
+    let calls = || {
+        let all =
+            ["GET", "POST", "PATCH"].into_iter().flat_map(|method| w.github().requests(method, "/repos/"));
+        all.map(|exchange| exchange.request.path).collect::<Vec<_>>()
+    };
+    let before = calls().len();
+    pr.push(stacks[1].resource("db", "y"));
+    pr.plan_passes();
+    assert!(calls().len() - before <= 12, "{:#?} since {before}", calls());
+    assert_eq!((w.engine.plans("b"), w.engine.plans(".")), (2, 4));
+});
