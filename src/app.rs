@@ -87,6 +87,7 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         state_address,
         module_access: ModuleAccess::new(format!("http://{}{}", own_address(address), web::GIT_ROUTE), url),
         lookers,
+        inbox: Default::default(),
         queue_changed,
     });
     let (stopping, (ready, looked)) = (CancellationToken::new(), watch::channel(false));

@@ -4,6 +4,7 @@ import asyncio
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ from stage.checks import expect
 from stage.plangate import Plangate
 from stage.report import table
 from stage.repository import APPLY, MAIN, PLAN, PullRequest
-from stage.watch import Watch
+from stage.watch import PATIENCE_SECONDS, Watch
 from stage.workloads import WORKLOADS, run_yard
 from stage.world import World, run_world
 
@@ -31,22 +32,27 @@ def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
             repository, server = world.repository, world.plangate.server
             changes = {f"c{each}": {f"stack-{each}/main.tf": code(1)} for each in range(PULLS)}
             heads = list(zip(changes, repository.clone.push(MAIN, changes), strict=True))
-            pulls = [repository.open(world.author, name, name, head) for name, head in heads[:FEW]]
+
+            def open_pull(branch: tuple[str, str]) -> PullRequest:
+                return repository.open(world.author, branch[0], "Replace the web tier", branch[1])
+
+            pulls = list(map(open_pull, heads[:FEW]))
             world.plangate.notify_of_push(pulls[0].number)
-            calls = [idle_calls(world, pulls[0])]
+            calls = [idle_calls(world)]
             print("Opening the pull requests", file=sys.stderr)
-            pulls += [repository.open(world.author, name, name, head) for name, head in heads[FEW:]]
+            with ThreadPoolExecutor(3) as threads:
+                pulls += threads.map(open_pull, heads[FEW:])
             repository.wait_until_settled(pulls[-1])
 
             print("Sending webhooks", file=sys.stderr)
             started = time.perf_counter()
             answers = asyncio.run(flood(world.plangate, pulls))
-            quieten(world)
-            planning = time.perf_counter() - started - QUIET_SECONDS
+            median, p99 = statistics.median(answers), statistics.quantiles(answers, n=100)[98]
+            print(f"{len(answers)} accepted, p99 {p99:.3f} s", file=sys.stderr)
+            wait_for_verdicts(world, pulls)
+            planning = time.perf_counter() - started
             lost = RATE * FLOOD_SECONDS - len(answers)
-            unplanned = sum(not repository.verdict(pull.head, PLAN) for pull in pulls)
-            expect(unplanned == 0, f"{unplanned} pull requests have no verdict")
-            calls.append(idle_calls(world, pulls[0]))
+            calls.append(idle_calls(world))
 
             [head] = repository.clone.push("c0", {"c0": {"stack-0/main.tf": code(2)}})
             pull = replace(pulls[0], head=head)
@@ -59,8 +65,8 @@ def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
             quieten(world)
             rows = [
                 ["Webhooks not accepted", f"{lost} of {RATE * FLOOD_SECONDS:,}"],
-                ["Their answer, median", f"{statistics.median(answers) * 1000:.0f} ms"],
-                ["Their answer, p99", f"{statistics.quantiles(answers, n=100)[98] * 1000:.0f} ms"],
+                ["Their answer, median", f"{median * 1000:.0f} ms"],
+                ["Their answer, p99", f"{p99 * 1000:.0f} ms"],
                 ["All pull requests planned", f"{planning:.0f} s"],
                 [f"Forge calls of an idle round, with {FEW} and {PULLS}", " and ".join(calls)],
                 ["Push to verdict", f"{verdict:.1f} s"],
@@ -71,16 +77,24 @@ def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
     return table(["", engines[0]], rows)
 
 
+def wait_for_verdicts(world: World, pulls: list[PullRequest]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    for pull in pulls:
+        while not world.repository.verdict(pull.head, PLAN):
+            expect(time.monotonic() < deadline, f"{pull.url} has no verdict")
+            time.sleep(2)
+
+
 def quieten(world: World) -> None:
     size = -1
     while size != (size := world.plangate.log.stat().st_size):
         time.sleep(QUIET_SECONDS)
 
 
-def idle_calls(world: World, pull: PullRequest) -> str:
-    """A webhook for no known pull request would add a call, so this one names an unchanged one."""
+def idle_calls(world: World) -> str:
+    """A webhook that names no pull request starts the same look as the timer."""
     quieten(world)
-    watch = Watch(world, pull)
+    watch = Watch(world, PullRequest(0, "", ""))
     quieten(world)
     pages = watch.count("state=open")
     return f"{watch.count('the forge') - pages} + {pages} pages"

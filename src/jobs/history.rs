@@ -13,6 +13,7 @@ use crate::forge;
 use crate::model::forge::Pull;
 use crate::model::ids::{PullNumber, Sha, StateKey};
 use crate::model::ledger::Ledger;
+use crate::model::message::State;
 use crate::reconcile::history::{self, Commit};
 use crate::reconcile::{Queued, Settled, Trial};
 
@@ -25,6 +26,8 @@ pub struct Sight<'a> {
     pub tip: &'a Sha,
     pub branch: &'a str,
     pub open: Vec<Pull>,
+    /// Those that a webhook or a command is about.
+    pub urgent: BTreeSet<PullNumber>,
     pub now: Timestamp,
     pub round: Duration,
 }
@@ -49,7 +52,7 @@ pub async fn read(
     sight: Sight<'_>,
     pulls: &mut BTreeMap<PullNumber, Pull>,
 ) -> anyhow::Result<History> {
-    let Sight { tip, branch, mut open, now, round } = sight;
+    let Sight { tip, branch, mut open, mut urgent, now, round } = sight;
     let (remote, cursor, to, settings) =
         (api.remote().await?, ledger.repo.cursor.clone(), tip.clone(), ledger.repo.settings.clone());
     let line = repository.read(move |reader| {
@@ -82,10 +85,27 @@ pub async fn read(
     let nameless = pulls.values().filter_map(Pull::merge).filter(|merge| merge.commit.is_none()).count();
     let (cursor, tip, waiting) = (ledger.repo.cursor.clone(), tip.clone(), waiting.cloned());
     let added = ledger.added();
+    let has_verdict = |pull: &Pull| {
+        let status = ledger.pulls.get(&pull.number).and_then(|record| record.status.as_ref());
+        status.is_some_and(|status| status.commit == pull.head && status.state != State::Pending)
+    };
+    open.sort_by_key(has_verdict);
+    let stacks: Vec<(PullNumber, StateKey)> = ledger
+        .pulls
+        .iter()
+        .flat_map(|(number, record)| {
+            let shown = record.shown.iter().flat_map(|shown| shown.plans.keys());
+            shown.chain(record.plans.keys()).map(|key| (*number, key.clone()))
+        })
+        .collect();
     let read = repository.read(move |reader| {
         let mut side = Side::at(reader, &cursor, &settings)?;
         let tip_side = Side::at(reader, &tip, &side.catalog.settings_text)?;
-        let trials = reader.trials(&tip, &tip_side.catalog, &open, &added);
+        if cursor != tip {
+            let touched: BTreeSet<StateKey> = side.impact(reader, &tip_side, None)?.keys().cloned().collect();
+            urgent.extend(stacks.iter().filter(|(_, key)| touched.contains(key)).map(|(number, _)| number));
+        }
+        let trials = reader.trials((&tip, &tip_side.catalog), &open, &urgent, &added);
         let absorbed = trials
             .iter()
             .filter(|(number, trial)| planned.contains(number) && matches!(***trial, Trial::NothingLeft(_)));

@@ -70,8 +70,9 @@ pub async fn look(
         repository.reclaim().await?;
     }
     let unfinished = stored.iter().flat_map(|ledger| ledger.pulls.keys().copied());
-    let others: BTreeSet<PullNumber> =
-        unfinished.chain(hints.pulls()).chain(comments.iter().map(|comment| comment.pull)).collect();
+    let mut urgent: BTreeSet<PullNumber> =
+        hints.pulls().into_iter().chain(comments.iter().map(|comment| comment.pull)).collect();
+    let others: BTreeSet<PullNumber> = unfinished.chain(urgent.clone()).collect();
     for number in others.into_iter().filter(|number| !pulls.contains_key(number)).collect::<Vec<_>>() {
         pulls.extend(api.pull(number).await?.map(|pull| (number, pull)));
     }
@@ -90,6 +91,7 @@ pub async fn look(
             }
         };
 
+    urgent.extend(queue.iter().map(|queued| queued.pull));
     let known = stored.is_some();
     let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
     let now = Timestamp::now();
@@ -97,7 +99,7 @@ pub async fn look(
         repository,
         api,
         &ledger,
-        history::Sight { tip: &tip, branch: &branch, open, now, round: service.options.round },
+        history::Sight { tip: &tip, branch: &branch, open, urgent, now, round: service.options.round },
         &mut pulls,
     )
     .await?;

@@ -37,13 +37,6 @@ impl Default for Lookers {
 }
 
 impl Service {
-    /// Stores a hint, which is all that a webhook waits for.
-    pub async fn hint(self: &Arc<Self>, hint: &Hint) -> anyhow::Result<()> {
-        self.store.add_hint(hint).await?;
-        self.wake(&hint.repo);
-        Ok(())
-    }
-
     pub(super) fn wake(self: &Arc<Self>, repo: &RepoName) {
         self.looker(repo).wake.notify_one();
     }
@@ -56,7 +49,7 @@ impl Service {
 
     /// Looks at `repo`, and waits until that look has ended.
     pub async fn look_at(self: &Arc<Self>, repo: RepoName) -> anyhow::Result<()> {
-        self.store.add_hint(&Hint { repo: repo.clone(), pull: None, not_a_command: None }).await?;
+        self.store.add_hints(&[Hint { repo: repo.clone(), pull: None, not_a_command: None }]).await?;
         let looker = self.looker(&repo);
         let mut looks = looker.looks.subscribe();
         let (begun, _) = *looks.borrow();
@@ -98,6 +91,11 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
             }
             () = looker.wake.notified() => {}
             () = sleep_until(again.unwrap_or_else(Instant::now)), if again.is_some() => {}
+            () = async {}, if repository.remember(|memory| memory.seen.is_some() && memory.trials.are_postponed()) => {
+                if let Ok(true) = repository.read(|reader| Ok(reader.catch_up())).await {
+                    continue;
+                }
+            }
         }
         looker.looks.send_modify(|(begun, _)| *begun += 1);
         // In a task of its own, so that a panic fails one look and not all that follow.

@@ -4,6 +4,7 @@ mod apply;
 mod commands;
 mod history;
 mod identity;
+mod inbox;
 mod leftovers;
 mod look;
 mod looker;
@@ -17,6 +18,7 @@ mod repair;
 mod repository;
 mod reviews;
 mod timer;
+mod trials;
 mod worker;
 mod workspace;
 
@@ -79,6 +81,7 @@ pub struct Service {
     /// Where the engines reach built-in state.
     pub state_address: String,
     pub module_access: modules::ModuleAccess,
+    pub inbox: inbox::Inbox,
     pub lookers: Lookers,
     /// Sent to when runs were queued or retired.
     pub queue_changed: watch::Sender<()>,

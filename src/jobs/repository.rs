@@ -1,21 +1,18 @@
 //! A repository's mirror, with what was already worked out from it. All of it can be worked out again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 
+use super::trials::Trials;
 use super::{Service, blocking};
-
-use crate::discover::impact::Impact;
 use crate::discover::{Catalog, Context, FactCache};
-use crate::git::{Merged, Mirror};
-use crate::model::forge::{About, Pull};
+use crate::git::Mirror;
+use crate::model::forge::About;
 use crate::model::ids::{Login, PullNumber, RepoName, Sha};
-use crate::model::prose::prose;
-use crate::reconcile::{Observed, PolicyFindings, Trial};
+use crate::reconcile::{Observed, PolicyFindings};
 
 #[derive(Clone)]
 pub struct Repository {
@@ -30,7 +27,7 @@ pub struct Memory {
     facts: FactCache,
     /// The last few, by tree and the settings that stand in for broken ones.
     catalogs: Vec<((Sha, String), Arc<Catalog>)>,
-    trials: BTreeMap<PullNumber, (Sides, Arc<Trial>)>,
+    pub trials: Trials,
     pub policies: PolicyFindings,
     /// What the last look saw, if it worked.
     pub seen: Option<Observed>,
@@ -45,16 +42,13 @@ pub struct Memory {
     pub compared: Option<(PullNumber, Timestamp)>,
 }
 
-/// What a trial is made from: the tip, the head, and the stacks that are added.
-type Sides = (Sha, Sha, BTreeSet<String>);
-
 const CATALOGS_KEPT: usize = 3;
 
 /// A mirror that is open, for work that blocks.
 pub struct Reader<'a> {
     pub mirror: Mirror,
     pub context: Context,
-    memory: &'a mut Memory,
+    pub memory: &'a mut Memory,
 }
 
 pub fn mirror_path(service: &Service, repo: &RepoName) -> PathBuf {
@@ -112,50 +106,8 @@ impl Reader<'_> {
         Ok(catalog)
     }
 
-    fn discover(&mut self, tree: &Sha, last_good: &str) -> anyhow::Result<Catalog> {
+    pub fn discover(&mut self, tree: &Sha, last_good: &str) -> anyhow::Result<Catalog> {
         self.mirror
             .read_tree(tree, |tree| Catalog::of(tree, last_good, &self.context, &mut self.memory.facts))
-    }
-
-    /// Merges each pull request into `tip`, in memory. One that cannot be read fails alone.
-    pub fn trials(
-        &mut self,
-        tip: &Sha,
-        base: &Catalog,
-        pulls: &[Pull],
-        added: &BTreeMap<PullNumber, BTreeSet<String>>,
-    ) -> BTreeMap<PullNumber, Arc<Trial>> {
-        let mut known = std::mem::take(&mut self.memory.trials);
-        let mut trials = BTreeMap::new();
-        for pull in pulls {
-            let sides =
-                (tip.clone(), pull.head.clone(), added.get(&pull.number).cloned().unwrap_or_default());
-            let kept =
-                known.remove(&pull.number).filter(|(known, _)| *known == sides).map(|(_, trial)| Ok(trial));
-            // The head can be a stranger's, and must not take the look down with it.
-            let made = || catch_unwind(AssertUnwindSafe(|| self.trial(base, &sides).map(Arc::new)));
-            let made = kept
-                .map_or_else(made, Ok)
-                .unwrap_or_else(|_| Err(anyhow::anyhow!("plangate failed; its log says where")));
-            let trial = match made {
-                Ok(trial) => Arc::clone(&self.memory.trials.entry(pull.number).or_insert((sides, trial)).1),
-                Err(error) => Arc::new(Trial::Unreadable(prose!("{}", error.to_string()))),
-            };
-            trials.insert(pull.number, trial);
-        }
-        trials
-    }
-
-    fn trial(&mut self, base: &Catalog, (tip, head, added): &Sides) -> anyhow::Result<Trial> {
-        anyhow::ensure!(self.mirror.has(head), "the forge did not send commit {head}");
-        let merged = match self.mirror.merge(tip, head)? {
-            Merged::Tree(tree) => tree,
-            Merged::Conflict(files) => return Ok(Trial::Conflict(files)),
-        };
-        let base_tree = self.mirror.tree_of(tip)?;
-        let after = self.discover(&merged, &base.settings_text)?;
-        let impact =
-            Box::new(Impact::with_added(base, &after, &self.mirror.edits(&base_tree, &merged)?, added));
-        Ok(if merged == base_tree { Trial::NothingLeft(impact) } else { Trial::Merged(impact) })
     }
 }

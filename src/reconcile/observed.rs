@@ -27,7 +27,7 @@ pub struct Observed {
     pub tip: Sha,
     /// Every open pull request, and each other one that the look had a reason to read.
     pub pulls: BTreeMap<PullNumber, Pull>,
-    /// For each open pull request to the tracked branch.
+    /// For the open pull requests to the tracked branch. One that nobody waits for may be left to a later look.
     pub trials: BTreeMap<PullNumber, Arc<Trial>>,
     pub queue: Vec<Queued>,
     /// Pull requests whose new head is in the hands of an author with write access.

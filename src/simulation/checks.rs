@@ -303,9 +303,9 @@ impl Witness {
             && !["--target", "--replace", "defer"].iter().any(|word| world.has_heard(word));
         for pull in self.green.keys().filter(|_| is_plain) {
             let report = world.notes.get(&(*pull, "merge".to_owned()));
-            promise(2, report.is_none_or(|report| !report.contains("**behind**")), || {
-                format!("#{pull} was green, yet: {report:?}")
-            })?;
+            let is_fine =
+                |report: &String| !report.contains("**behind**") || report.contains("cancelled the apply");
+            promise(2, report.is_none_or(is_fine), || format!("#{pull} was green, yet: {report:?}"))?;
         }
         Ok(())
     }

@@ -122,6 +122,13 @@ impl Simulation<'_> {
         };
         let mut trials = BTreeMap::new();
         for pull in pulls.values().filter(|pull| pull.state == PullState::Open) {
+            let is_urgent = !commits.is_empty()
+                || hints.pulls().contains(&pull.number)
+                || requests.iter().any(|request| request.pull == pull.number);
+            if !is_urgent && self.chance.u8(..8) == 0 {
+                self.awake = true;
+                continue;
+            }
             let trial = match self.world.pulls[&pull.number].merged_into(&tip) {
                 Ok(tree) if tree == tip => {
                     Trial::NothingLeft(Box::new(self.impact(&tip, &tree, added(Some(pull.number)))))

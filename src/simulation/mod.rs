@@ -121,7 +121,7 @@ impl Simulation<'_> {
     }
 
     async fn hint(&mut self, hint: Hint) {
-        self.store.add_hint(&hint).await.unwrap();
+        self.store.add_hints(&[hint]).await.unwrap();
         self.awake = true;
     }
 

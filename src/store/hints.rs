@@ -53,15 +53,17 @@ pub(super) async fn mark_answered(
 }
 
 impl Store {
-    pub async fn add_hint(&self, hint: &Hint) -> anyhow::Result<()> {
+    pub async fn add_hints(&self, hints: &[Hint]) -> anyhow::Result<()> {
         let mut tx = self.pool.begin().await?;
-        add(&mut tx, &hint.repo, hint.pull).await?;
-        if let Some(comment) = hint.not_a_command {
-            let query = sqlx::query(
-                "INSERT INTO comments (repo, id, altered) VALUES ($1, $2, 1) ON CONFLICT (repo, id) DO UPDATE SET altered = 1",
-            );
-            query.bind(&hint.repo.0).bind(comment.0).execute(&mut *tx).await?;
-            outbox::resend(&mut tx, &hint.repo, comment).await?;
+        for hint in hints {
+            add(&mut tx, &hint.repo, hint.pull).await?;
+            if let Some(comment) = hint.not_a_command {
+                let query = sqlx::query(
+                    "INSERT INTO comments (repo, id, altered) VALUES ($1, $2, 1) ON CONFLICT (repo, id) DO UPDATE SET altered = 1",
+                );
+                query.bind(&hint.repo.0).bind(comment.0).execute(&mut *tx).await?;
+                outbox::resend(&mut tx, &hint.repo, comment).await?;
+            }
         }
         Ok(tx.commit().await?)
     }

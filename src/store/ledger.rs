@@ -78,6 +78,7 @@ impl Store {
 
     pub async fn save(&self, repo: &RepoName, decision: Decision<'_>) -> anyhow::Result<()> {
         let Decision { before, after, .. } = decision;
+        let news = self.news(repo, decision.messages).await?;
         let mut tx = self.pool.begin().await?;
         sqlx::query("INSERT INTO repos (repo, record) VALUES ($1, $2) ON CONFLICT (repo) DO UPDATE SET record = excluded.record")
             .bind(&repo.0)
@@ -119,7 +120,7 @@ impl Store {
         for id in known.iter().filter(|id| !after.runs.contains_key(id)) {
             runs::retire(&mut tx, repo, *id).await?;
         }
-        outbox::put(&mut tx, repo, decision.messages).await?;
+        outbox::put(&mut tx, repo, news).await?;
         for comment in decision.answered {
             hints::mark_answered(&mut tx, repo, comment).await?;
         }

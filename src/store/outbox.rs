@@ -20,20 +20,23 @@ pub struct Due {
     pub version: i64,
 }
 
-pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
-    let latest: BTreeMap<String, (i64, &Message)> =
-        (0..).zip(messages).map(|(place, message)| (message.slot(), (place, message))).collect();
-    for (slot, (place, message)) in latest {
-        let text = serde_json::to_string(message)?;
+/// A message that differs from the one in its slot.
+pub(super) struct News {
+    slot: String,
+    digest: String,
+    text: String,
+    place: i64,
+}
+
+pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, news: Vec<News>) -> anyhow::Result<()> {
+    for News { slot, digest, text, place } in news {
         let sql = "INSERT INTO outbox (repo, slot, digest, message, place, version) VALUES ($1, $2, $3, $4, $5, 1)
                    ON CONFLICT (repo, slot) DO UPDATE
-                   SET digest = excluded.digest, message = excluded.message, place = excluded.place, version = outbox.version + 1
-                   WHERE outbox.digest <> excluded.digest";
-        let digest = Hasher::new("message").add(&text).finish();
+                   SET digest = excluded.digest, message = excluded.message, place = excluded.place, version = outbox.version + 1";
         sqlx::query(sql)
             .bind(&repo.0)
             .bind(slot)
-            .bind(digest.0)
+            .bind(digest)
             .bind(text)
             .bind(place)
             .execute(&mut **tx)
@@ -54,9 +57,26 @@ fn body_hash(comment: &Comment) -> String {
 impl Store {
     /// For what rests on no decision.
     pub async fn say(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
+        let news = self.news(repo, messages).await?;
         let mut tx = self.pool.begin().await?;
-        put(&mut tx, repo, messages).await?;
+        put(&mut tx, repo, news).await?;
         Ok(tx.commit().await?)
+    }
+
+    /// Found before the transaction, for which webhooks wait. One that voids a digest meanwhile brings another look.
+    pub(super) async fn news(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<Vec<News>> {
+        let latest: BTreeMap<String, (i64, &Message)> =
+            (0..).zip(messages).map(|(place, message)| (message.slot(), (place, message))).collect();
+        let (mut news, mut connection) = (Vec::new(), self.pool.acquire().await?);
+        for (slot, (place, message)) in latest {
+            let text = serde_json::to_string(message)?;
+            let digest = Hasher::new("message").add(&text).finish().0;
+            let query = sqlx::query("SELECT 1 FROM outbox WHERE repo = $1 AND slot = $2 AND digest = $3");
+            if query.bind(&repo.0).bind(&slot).bind(&digest).fetch_all(&mut *connection).await?.is_empty() {
+                news.push(News { slot, digest, text, place });
+            }
+        }
+        Ok(news)
     }
 
     /// A pending status goes first, to hold a merge. A verdict follows its comment, so that a green
