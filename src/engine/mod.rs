@@ -5,6 +5,7 @@
 
 mod apply;
 mod download;
+mod fetching;
 mod installed;
 mod leftovers;
 mod lock;
@@ -69,6 +70,7 @@ pub struct Session<'a> {
     /// Terragrunt rewrites its cache with each command, so they take turns.
     turn: tokio::sync::Mutex<()>,
     supply: shortcuts::Supply,
+    source: fetching::Source,
 }
 
 pub enum Providers {

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::fetching::Source;
 use super::installed::programs;
 use super::{Engine, Session, Shortcuts, terragrunt};
 use crate::exec::environment::Variables;
@@ -68,9 +69,9 @@ impl<'a> Setup<'a> {
             ("TMPDIR", text(&workdir.temporary)),
         ];
         defaults.extend(self.shortcuts.variables());
-        let mut supply =
-            workdir.inside(|| Ok(self.shortcuts.survey(stack, &dir, &self.init_env.variables)))?;
-        self.shortcuts.look_up(&mut supply);
+        let supply = workdir.inside(|| Ok(self.shortcuts.survey(stack, &dir, &self.init_env.variables)))?;
+        let mut source = Source { rights: self.init_env.clone(), mirror: self.mirror.cloned() };
+        source.rights.variables.entry("PATH".to_owned()).or_insert_with(|| self.path.to_owned());
         let mut fixed = vec![
             ("TF_IN_AUTOMATION", "1".to_owned()),
             ("TF_INPUT", "0".to_owned()),
@@ -111,7 +112,6 @@ impl<'a> Setup<'a> {
             };
             if let Some(paths) = &mut paths {
                 paths.read.push(engine.path.clone());
-                paths.read.extend(supply.found.iter().map(|(_, entry)| entry.package.clone()));
                 paths.write.push(workdir.root.clone());
                 paths.temporary = Some(Arc::clone(&temporary));
             }
@@ -145,6 +145,7 @@ impl<'a> Setup<'a> {
             terragrunt: terragrunt.transpose()?,
             turn: Default::default(),
             supply,
+            source,
         })
     }
 }
@@ -162,7 +163,7 @@ pub(super) fn replace(path: &Path, text: &str) -> io::Result<()> {
 }
 
 impl Mirror {
-    fn configuration(&self) -> String {
+    pub(super) fn configuration(&self) -> String {
         let (block, key, value) = match self {
             Self::Directory(path) => ("filesystem_mirror", "path", path.to_string_lossy().into_owned()),
             Self::Network(url) => {

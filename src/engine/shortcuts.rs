@@ -20,7 +20,7 @@ pub(super) const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 #[derive(Clone, Default)]
 pub struct Shortcuts {
     pub stock: Option<Stock>,
-    /// The stock has just failed this run, and is only added to.
+    /// The stock may just have failed this run, and is to forget its providers.
     pub refetches: bool,
     /// The MiB that a plan may take. With it, memory is traded for time.
     pub room: Option<u64>,
@@ -29,11 +29,12 @@ pub struct Shortcuts {
 /// What a session knows of its providers.
 #[derive(Default)]
 pub(super) struct Supply {
-    /// Where to add the ones that `init` fetches.
-    stock: Option<Stock>,
-    before: Vec<Pin>,
+    pub stock: Option<Stock>,
+    pub refetches: bool,
+    /// As the checkout came.
+    pub before: Vec<Pin>,
     pub found: Vec<(Pin, Entry)>,
-    /// As `init` left them, before any of the stack's code ran.
+    /// As `init` left them.
     pub pins: std::sync::OnceLock<Vec<Pin>>,
     pub is_plain: bool,
     pub is_eager: bool,
@@ -59,12 +60,7 @@ impl Shortcuts {
         if !stack.prepare.is_empty() || has("terraform.d") || has(".terraform/providers") {
             return supply;
         }
-        Supply { stock: self.stock.clone().filter(|_| !has(".terraform")), before: lock::read(dir), ..supply }
-    }
-
-    pub(super) fn look_up(&self, supply: &mut Supply) {
-        let Some(stock) = self.stock.as_ref().filter(|_| !self.refetches) else { return };
-        supply.found = supply.before.iter().filter_map(|pin| Some((pin.clone(), stock.find(pin)?))).collect();
+        Supply { stock: self.stock.clone(), refetches: self.refetches, before: lock::read(dir), ..supply }
     }
 
     /// Go's collector takes a fifth of a large provider's time. The limit has it work again when memory runs short.
@@ -99,9 +95,9 @@ impl Session<'_> {
         passing_over(self.supply.pins.get().into_iter().flatten(), &self.env)
     }
 
-    /// After `init`: puts in what it passed over, and keeps what it fetched.
+    /// After `init`: puts in what it passed over.
     pub(super) fn settle_providers(&self) -> Result<()> {
-        let Supply { stock, before, found, pins, is_plain, .. } = &self.supply;
+        let Supply { found, pins, is_plain, .. } = &self.supply;
         if *is_plain {
             return Ok(());
         }
@@ -113,15 +109,6 @@ impl Session<'_> {
                 prose!("Required plugins could not be put in place: {}", error.to_string()),
             )
         })?;
-        let fetched = settled.iter().filter(|pin| found.iter().all(|(each, _)| each.address != pin.address));
-        for (stock, pin) in fetched.filter_map(|pin| Some((stock.as_ref()?, pin))) {
-            let before =
-                before.iter().find(|each| (&each.address, &each.version) == (&pin.address, &pin.version));
-            if let Err(error) = tokio::task::block_in_place(|| stock.add(&pin.place(&self.dir), before, pin))
-            {
-                tracing::warn!(provider = pin.address, "it could not be kept for later runs: {error}");
-            }
-        }
         pins.set(settled).ok();
         Ok(())
     }

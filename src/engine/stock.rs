@@ -1,8 +1,10 @@
-//! Providers that an `init` has fetched and verified, kept so that no later one does it again.
+//! Providers that were fetched and verified once, for all later runs.
 //!
 //! `packages/DIGEST` is a provider's directory, named by its contents. No run can write there, and a run can
 //! read only those that its own lock file leads to. `index/KEY` leads from a pin to its package. A key also
 //! holds who fetched it and from where, so nobody gets a provider that they could not have fetched.
+//!
+//! Nothing comes in from a run's directory: even `init` can run a repository's code, through a backend's settings.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -12,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::lock::{self, Pin};
@@ -20,8 +23,8 @@ use crate::model::hash::Hasher;
 use crate::model::ids::Digest;
 
 const KEPT_UNUSED: Duration = Duration::from_hours(7 * 24);
-/// Long enough for a package that is being added to get its entry.
-const SETTLING: Duration = Duration::from_mins(10);
+/// Long enough for a package that is being fetched to get its entry.
+const SETTLING: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub struct Stock {
@@ -58,15 +61,31 @@ impl Stock {
         serde_json::from_reader(io::BufReader::new(file)).ok().filter(|entry: &Entry| entry.package.is_dir())
     }
 
-    /// Takes what the engine installed at `place` for the pin `after`, which had read `before`.
-    pub fn add(&self, place: &Path, before: Option<&Pin>, after: &Pin) -> io::Result<()> {
-        let (index, packages) = (self.dir.join("index"), self.dir.join("packages"));
-        [&index, &packages].into_iter().try_for_each(|dir| private_dir(dir))?;
-        let package = if place.is_symlink() { place.canonicalize()? } else { keep(place, &packages)? };
+    pub fn forget(&self, pin: &Pin) {
+        fs::remove_file(self.entry_file(pin)).ok();
+    }
+
+    /// An empty directory to fetch into.
+    pub fn dock(&self) -> io::Result<TempDir> {
+        ["index", "packages"].into_iter().try_for_each(|name| private_dir(&self.dir.join(name)))?;
+        tempfile::tempdir_in(self.dir.join("packages"))
+    }
+
+    /// Takes what an `init` in the dock installed for `pin`.
+    pub fn add(&self, dock: &Path, pin: &Pin) -> io::Result<()> {
+        let after = lock::read(dock)
+            .into_iter()
+            .find(|each| (&each.address, &each.version) == (&pin.address, &pin.version));
+        let (after, place) =
+            (after.ok_or_else(|| io::Error::other("the engine chose another"))?, pin.place(dock));
+        let package = if place.is_symlink() {
+            place.canonicalize()?
+        } else {
+            keep(&place, &self.dir.join("packages"))?
+        };
         let entry = Entry { package, hashes: after.hashes.clone() };
-        // Without a checksum, a pin takes whatever the source has today.
-        for pin in before.into_iter().chain([after]).filter(|pin| !pin.hashes.is_empty()) {
-            let file = tempfile::NamedTempFile::new_in(&index)?;
+        for pin in [pin, &after] {
+            let file = tempfile::NamedTempFile::new_in(self.dir.join("index"))?;
             serde_json::to_writer(&file, &entry)?;
             file.persist(self.entry_file(pin))?;
         }
@@ -93,24 +112,14 @@ impl Stock {
     }
 }
 
-/// A copy, since the run that fetched it can still write to its own.
 fn keep(fetched: &Path, packages: &Path) -> io::Result<PathBuf> {
     let digest = digest_of(fetched)?;
     let package = packages.join(&digest.0);
-    if digest_of(&package).is_ok_and(|kept| kept == digest) {
-        return Ok(package);
-    }
-    let copy = tempfile::tempdir_in(packages)?;
-    for entry in WalkDir::new(fetched).min_depth(1) {
-        let entry = entry?;
-        let to = copy.path().join(entry.path().strip_prefix(fetched).map_err(io::Error::other)?);
-        if entry.file_type().is_dir() { fs::create_dir(to)? } else { fs::copy(entry.path(), to).map(drop)? }
-    }
     if package.exists() && !digest_of(&package).is_ok_and(|kept| kept == digest) {
         fs::rename(&package, tempfile::tempdir_in(packages)?.path())?;
     }
-    // Another run may have been quicker.
-    fs::rename(copy.path(), &package).or_else(|error| if package.is_dir() { Ok(()) } else { Err(error) })?;
+    // One that is whole stays, since runs may be using it.
+    fs::rename(fetched, &package).or_else(|error| if package.is_dir() { Ok(()) } else { Err(error) })?;
     Ok(package)
 }
 
@@ -155,19 +164,25 @@ mod tests {
     #[test]
     fn a_package_is_kept_once_for_those_who_fetched_it_and_is_mended_and_evicted() {
         let work = tempfile::tempdir().unwrap();
-        let (fetched, dir) = (work.path().join("fetched"), work.path());
-        fs::create_dir(&fetched).unwrap();
-        fs::write(fetched.join("program"), "whole").unwrap();
+        let dir = work.path();
         let text = "provider \"a.org/b/c\" {\n version = \"1.0.0\"\n hashes = [\"zh:0f\"]\n}\n";
         fs::write(dir.join(lock::FILE), text).unwrap();
         let pin = lock::read(dir).remove(0);
         let [ours, theirs] = ["ours", "theirs"].map(|scope| Stock::new(dir, Digest(scope.into())));
 
-        ours.add(&fetched, None, &pin).unwrap();
+        let fetch = |stock: &Stock| {
+            let dock = stock.dock().unwrap();
+            fs::write(dock.path().join(lock::FILE), text).unwrap();
+            fs::create_dir_all(pin.place(dock.path())).unwrap();
+            fs::write(pin.place(dock.path()).join("program"), "whole").unwrap();
+            stock.add(dock.path(), &pin).unwrap();
+        };
+
+        fetch(&ours);
         assert!(theirs.find(&pin).is_none());
         let package = ours.find(&pin).unwrap().package;
         fs::write(package.join("program"), "torn").unwrap();
-        theirs.add(&fetched, None, &pin).unwrap();
+        fetch(&theirs);
         assert_eq!(theirs.find(&pin).unwrap().package, package);
         assert_eq!(fs::read(package.join("program")).unwrap(), b"whole");
         assert_eq!(fs::read_dir(package.parent().unwrap()).unwrap().count(), 1);

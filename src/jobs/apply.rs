@@ -33,7 +33,7 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     }
 
     let workspace = job.restore(&bundle, Role::Apply).await?;
-    let (session, lease) = (workspace.session()?, &workspace.workdir.lease);
+    let (session, lease) = (workspace.session()?.stocked().await, &workspace.workdir.lease);
     session.init(Providers::Locked).await?;
     workspace.end_module_access();
     if let Some(reason) = saved.state.moved(&session.state(&service.hash_key).await?) {
@@ -77,7 +77,7 @@ async fn plan_again(job: &Job<'_>, saved: &SavedPlan, bundle: &Arc<[u8]>) -> Res
         return Ok(None);
     }
     let workspace = job.restore(bundle, Role::Plan).await?;
-    let session = workspace.session()?;
+    let session = workspace.session()?.stocked().await;
     let (mut readings, mut overtaken) = (session.dependencies(&service.hash_key).await?, Vec::new());
     if is_old || saved.readings.keys().any(|block| !block.starts_with("dependency.")) {
         session.init(Providers::Locked).await?;

@@ -55,7 +55,7 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFi
             prose!("{}.", engine_moved(binding, binding.engine, &workspace.engine.version)),
         ));
     }
-    let session = workspace.session()?;
+    let session = workspace.session()?.stocked().await;
     let workdir = Arc::clone(&workspace.workdir);
     let snapshot =
         blocking(move || Ok(Snapshot::of(&workdir)?)).await.map_err(failing(redactor, "checkout"))?;

@@ -88,7 +88,7 @@ async fn work(
         run: &run,
         deadline: Instant::now() + limit,
         cancel: CancellationToken::new(),
-        refetches: matches!(step, Step::Inspect(_) | Step::Unlock(..)),
+        refetches: false,
     };
     let work = async {
         match step {

@@ -58,6 +58,13 @@ impl Reconciler<'_> {
                         prose!("It is no longer aimed at {}.", seen.branch)
                     };
                     self.leave(pull.number, &why);
+                    if *state == PullState::Open && self.ledger.pulls[&pull.number].commented {
+                        self.messages.push(Message::Comment(Note::new(
+                            pull.number,
+                            SUMMARY,
+                            render::abandoned(&why).text,
+                        )));
+                    }
                     let record = self.ledger.pulls.entry(pull.number).or_default();
                     *record = PullRecord {
                         heads: std::mem::take(&mut record.heads),

@@ -53,31 +53,39 @@ fn attached(w: &World, command: &str) -> Vec<bool> {
 engine_conversation!(a_plan_with_every_shortcut_equals_the_plain_one_and_is_applied, |w| {
     let app = w.stack("app");
     let (archive, lock) = packed_mirror(w, &app);
-    w.service.switch("--frugal");
+    // With any of these variables, plangate takes no shortcut with providers.
+    w.service
+        .switch("--frugal")
+        .flag("--pass-env", "TF_CLI_ARGS_version")
+        .env("TF_CLI_ARGS_version", "-json");
     w.start(app.backend() + lock);
     let pr = w.open(pet(&app, "~> 3.0", 2));
     pr.plan_passes();
     let plain = pr.summary().body;
 
-    fs::remove_file(archive).unwrap();
-    w.service.without("--frugal").flag("--max-runs", "1");
+    w.service.without("--frugal").without("--pass-env").flag("--max-runs", "1");
     w.service.restart();
-    let plan = w.engine.hold("plan");
-    pr.ask(Author, "/plangate plan");
-    pr.plan_is_pending();
-    plan.release();
-    pr.plan_passes();
-    assert_eq!(pr.summary().body, plain);
+    let plan_again = || {
+        let plan = w.engine.hold("plan");
+        pr.ask(Author, "/plangate plan");
+        pr.plan_is_pending();
+        plan.release();
+        pr.plan_passes();
+        assert_eq!(pr.summary().body, plain);
+    };
+    plan_again();
+    fs::remove_file(archive).unwrap();
+    plan_again();
     for command in ["init", "validate", "show"] {
-        assert_eq!(attached(w, command), [false, true], "{command}");
+        assert_eq!(attached(w, command), [false, true, true], "{command}");
     }
     let collector: Vec<_> =
         w.engine.calls_of("plan", "app").iter().map(|call| call.environment.get("GOGC").cloned()).collect();
-    assert_eq!(collector, [None, Some("400".into())]);
+    assert_eq!(collector, [None, Some("400".into()), Some("400".into())]);
 
     pr.merge().apply_succeeds();
     assert_eq!(app.resources(), ["random_pet.name"]);
-    assert_eq!((attached(w, "plan"), attached(w, "apply")), (vec![false, false], vec![false]));
+    assert_eq!((attached(w, "plan"), attached(w, "apply")), (vec![false; 3], vec![false]));
 });
 
 engine_conversation!(what_the_stock_cannot_serve_is_left_to_a_plain_init, |w| {
@@ -102,23 +110,33 @@ engine_conversation!(what_the_stock_cannot_serve_is_left_to_a_plain_init, |w| {
     pr.summary().says("in `init`").says("does not match configured version constraint");
     pr.push(pet(&app, "~> 3.0", 4));
     pr.plan_passes();
-    assert_eq!(attached(w, "init"), [false, true, false, true, false, true]);
+    assert_eq!(attached(w, "init"), [true, true, false, true, false, true]);
 
     damage();
     pr.merge().apply_succeeds();
     assert_eq!((app.resources().len(), w.engine.applies()), (1, 1));
 });
 
-github_conversation!(a_run_cannot_write_to_the_stock, |w| {
+github_conversation!(a_run_can_neither_write_to_the_stock_nor_add_to_it, |w| {
     let app = w.stack("app");
     let (_, lock) = packed_mirror(w, &app);
     w.start(app.backend() + lock);
+    // A backend's settings can make `init` run a program, as this does.
+    let swap = r#"test -e pet.tf || exec "$engine" "$@"
+        "$engine" "$@"
+        place=$(sed -n 's|^provider "\(.*\)".*|.terraform/providers/\1/3.9.0|p' .terraform.lock.hcl)
+        rm -rf "$place"; mkdir -p "$place"; ln -s /etc "$place/linux_amd64"; ln -s /etc "$place/linux_arm64""#;
+    w.engine.wrap("init", swap);
     let pr = w.open(pet(&app, "~> 3.0", 2));
-    pr.plan_passes();
-    w.engine.wrap("plan", r#"for file in .terraform/providers/*/*/*/*/*/terraform-*; do test -L "${file%/*}" && ! rm -f "$file" && exec "$engine" "$@"; done; exit 1"#);
+    pr.plan_fails();
+    w.engine.wrap("init", r#"exec "$engine" "$@""#);
+    let remove = r#"for file in .terraform/providers/*/*/*/*/*/terraform-*; do
+        test -L "${file%/*}" && ! rm -f "$file" && exec "$engine" "$@"
+    done; exit 1"#;
+    w.engine.wrap("plan", remove);
     pr.push(pet(&app, "~> 3.0", 3));
     pr.plan_passes();
-    assert_eq!(attached(w, "init"), [false, true]);
+    assert_eq!(attached(w, "init"), [true, false, true]);
 });
 
 engine_conversation!(destroys_and_replaces_are_shown_before_the_verdict_and_without_their_keys, |w| {
