@@ -3,6 +3,7 @@
 from html import escape
 
 COLOURS = "#8c959f", "#bf8700", "#57606a", "#1a7f37"
+FONT = 'font-family="sans-serif" font-size="13"'
 LEFT, LONGEST, ROW = 150, 380, 20
 
 
@@ -23,7 +24,7 @@ def bars(groups: dict[str, dict[str, float]]) -> str:
     size = f'width="600" height="{top + 10}"'
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} {FONT}>',
             f'<rect {size} fill="white"/>',
             *parts,
             "</svg>\n",

@@ -25,7 +25,7 @@ QUIET_SECONDS = 10
 def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
     code = WORKLOADS["none"].code
     with run_yard(binary, tools, engines[0]) as yard:
-        files = {}
+        files: dict[str, str] = {}
         for number in range(STACKS):
             files |= yard.stack(f"stack-{number}", code(0))
         with run_world(yard.setup, files) as world:

@@ -49,8 +49,8 @@ resource "aws_s3_bucket" "assets" {{
 
 
 def provider_free(resources: int) -> Callable[[int], str]:
-    return (
-        lambda change: f"""resource "terraform_data" "worker" {{
+    return lambda change: (
+        f"""resource "terraform_data" "worker" {{
   count = {resources - 1}
   input = count.index
 }}
@@ -144,7 +144,11 @@ def run_yard(binary: Path, tools: Path, engine: str) -> Iterator[Yard]:
                 "AWS_ACCESS_KEY_ID": "bench-id",
                 "AWS_SECRET_ACCESS_KEY": "bench-key",
             }
-            flags = {"--provider-mirror": str(mirror), "--pass-env": "AWS_*", "--log-level": "debug"}
+            flags = {
+                "--provider-mirror": str(mirror),
+                "--pass-env": "AWS_*",
+                "--log-level": "debug",
+            }
             config = top / "mirror.tfrc"
             source = f"filesystem_mirror {{ path = {json.dumps(str(mirror))} }}"
             config.write_text(f"provider_installation {{\n  {source}\n}}\n")

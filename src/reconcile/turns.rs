@@ -108,17 +108,17 @@ impl Reconciler<'_> {
 
     /// `/plangate apply ID` for a manual stack. None if the id is no such plan's.
     pub(super) fn release(&mut self, request: &Request, wanted: &PlanId) -> Option<Answer> {
-        let mut landings = self.ledger.landings.iter();
-        let (id, landing) = landings
-            .find(|(_, landing)| landing.pull.as_ref().is_some_and(|pull| pull.number == request.pull))?;
-        let is_named = |item: &Item| match &item.progress {
+        let is_named = |landing: &Landing, item: &Item| match &item.progress {
             Progress::Waiting { id, .. } | Progress::Parked { id, .. } => {
                 item.rules.manual && manual_id(landing, item, id) == *wanted
             }
             Progress::Applying { id, .. } => item.rules.manual && id == wanted,
             _ => false,
         };
-        let (id, index) = (*id, landing.items.iter().position(is_named)?);
+        let mut shown = self.ledger.landings.iter().filter(|(_, landing)| landing.is_shown_on(request.pull));
+        let (id, landing, index) = shown.find_map(|(id, landing)| {
+            Some((*id, landing, landing.items.iter().position(|item| is_named(landing, item))?))
+        })?;
         let (item, ahead) = (&landing.items[index], self.ahead((id, index)));
         let name = item.stack.name.clone();
         Some(if landing.pull.as_ref().is_some_and(|pull| request.at < pull.merge.at) {

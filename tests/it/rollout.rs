@@ -110,3 +110,20 @@ github_conversation!(a_reverted_plan_with_a_replace_gives_way_to_one_of_the_bran
     commit.apply_succeeds();
     assert_eq!(prod.creations("oops"), 0);
 });
+
+github_conversation!(a_manual_plan_is_applied_from_any_pull_request_that_shows_it, |w| {
+    let (prod, app) = (w.stack("prod"), w.stack("app"));
+    w.start(prod.backend() + app.backend() + settings("stacks: [{dir: prod, apply: manual}]"));
+    let earlier = w.open(settings("stacks: [{dir: prod, apply: manual}] # The same."));
+    earlier.plan_passes();
+    earlier.merge().apply_succeeds();
+    let pr = w.open(prod.counted("web") + app.provisioned("web", "exit 1"));
+    pr.plan_passes();
+    pr.merge().apply_fails();
+    earlier.ask(Author, "/plangate plan app");
+    let report = earlier.bot_says("the stack is manual").body;
+    let offer = report.split_once("the stack is manual").unwrap().1;
+    earlier.ask(Author, offer.lines().find(|line| line.starts_with("/plangate apply")).unwrap());
+    pr.merge_comment_saying("`prod` is applied");
+    assert_eq!(prod.creations("web"), 1);
+});
