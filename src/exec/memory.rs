@@ -1,6 +1,6 @@
 //! How much memory the runs can have.
 
-/// A plan with the AWS provider, and a second copy of it, take up to half of this.
+/// Room for the engine and two copies of the AWS provider, each of which can take 1 GiB.
 const AMPLE_MIB: u64 = 3 << 10;
 
 /// The MiB for each of so many runs, within a container's limit. None unless that is ample.
