@@ -127,9 +127,10 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if self.place.unfinished_apply().is_none() {
             // With the lock file gone, a process that left its group cannot block the next run.
-            if let Err(error) =
-                self.clear().and_then(|()| unless_missing(fs::remove_file(self.place.lock_file())))
-            {
+            let remove =
+                || self.clear().and_then(|()| unless_missing(fs::remove_file(self.place.lock_file())));
+            // A large checkout takes long enough to remove for webhooks on this thread to notice.
+            if let Err(error) = tokio::task::block_in_place(remove) {
                 tracing::warn!("could not remove {}: {error}", self.place.0.display());
             }
         }

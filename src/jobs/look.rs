@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use tokio::task::block_in_place;
 
 use super::commands::Heard;
 use super::history::{self, History};
@@ -128,8 +129,9 @@ pub async fn look(
         moving,
         unclaimed,
     };
-    let before = known.then(|| ledger.clone());
-    let messages = reconcile::reconcile(&mut ledger, &seen);
+    // With hundreds of pull requests it takes long enough for a webhook on this thread to notice.
+    let (before, messages) =
+        block_in_place(|| (known.then(|| ledger.clone()), reconcile::reconcile(&mut ledger, &seen)));
     let answered = seen.requests.iter().map(|request| request.comment).chain(ignored).collect();
     store
         .save(

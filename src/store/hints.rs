@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sqlx::Row;
 
-use super::{Store, Transaction, outbox};
+use super::{Store, Transaction, batch, outbox};
 use crate::model::forge::Hint;
 use crate::model::ids::{CommentId, PullNumber, RepoName};
 
@@ -23,12 +23,12 @@ impl Hints {
         self.0.iter().filter(|(pull, _)| *pull != 0).map(|(pull, _)| PullNumber(*pull)).collect()
     }
 
-    pub(super) async fn clear(&self, tx: &mut Transaction, repo: &RepoName) -> sqlx::Result<()> {
-        for (pull, serial) in &self.0 {
-            let query = sqlx::query("DELETE FROM hints WHERE repo = $1 AND pull = $2 AND serial = $3");
-            query.bind(&repo.0).bind(pull).bind(serial).execute(&mut **tx).await?;
-        }
-        Ok(())
+    pub(super) async fn clear(&self, tx: &mut Transaction, repo: &RepoName) -> anyhow::Result<()> {
+        let sql = "DELETE FROM hints WHERE (repo, pull, serial) IN (VALUES {rows})";
+        batch::execute(tx, sql, 3, &self.0, |query, (pull, serial)| {
+            Ok(query.bind(&repo.0).bind(pull).bind(serial))
+        })
+        .await
     }
 }
 
@@ -54,7 +54,7 @@ pub(super) async fn mark_answered(
 
 impl Store {
     pub async fn add_hints(&self, hints: &[Hint]) -> anyhow::Result<()> {
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         for hint in hints {
             add(&mut tx, &hint.repo, hint.pull).await?;
             if let Some(comment) = hint.not_a_command {
@@ -71,25 +71,25 @@ impl Store {
     pub async fn hints(&self, repo: &RepoName) -> anyhow::Result<Hints> {
         let rows = sqlx::query_as("SELECT pull, serial FROM hints WHERE repo = $1")
             .bind(&repo.0)
-            .fetch_all(&self.pool)
+            .fetch_all(&self.readers)
             .await?;
         Ok(Hints(rows))
     }
 
     pub async fn drop_hints(&self, repo: &RepoName) -> anyhow::Result<()> {
-        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&repo.0).execute(&self.pool).await?;
+        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&repo.0).execute(&self.writer).await?;
         Ok(())
     }
 
     /// Those that wait for a look.
     pub async fn hinted_repos(&self) -> anyhow::Result<Vec<RepoName>> {
-        let names = sqlx::query_scalar("SELECT DISTINCT repo FROM hints").fetch_all(&self.pool).await?;
+        let names = sqlx::query_scalar("SELECT DISTINCT repo FROM hints").fetch_all(&self.readers).await?;
         Ok(names.into_iter().map(RepoName).collect())
     }
 
     pub async fn comment_marks(&self, repo: &RepoName, comment: CommentId) -> anyhow::Result<CommentMarks> {
         let query = sqlx::query("SELECT answered, altered FROM comments WHERE repo = $1 AND id = $2");
-        let Some(row) = query.bind(&repo.0).bind(comment.0).fetch_optional(&self.pool).await? else {
+        let Some(row) = query.bind(&repo.0).bind(comment.0).fetch_optional(&self.readers).await? else {
             return Ok(CommentMarks::default());
         };
         Ok(CommentMarks { answered: row.try_get::<i64, _>(0)? != 0, altered: row.try_get::<i64, _>(1)? != 0 })

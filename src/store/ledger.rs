@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::Row;
 
-use super::{Hints, Store, Transaction, hints, json, outbox, runs};
+use super::{Hints, Store, Transaction, batch, hints, json, outbox, runs};
 use crate::model::ids::{CommentId, LandingId, Login, PullNumber, RepoName, RunId, StateKey};
 use crate::model::ledger::{Ledger, PullRecord};
 use crate::model::message::Message;
@@ -23,7 +23,7 @@ pub struct Decision<'a> {
 impl Store {
     /// None before the first look.
     pub async fn ledger(&self, repo: &RepoName) -> anyhow::Result<Option<Ledger>> {
-        let rows = async |sql: &'static str| sqlx::query(sql).bind(&repo.0).fetch_all(&self.pool).await;
+        let rows = async |sql: &'static str| sqlx::query(sql).bind(&repo.0).fetch_all(&self.readers).await;
         let Some(row) = rows("SELECT record FROM repos WHERE repo = $1").await?.pop() else {
             return Ok(None);
         };
@@ -69,7 +69,7 @@ impl Store {
             let query = sqlx::query("SELECT record FROM pulls WHERE repo = $1 AND id = $2")
                 .bind(&repo.0)
                 .bind(number.0);
-            if let Some(row) = query.fetch_optional(&self.pool).await? {
+            if let Some(row) = query.fetch_optional(&self.readers).await? {
                 ledger.pulls.insert(number, json(&row, "record")?);
             }
         }
@@ -79,35 +79,30 @@ impl Store {
     pub async fn save(&self, repo: &RepoName, decision: Decision<'_>) -> anyhow::Result<()> {
         let Decision { before, after, .. } = decision;
         let news = self.news(repo, decision.messages).await?;
-        let mut tx = self.pool.begin().await?;
+        let pulls = changed(before.map(|before| &before.pulls), &after.pulls);
+        let stacks = changed(before.map(|before| &before.stacks), &after.stacks);
+        let mut tx = self.writer.begin().await?;
         sqlx::query("INSERT INTO repos (repo, record) VALUES ($1, $2) ON CONFLICT (repo) DO UPDATE SET record = excluded.record")
             .bind(&repo.0)
             .bind(serde_json::to_string(&after.repo)?)
             .execute(&mut *tx)
             .await?;
-        for (number, record) in changed(before.map(|before| &before.pulls), &after.pulls) {
-            save_pull(&mut tx, repo, *number, record).await?;
-        }
+        save_pulls(&mut tx, repo, &pulls).await?;
         for (id, landing) in changed(before.map(|before| &before.landings), &after.landings) {
             let sql = "INSERT INTO landings (repo, id, finished, record) VALUES ($1, $2, $3, $4)
                        ON CONFLICT (repo, id) DO UPDATE SET finished = excluded.finished, record = excluded.record";
             let query = sqlx::query(sql).bind(&repo.0).bind(id.0).bind(i64::from(landing.is_finished()));
             query.bind(serde_json::to_string(landing)?).execute(&mut *tx).await?;
         }
-        for (key, record) in changed(before.map(|before| &before.stacks), &after.stacks) {
-            let sql = "INSERT INTO stacks (repo, state_key, record) VALUES ($1, $2, $3) ON CONFLICT (repo, state_key) DO UPDATE SET record = excluded.record";
-            sqlx::query(sql)
-                .bind(&repo.0)
-                .bind(&key.0)
-                .bind(serde_json::to_string(record)?)
-                .execute(&mut *tx)
-                .await?;
-        }
+        let sql = "INSERT INTO stacks (repo, state_key, record) VALUES {rows} ON CONFLICT (repo, state_key) DO UPDATE SET record = excluded.record";
+        batch::execute(&mut tx, sql, 3, &stacks, |query, (key, record)| {
+            Ok(query.bind(&repo.0).bind(&key.0).bind(serde_json::to_string(record)?))
+        })
+        .await?;
         let known: BTreeSet<RunId> = before.iter().flat_map(|before| before.runs.keys().copied()).collect();
-        for (id, run) in after.runs.iter().filter(|(id, _)| !known.contains(id)) {
-            runs::queue(&mut tx, repo, *id, &run.task).await?;
-        }
-        for (number, record) in changed(before.map(|before| &before.pulls), &after.pulls) {
+        let new: Vec<_> = after.runs.iter().filter(|(id, _)| !known.contains(id)).collect();
+        runs::queue(&mut tx, repo, &new).await?;
+        for (number, record) in pulls {
             let was_draft =
                 before.and_then(|before| before.pulls.get(number)).is_some_and(|record| record.is_draft);
             if record.is_draft || was_draft {
@@ -138,15 +133,16 @@ fn changed<'a, K: Ord, V: PartialEq>(
     after.iter().filter(|(key, value)| before.and_then(|before| before.get(key)) != Some(value)).collect()
 }
 
-pub(super) async fn save_pull(
+pub(super) async fn save_pulls(
     tx: &mut Transaction,
     repo: &RepoName,
-    number: PullNumber,
-    record: &PullRecord,
+    pulls: &[(&PullNumber, &PullRecord)],
 ) -> anyhow::Result<()> {
-    let sql = "INSERT INTO pulls (repo, id, finished, record) VALUES ($1, $2, $3, $4)
+    let sql = "INSERT INTO pulls (repo, id, finished, record) VALUES {rows}
                ON CONFLICT (repo, id) DO UPDATE SET finished = excluded.finished, record = excluded.record";
-    let query = sqlx::query(sql).bind(&repo.0).bind(number.0).bind(i64::from(record.is_finished()));
-    query.bind(serde_json::to_string(record)?).execute(&mut **tx).await?;
-    Ok(())
+    batch::execute(tx, sql, 4, pulls, |query, (number, record)| {
+        let query = query.bind(&repo.0).bind(number.0).bind(i64::from(record.is_finished()));
+        Ok(query.bind(serde_json::to_string(record)?))
+    })
+    .await
 }

@@ -2,6 +2,7 @@
 //!
 //! Every transaction opens with a write, so that SQLite waits for its turn instead of failing.
 
+mod batch;
 mod hints;
 mod ledger;
 mod migrations;
@@ -32,7 +33,9 @@ type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 
 #[derive(Clone)]
 pub struct Store {
-    pool: AnyPool,
+    readers: AnyPool,
+    /// One connection, so that writers queue for it. At SQLite's own lock they would sleep and poll.
+    writer: AnyPool,
     key: SealKey,
 }
 
@@ -42,31 +45,21 @@ impl Store {
         let file = data_dir.join(FILE_NAME);
         let url = url::Url::from_file_path(&file)
             .map_err(|()| anyhow!("{} is not an absolute path", file.display()))?;
-        let options = AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(
-            |connection, _| {
-                // "Apply started" must outlast a power cut.
-                let pragmas =
-                    "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                           PRAGMA journal_size_limit = 16777216";
-                Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
-            },
-        );
-        let pool = options
-            .connect(&format!("sqlite://{}?mode=rwc", url.path()))
-            .await
-            .with_context(|| format!("opening {}", file.display()))?;
-        migrations::run(&pool).await?;
-        Ok(Self { pool, key })
+        let url = format!("sqlite://{}?mode=rwc", url.path());
+        let opening = || format!("opening {}", file.display());
+        let writer = pool(&url, 1).await.with_context(opening)?;
+        migrations::run(&writer).await?;
+        Ok(Self { readers: pool(&url, 3).await.with_context(opening)?, writer, key })
     }
 
     /// Made once. Opening it also proves that the seal key is the one that this database was made with.
     pub async fn hash_key(&self) -> anyhow::Result<HashKey> {
         sqlx::query("INSERT INTO keys (name, sealed) VALUES ('hash', $1) ON CONFLICT DO NOTHING")
             .bind(self.key.seal(&random::<32>(), "hash key"))
-            .execute(&self.pool)
+            .execute(&self.writer)
             .await?;
         let sealed: Vec<u8> = sqlx::query("SELECT sealed FROM keys WHERE name = 'hash'")
-            .fetch_one(&self.pool)
+            .fetch_one(&self.readers)
             .await?
             .try_get(0)?;
         let key = self.key.open(&sealed, "hash key").and_then(|key| key.try_into().ok());
@@ -75,7 +68,7 @@ impl Store {
 
     /// Has the file shrink from now on when a saved plan is deleted. The first time, that takes a copy of it.
     pub async fn give_back_space(&self) -> anyhow::Result<()> {
-        let mut connection = self.pool.acquire().await?;
+        let mut connection = self.writer.acquire().await?;
         if sqlx::query_scalar::<_, i64>("PRAGMA auto_vacuum").fetch_one(&mut *connection).await? == 0 {
             sqlx::raw_sql("PRAGMA auto_vacuum = FULL; VACUUM").execute(&mut *connection).await?;
         }
@@ -83,8 +76,22 @@ impl Store {
     }
 
     pub async fn answers(&self) -> bool {
-        sqlx::query("SELECT count(*) FROM migrations").execute(&self.pool).await.is_ok()
+        sqlx::query("SELECT count(*) FROM migrations").execute(&self.readers).await.is_ok()
     }
+}
+
+async fn pool(url: &str, connections: u32) -> sqlx::Result<AnyPool> {
+    // "Apply started" must outlast a power cut.
+    const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                           PRAGMA journal_size_limit = 16777216";
+    AnyPoolOptions::new()
+        .max_connections(connections)
+        .test_before_acquire(false)
+        .after_connect(|connection, _| {
+            Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) })
+        })
+        .connect(url)
+        .await
 }
 
 fn json<T: DeserializeOwned>(row: &AnyRow, column: &str) -> anyhow::Result<T> {

@@ -28,24 +28,24 @@ const TABLES: [&str; 13] = [
 impl Store {
     pub async fn forge_id(&self, repo: &RepoName) -> anyhow::Result<Option<i64>> {
         let query = sqlx::query_scalar("SELECT forge_id FROM names WHERE repo = $1");
-        Ok(query.bind(&repo.0).fetch_optional(&self.pool).await?)
+        Ok(query.bind(&repo.0).fetch_optional(&self.readers).await?)
     }
 
     pub async fn name_of(&self, forge_id: i64) -> anyhow::Result<Option<RepoName>> {
         let query = sqlx::query_scalar("SELECT repo FROM names WHERE forge_id = $1");
-        Ok(query.bind(forge_id).fetch_optional(&self.pool).await?.map(RepoName))
+        Ok(query.bind(forge_id).fetch_optional(&self.readers).await?.map(RepoName))
     }
 
     pub async fn set_forge_id(&self, repo: &RepoName, forge_id: i64) -> anyhow::Result<()> {
         let sql = "INSERT INTO names (repo, forge_id) VALUES ($1, $2)
                    ON CONFLICT (repo) DO UPDATE SET forge_id = excluded.forge_id";
-        sqlx::query(sql).bind(&repo.0).bind(forge_id).execute(&self.pool).await?;
+        sqlx::query(sql).bind(&repo.0).bind(forge_id).execute(&self.writer).await?;
         Ok(())
     }
 
     /// Saved plans stay bound to the old name, and so become stale.
     pub async fn rename_repo(&self, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&from.0).execute(&mut *tx).await?;
         let count = async |tx: &mut Transaction, sql: &'static str, repo: &RepoName| {
             sqlx::query_scalar::<_, i64>(sql).bind(&repo.0).fetch_one(&mut **tx).await
@@ -95,7 +95,7 @@ impl Store {
     /// For a repository that was deleted and made again. Its pull requests and comments are new
     /// ones, but its states are the same, and what was behind stays so.
     pub async fn start_over(&self, repo: &RepoName) -> anyhow::Result<()> {
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         for table in ["comments", "pulls", "outbox"] {
             let sql = AssertSqlSafe(format!("DELETE FROM {table} WHERE repo = $1"));
             sqlx::query(sql).bind(&repo.0).execute(&mut *tx).await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sqlx::Row;
 
-use super::{Store, Transaction, json, ledger};
+use super::{Store, Transaction, batch, json, ledger};
 use crate::model::forge::Comment;
 use crate::model::hash::Hasher;
 use crate::model::ids::{CommentId, PullNumber, RepoName};
@@ -29,20 +29,13 @@ pub(super) struct News {
 }
 
 pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, news: Vec<News>) -> anyhow::Result<()> {
-    for News { slot, digest, text, place } in news {
-        let sql = "INSERT INTO outbox (repo, slot, digest, message, place, version) VALUES ($1, $2, $3, $4, $5, 1)
-                   ON CONFLICT (repo, slot) DO UPDATE
-                   SET digest = excluded.digest, message = excluded.message, place = excluded.place, version = outbox.version + 1";
-        sqlx::query(sql)
-            .bind(&repo.0)
-            .bind(slot)
-            .bind(digest)
-            .bind(text)
-            .bind(place)
-            .execute(&mut **tx)
-            .await?;
-    }
-    Ok(())
+    let sql = "INSERT INTO outbox (repo, slot, digest, message, place, version) VALUES {rows}
+               ON CONFLICT (repo, slot) DO UPDATE
+               SET digest = excluded.digest, message = excluded.message, place = excluded.place, version = outbox.version + 1";
+    batch::execute(tx, sql, 6, &news, |query, News { slot, digest, text, place }| {
+        Ok(query.bind(&repo.0).bind(slot).bind(digest).bind(text).bind(place).bind(1_i64))
+    })
+    .await
 }
 
 pub(super) async fn resend(tx: &mut Transaction, repo: &RepoName, comment: CommentId) -> sqlx::Result<()> {
@@ -58,7 +51,7 @@ impl Store {
     /// For what rests on no decision.
     pub async fn say(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
         let news = self.news(repo, messages).await?;
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         put(&mut tx, repo, news).await?;
         Ok(tx.commit().await?)
     }
@@ -67,7 +60,7 @@ impl Store {
     pub(super) async fn news(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<Vec<News>> {
         let latest: BTreeMap<String, (i64, &Message)> =
             (0..).zip(messages).map(|(place, message)| (message.slot(), (place, message))).collect();
-        let (mut news, mut connection) = (Vec::new(), self.pool.acquire().await?);
+        let (mut news, mut connection) = (Vec::new(), self.readers.acquire().await?);
         for (slot, (place, message)) in latest {
             let text = serde_json::to_string(message)?;
             let digest = Hasher::new("message").add(&text).finish().0;
@@ -83,7 +76,7 @@ impl Store {
     /// status means that the plan was shown.
     pub async fn due_messages(&self, repo: &RepoName) -> anyhow::Result<Vec<Due>> {
         let sql = "SELECT message, version, tried, coalesce(remote, 0) AS remote FROM outbox WHERE repo = $1 AND sent <> version ORDER BY place";
-        let rows = sqlx::query(sql).bind(&repo.0).fetch_all(&self.pool).await?;
+        let rows = sqlx::query(sql).bind(&repo.0).fetch_all(&self.readers).await?;
         let due = |row| {
             Ok(Due {
                 message: json(row, "message")?,
@@ -105,7 +98,7 @@ impl Store {
     pub async fn resend_if_edited(&self, repo: &RepoName, comment: &Comment) -> anyhow::Result<bool> {
         let sql = "UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0 AND sent = version AND taken <> $3";
         let query = sqlx::query(sql).bind(&repo.0).bind(comment.id.0).bind(body_hash(comment));
-        Ok(query.execute(&self.pool).await?.rows_affected() > 0)
+        Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
 
     /// `present` are all the comments that `pull` has.
@@ -118,8 +111,8 @@ impl Store {
         let query =
             sqlx::query_scalar("SELECT remote FROM outbox WHERE repo = $1 AND slot LIKE $2 AND remote > 0");
         let sent: Vec<i64> =
-            query.bind(&repo.0).bind(format!("comment/{pull}/%")).fetch_all(&self.pool).await?;
-        let mut tx = self.pool.begin().await?;
+            query.bind(&repo.0).bind(format!("comment/{pull}/%")).fetch_all(&self.readers).await?;
+        let mut tx = self.writer.begin().await?;
         for id in sent.into_iter().map(CommentId).filter(|id| present.iter().all(|comment| comment.id != *id))
         {
             resend(&mut tx, repo, id).await?;
@@ -129,7 +122,7 @@ impl Store {
 
     pub async fn mark_tried(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {
         let query = sqlx::query("UPDATE outbox SET tried = 1 WHERE repo = $1 AND slot = $2");
-        query.bind(&repo.0).bind(due.message.slot()).execute(&self.pool).await?;
+        query.bind(&repo.0).bind(due.message.slot()).execute(&self.writer).await?;
         Ok(())
     }
 
@@ -140,7 +133,7 @@ impl Store {
         due: &Due,
         comment: Option<&Comment>,
     ) -> anyhow::Result<()> {
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let remote = comment.map(|comment| comment.id).or(due.remote).unwrap_or_default();
         sqlx::query("UPDATE outbox SET sent = $3, remote = $4, taken = $5, message = '' WHERE repo = $1 AND slot = $2 AND version = $3")
             .bind(&repo.0)
@@ -159,7 +152,7 @@ impl Store {
                 .await?;
             let mut record: PullRecord = json(&row, "record")?;
             record.publish(shown.clone(), comment.updated);
-            ledger::save_pull(&mut tx, repo, *pull, &record).await?;
+            ledger::save_pulls(&mut tx, repo, &[(pull, &record)]).await?;
         }
         Ok(tx.commit().await?)
     }

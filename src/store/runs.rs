@@ -4,7 +4,7 @@
 
 use sqlx::Row;
 
-use super::{Store, Transaction, hints, json, random};
+use super::{Store, Transaction, batch, hints, json, random};
 use crate::model::hash::Hasher;
 use crate::model::ids::{Digest, PullNumber, RepoName, RunId};
 use crate::model::run::{Failure, Loss, Outcome, Run, Step, Task};
@@ -47,19 +47,22 @@ pub(super) fn token_hash(token: &str) -> String {
 pub(super) async fn queue(
     tx: &mut Transaction,
     repo: &RepoName,
-    id: RunId,
-    task: &Task,
+    runs: &[(&RunId, &Run)],
 ) -> anyhow::Result<()> {
-    sqlx::query("INSERT INTO runs (repo, id, state_key, applies, state, queued_at, task, pull) VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7)")
-        .bind(&repo.0)
-        .bind(id.0)
-        .bind(&task.stack.key.0)
-        .bind(task.saved_plan().map(|saved| saved.run.0))
-        .bind(jiff::Timestamp::now().as_millisecond())
-        .bind(serde_json::to_string(task)?).bind(task.binding.pull.unwrap_or_default().0)
-        .execute(&mut **tx)
-        .await?;
-    Ok(())
+    let sql = "INSERT INTO runs (repo, id, state_key, applies, state, queued_at, task, pull) VALUES {rows}";
+    let now = jiff::Timestamp::now().as_millisecond();
+    batch::execute(tx, sql, 8, runs, |query, (id, Run { task, .. })| {
+        Ok(query
+            .bind(&repo.0)
+            .bind(id.0)
+            .bind(&task.stack.key.0)
+            .bind(task.saved_plan().map(|saved| saved.run.0))
+            .bind("queued")
+            .bind(now)
+            .bind(serde_json::to_string(task)?)
+            .bind(task.binding.pull.unwrap_or_default().0))
+    })
+    .await
 }
 
 pub(super) async fn mark_draft(
@@ -116,7 +119,7 @@ impl Store {
                            SELECT 1 FROM runs WHERE repo = next.repo AND state_key = next.state_key AND state = 'running')
                        ORDER BY applies IS NULL, draft, queued_at, id LIMIT 1)
                    RETURNING id, task";
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let Some(row) = sqlx::query(sql).bind(token_hash(&token)).fetch_all(&mut *tx).await?.pop() else {
             // A transaction that is merely dropped ends later, and keeps the next writer waiting.
             return Ok(tx.rollback().await.map(|()| None)?);
@@ -141,7 +144,7 @@ impl Store {
             .bind(&run.repo().0)
             .bind(run.id.0)
             .bind(token_hash(&run.token))
-            .execute(&self.pool)
+            .execute(&self.writer)
             .await?;
         Ok(result.rows_affected() == 1)
     }
@@ -161,7 +164,7 @@ impl Store {
             }
             _ => None,
         };
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let sql = "UPDATE runs SET state = 'done', outcome = $3, token_hash = NULL WHERE repo = $1 AND id = $2 AND state = 'running' RETURNING retired";
         let query = sqlx::query_scalar(sql).bind(&repo.0).bind(id.0).bind(serde_json::to_string(outcome)?);
         let retired: Option<i64> = query.fetch_all(&mut *tx).await?.pop();
@@ -180,7 +183,7 @@ impl Store {
     /// Deals with the runs that an earlier process left running: an apply that was started is
     /// interrupted and never run again, and anything else goes back into the queue.
     pub async fn take_over_runs(&self) -> anyhow::Result<()> {
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         sqlx::query("UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE state = 'running' AND (started = 1 OR retired = 1)")
             .bind(serde_json::to_string(&Outcome::Interrupted)?)
             .execute(&mut *tx)
@@ -199,7 +202,7 @@ impl Store {
             "SELECT retired, coalesce(cancelled_by, '') FROM runs WHERE repo = $1 AND id = $2",
         );
         let row: Option<(i64, String)> =
-            query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.pool).await?;
+            query.bind(&run.repo().0).bind(run.id.0).fetch_optional(&self.readers).await?;
         let (retired, cancelled_by) = row.unwrap_or((1, String::new()));
         Ok(Wanted { retired: retired != 0, cancelled: !cancelled_by.is_empty() })
     }
@@ -210,7 +213,7 @@ impl Store {
             .bind(serde_json::to_string(losses)?)
             .bind(&run.repo().0)
             .bind(run.id.0)
-            .execute(&self.pool)
+            .execute(&self.writer)
             .await?;
         Ok(())
     }
@@ -248,7 +251,7 @@ impl Store {
         run: RunId,
         place: &str,
     ) -> anyhow::Result<Option<Vec<u8>>> {
-        let row = sqlx::query(sql).bind(&repo.0).bind(run.0).fetch_optional(&self.pool).await?;
+        let row = sqlx::query(sql).bind(&repo.0).bind(run.0).fetch_optional(&self.readers).await?;
         let sealed: Option<Vec<u8>> = row.and_then(|row| row.try_get(0).ok());
         Ok(sealed.and_then(|sealed| self.key.open(&sealed, place)))
     }
@@ -258,7 +261,7 @@ impl Store {
             "INSERT INTO rescued_states (repo, run, sealed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         );
         let sealed = self.key.seal(state, &rescue_place(repo, run));
-        query.bind(&repo.0).bind(run.0).bind(sealed).execute(&self.pool).await?;
+        query.bind(&repo.0).bind(run.0).bind(sealed).execute(&self.writer).await?;
         Ok(())
     }
 
@@ -266,7 +269,7 @@ impl Store {
         let query = sqlx::query_scalar("SELECT sealed FROM rescued_states WHERE repo = $1 AND run = $2")
             .bind(&repo.0)
             .bind(run.0);
-        let sealed: Option<Vec<u8>> = query.fetch_optional(&self.pool).await?;
+        let sealed: Option<Vec<u8>> = query.fetch_optional(&self.readers).await?;
         Ok(sealed.and_then(|sealed| self.key.open(&sealed, &rescue_place(repo, run))))
     }
 }

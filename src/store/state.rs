@@ -42,7 +42,7 @@ impl Store {
     pub async fn grant(&self, token: &str) -> anyhow::Result<Option<Grant>> {
         let query =
             sqlx::query("SELECT id, started, task FROM runs WHERE token_hash = $1 AND state = 'running'");
-        let Some(row) = query.bind(token_hash(token)).fetch_optional(&self.pool).await? else {
+        let Some(row) = query.bind(token_hash(token)).fetch_optional(&self.readers).await? else {
             return Ok(None);
         };
         let task: Task = json(&row, "task")?;
@@ -57,7 +57,7 @@ impl Store {
             "SELECT sealed FROM states WHERE repo = $1 AND name = $2 ORDER BY version DESC LIMIT 1",
         );
         let sealed: Option<Vec<u8>> =
-            query.bind(&grant.repo.0).bind(&grant.name).fetch_optional(&self.pool).await?;
+            query.bind(&grant.repo.0).bind(&grant.name).fetch_optional(&self.readers).await?;
         sealed
             .map(|sealed| {
                 self.key
@@ -69,7 +69,7 @@ impl Store {
 
     pub async fn write_state(&self, grant: &Grant, state: &[u8]) -> anyhow::Result<()> {
         let sealed = self.key.seal(state, &grant.place());
-        let mut tx = self.pool.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let sql = "INSERT INTO states (repo, name, version, written_at, sealed)
                    SELECT $1, $2, coalesce(max(version), 0) + 1, $3, $4 FROM states WHERE repo = $1 AND name = $2";
         sqlx::query(sql)
@@ -96,7 +96,7 @@ impl Store {
             .bind(grant.run.0)
             .bind(&lock.id)
             .bind(&lock.info)
-            .execute(&self.pool)
+            .execute(&self.writer)
             .await?;
         self.state_lock(grant).await
     }
@@ -105,14 +105,18 @@ impl Store {
         let query = sqlx::query_as(
             "SELECT lock_id, info FROM state_locks WHERE repo = $1 AND name = $2 AND run = $3",
         );
-        let row =
-            query.bind(&grant.repo.0).bind(&grant.name).bind(grant.run.0).fetch_optional(&self.pool).await?;
+        let row = query
+            .bind(&grant.repo.0)
+            .bind(&grant.name)
+            .bind(grant.run.0)
+            .fetch_optional(&self.readers)
+            .await?;
         Ok(row.map(|(id, info)| Lock { id, info }))
     }
 
     pub async fn unlock_state(&self, grant: &Grant, id: &str) -> anyhow::Result<()> {
         let query = sqlx::query("DELETE FROM state_locks WHERE repo = $1 AND name = $2 AND lock_id = $3");
-        query.bind(&grant.repo.0).bind(&grant.name).bind(id).execute(&self.pool).await?;
+        query.bind(&grant.repo.0).bind(&grant.name).bind(id).execute(&self.writer).await?;
         Ok(())
     }
 }

@@ -2,7 +2,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use sqlx::Connection;
 
 use super::*;
-use crate::model::ids::{RepoName, RunId};
+use crate::model::forge::Hint;
+use crate::model::ids::{PullNumber, RepoName, RunId};
 use crate::model::run::Outcome;
 
 /// The throwaway key that the fixtures were sealed with.
@@ -35,7 +36,30 @@ async fn all_that_format_1_stored_opens_after_the_migrations() {
         assert_eq!(variables.of(&ledger.runs[&id].task.stack), binding.variables);
     }
     let query = sqlx::query_scalar("SELECT sealed FROM states WHERE name = 'a' ORDER BY version DESC");
-    let sealed: Vec<u8> = query.fetch_one(&store.pool).await.unwrap();
+    let sealed: Vec<u8> = query.fetch_one(&store.readers).await.unwrap();
     let state = store.key.open(&sealed, &state::state_place(&repo, "a")).unwrap();
     assert!(String::from_utf8(state).unwrap().contains("\"old\""));
+}
+
+#[tokio::test]
+async fn a_look_clears_the_hints_that_it_read_and_none_that_came_while_it_ran() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path(), SealKey::new([0; 32])).await.unwrap();
+    let (repo, other) = (RepoName("acme/infra".to_owned()), RepoName("acme/other".to_owned()));
+    let hint = |repo: &RepoName, pull| Hint {
+        repo: repo.clone(),
+        pull: Some(PullNumber(pull)),
+        not_a_command: None,
+    };
+    let many: Vec<_> = (1..=1200).map(|pull| hint(&repo, pull)).chain([hint(&other, 1)]).collect();
+    store.add_hints(&many).await.unwrap();
+
+    let read = store.hints(&repo).await.unwrap();
+    store.add_hints(&[hint(&repo, 7), hint(&repo, 2000)]).await.unwrap();
+    let mut tx = store.writer.begin().await.unwrap();
+    read.clear(&mut tx, &repo).await.unwrap();
+    tx.commit().await.unwrap();
+
+    assert_eq!(store.hints(&repo).await.unwrap().pulls(), [7, 2000].map(PullNumber).into());
+    assert_eq!(store.hints(&other).await.unwrap().pulls(), [PullNumber(1)].into());
 }
