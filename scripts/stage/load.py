@@ -67,6 +67,7 @@ def run(binary: Path, tools: Path, engines: list[str], _rounds: int) -> str:
                 ["Webhooks not accepted", f"{lost} of {RATE * FLOOD_SECONDS:,}"],
                 ["Their answer, median", f"{median * 1000:.0f} ms"],
                 ["Their answer, p99", f"{p99 * 1000:.0f} ms"],
+                ["Their answer, slowest", f"{max(answers) * 1000:.0f} ms"],
                 ["All pull requests planned", f"{planning:.0f} s"],
                 [f"Forge calls of an idle round, with {FEW} and {PULLS}", " and ".join(calls)],
                 ["Push to verdict", f"{verdict:.1f} s"],
@@ -96,8 +97,8 @@ def idle_calls(world: World) -> str:
     quieten(world)
     watch = Watch(world, PullRequest(0, "", ""))
     quieten(world)
-    pages = watch.count("state=open")
-    return f"{watch.count('the forge') - pages} + {pages} pages"
+    further = watch.count("&page=") - watch.count("&page=1\n")
+    return f"{watch.count('the forge') - further} + {further} further pages"
 
 
 async def flood(plangate: Plangate, pulls: list[PullRequest]) -> list[float]:
