@@ -174,7 +174,7 @@ fn line(item: &Item) -> Line {
         Progress::Left(why) => prose!("{} needs nothing: {}.", name, why),
         Progress::Parked { .. } if item.manual => prose!("{} is manual, and its saved plan **waits**.", name),
         Progress::Parked { .. } => prose!("{} **waits** for the stacks before it.", name),
-        Progress::Asked => prose!("{} is not behind, and nothing is applied unless someone says so.", name),
+        Progress::Asked => prose!("Nothing is applied to {} unless someone says so.", name),
         Progress::Deferred(why) => prose!("{} is **deferred**. {}", name, why),
         Progress::Behind(setback) => {
             return Line {

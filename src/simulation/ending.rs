@@ -112,10 +112,13 @@ impl Simulation<'_> {
                 .filter(|((_, topic), _)| topic == "merge" || topic.starts_with("recovery"))
         };
         let is_denied = |stack: &&str| {
+            let is_dropped = self.world.states[stack].resources.contains_key("vault")
+                && !resources(self.world.tip(), stack).contains_key("vault");
             let mut sections = reports().flat_map(|(_, text)| text.split("\n#### "));
             sections.any(|section| {
                 section.lines().next().unwrap().contains(&format!("for `{stack}`"))
-                    && section.contains("It is denied by the rules")
+                    && (section.contains("It is denied by the rules")
+                        || is_dropped && section.contains("Put the code or the infrastructure right"))
             })
         };
         if let Some(stack) = STACKS.into_iter().find(is_denied) {

@@ -232,6 +232,11 @@ fn random_histories_keep_the_promises() {
 }
 
 #[test]
+fn a_requested_plan_that_a_direct_push_makes_denied_has_a_way_forward() {
+    assert_eq!(play_all(81334..81335, None).unwrap()["histories"], 1);
+}
+
+#[test]
 fn each_planted_fault_is_caught_as_the_promise_that_it_breaks() {
     for (plant, promise) in [
         (Plant::AppliesAgainAfterACrash, 1),
