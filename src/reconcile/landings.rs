@@ -138,6 +138,14 @@ impl Reconciler<'_> {
             match at_its_commit.map(|(id, _)| *id) {
                 Some(id) => {
                     let merged = self.close_record(pull, merge);
+                    let landing = &self.ledger.landings[&id];
+                    if landing.pull.is_none() && landing.watchers.contains(&pull.number) {
+                        self.messages.push(Message::Comment(Note::new(
+                            pull.number,
+                            format!("recovery:{id}"),
+                            render::adopted(),
+                        )));
+                    }
                     self.ledger.landings.entry(id).and_modify(|landing| adopt(landing, merged));
                 }
                 None if overdue => self.report_unplaced(pull.number, merge),

@@ -244,6 +244,12 @@ pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
     fill("alert.md", &Alert { lead, stacks: Budget::of_comment().fit(100, behind, with_hold) })
 }
 
+/// Replaces the report of a direct push that turned out to be the merge of the pull request that shows it.
+pub fn adopted() -> String {
+    prose!("What was taken for a direct push is this pull request's own merge. See the apply report below.")
+        .to_string()
+}
+
 /// For a merge whose commit the forge never named.
 pub fn unplaced(to: Option<&Login>, behind: &[&str]) -> String {
     let way = match behind {

@@ -25,7 +25,7 @@ use tera::{Context, Tera};
 pub use self::findings::Since;
 pub use self::hold::{held, rescue_command};
 pub use self::json::json;
-pub use self::landing::{alert, done, landing, unplaced};
+pub use self::landing::{adopted, alert, done, landing, unplaced};
 pub use self::plans::{Row, Standing};
 pub use self::summary::{Review, Situation, abandoned, lone_review, summary};
 pub use self::terminal::terminal;

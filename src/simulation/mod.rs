@@ -237,6 +237,11 @@ fn a_requested_plan_that_a_direct_push_makes_denied_has_a_way_forward() {
 }
 
 #[test]
+fn a_merge_that_is_named_late_leaves_no_outdated_command_in_a_comment() {
+    assert_eq!(play_all(86739..86740, None).unwrap()["histories"], 1);
+}
+
+#[test]
 fn each_planted_fault_is_caught_as_the_promise_that_it_breaks() {
     for (plant, promise) in [
         (Plant::AppliesAgainAfterACrash, 1),
