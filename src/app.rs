@@ -21,7 +21,7 @@ use crate::jobs::modules::ModuleAccess;
 use crate::jobs::{self, Lookers, Options, Service};
 use crate::redact::Redactor;
 use crate::store::{SealKey, Store};
-use crate::web::{self, Web};
+use crate::web::{self, Entrance, Web};
 
 /// How long a stop waits to publish the last results. The next start publishes what is left.
 const LAST_WORDS: Duration = Duration::from_secs(10);
@@ -30,7 +30,8 @@ pub struct Startup {
     pub options: Options,
     pub forge: (Kind, Url, Credentials),
     pub listen: SocketAddr,
-
+    pub public_url: Option<String>,
+    pub entrance: Entrance,
     pub engine_mirror: Option<Url>,
     pub seal_key: SealKey,
     pub webhook_secret: SecretString,
@@ -42,6 +43,8 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         options,
         forge: (kind, url, credentials),
         listen,
+        public_url,
+        entrance,
         engine_mirror,
         seal_key,
         webhook_secret,
@@ -76,6 +79,8 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
     tracing::info!("listening on http://{address} for {url}, with {program} {}", engine.version);
 
     let state_address = format!("http://{}{}", own_address(address), web::STATE_ROUTE);
+    let can_sign_in = entrance.api_token.is_some() || entrance.oauth.is_some();
+    let site = can_sign_in.then(|| public_url.unwrap_or_else(|| format!("http://{}", own_address(address))));
     let (lookers, queue_changed) = (Lookers::default(), watch::Sender::new(()));
     let service = Arc::new(Service {
         options,
@@ -85,6 +90,8 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         hash_key,
         redactor,
         state_address,
+        site,
+        meters: Default::default(),
         module_access: ModuleAccess::new(format!("http://{}{}", own_address(address), web::GIT_ROUTE), url),
         lookers,
         inbox: Default::default(),
@@ -96,8 +103,20 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
     // It goes on to the very end: a running apply may need built-in state.
     tokio::spawn(web::serve(
         listener,
-        Web { service: Arc::clone(&service), webhook_secret, looked, stopping: stopping.clone() },
+        Web {
+            service: Arc::clone(&service),
+            webhook_secret,
+            looked,
+            stopping: stopping.clone(),
+            entrance,
+            sights: Default::default(),
+        },
     ));
+    tokio::spawn(jobs::freezes::watch(Arc::clone(&service)));
+    tokio::spawn(jobs::prune(Arc::clone(&service)));
+    for sink in &service.options.sinks {
+        tokio::spawn(jobs::notify::run(Arc::clone(&service), sink.clone()));
+    }
 
     tokio::select! {
         _ = terminate.recv() => {}

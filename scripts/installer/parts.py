@@ -9,12 +9,24 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from installer.pins import CHANNEL, RATTLER, NpmFiles, Part, Programs, Providers
+from installer.pins import (
+    CHANNEL,
+    RATTLER,
+    NpmFiles,
+    Part,
+    Programs,
+    Providers,
+    PythonPrograms,
+    SystemPrograms,
+)
 
 # A mirror's top directory is the first segment of a provider's address, and each engine has
 # its own default for it. Neither is contacted.
 TERRAFORM_PREFIX = "registry.terraform.io"
 OPENTOFU_PREFIX = "registry.opentofu.org"
+
+QUIET_PIP = ("--quiet", "--disable-pip-version-check", "--no-cache-dir")
+PIP_AS_ROOT = {"PIP_ROOT_USER_ACTION": "ignore"}
 
 
 class Installer:
@@ -28,10 +40,9 @@ class Installer:
     def __enter__(self) -> "Installer":
         remove(self._scratch)
         self._scratch.mkdir()
-        quiet = ["--quiet", "--disable-pip-version-check", "--no-cache-dir"]
         target = ["--only-binary=:all:", "--no-deps", "--target", str(self._scratch / "python")]
-        command = [self._python_with_pip(), "-m", "pip", "install", *quiet, *target, RATTLER]
-        self._run(f"install {RATTLER}", command, {"PIP_ROOT_USER_ACTION": "ignore"})
+        command = [self._python_with_pip(), "-m", "pip", "install", *QUIET_PIP, *target, RATTLER]
+        self._run(f"install {RATTLER}", command, PIP_AS_ROOT)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,14 +56,36 @@ class Installer:
                 self._providers(self._scratch / name, part)
             case NpmFiles():
                 self._npm_files(self._scratch / name, part)
+            case PythonPrograms():
+                self._python_programs(self._root / "envs" / name, part)
+            case SystemPrograms():
+                self._system_programs(part)
 
     def _programs(self, prefix: Path, part: Programs) -> None:
         self._conda(prefix, part.packages)
-        links = self._root / part.into
-        links.mkdir(parents=True, exist_ok=True)
         for program in part.programs:
-            (links / program).unlink(missing_ok=True)
-            (links / program).symlink_to((prefix / "bin" / program).resolve(strict=True))
+            link(self._root / part.into / program, prefix / "bin" / program)
+
+    def _python_programs(self, prefix: Path, part: PythonPrograms) -> None:
+        self._conda(prefix, (part.python, "pip"))
+        command = [str(prefix / "bin/python"), "-m", "pip", "install", *QUIET_PIP, *part.packages]
+        self._run(f"install {', '.join(part.packages)}", command, PIP_AS_ROOT)
+        for program in part.programs:
+            link(self._root / "bin" / program, prefix / "bin" / program)
+
+    def _system_programs(self, part: SystemPrograms) -> None:
+        if not all(shutil.which(program) for program in part.programs):
+            if os.geteuid() != 0 or not shutil.which("apt-get"):
+                raise OSError(
+                    f"put {' and '.join(part.programs)} on PATH; "
+                    f"on Debian: sudo apt-get install {' '.join(part.packages)}"
+                )
+            unattended = {"DEBIAN_FRONTEND": "noninteractive"}
+            self._run("list Debian's packages", ["apt-get", "-qq", "update"], unattended)
+            command = ["apt-get", "-qqy", "--no-install-recommends", "install", *part.packages]
+            self._run(f"install {', '.join(part.packages)}", command, unattended)
+        for program in part.programs:
+            link(self._root / "bin" / program, Path(shutil.which(program) or program))
 
     def _providers(self, prefix: Path, part: Providers) -> None:
         self._conda(prefix, part.packages)
@@ -108,6 +141,12 @@ class Installer:
         if done.returncode != 0:
             raise OSError(f"could not {purpose} (exit code {done.returncode})")
         return done.stdout
+
+
+def link(name: Path, program: Path) -> None:
+    name.parent.mkdir(parents=True, exist_ok=True)
+    name.unlink(missing_ok=True)
+    name.symlink_to(program.resolve(strict=True))
 
 
 def extract(tarball: Path, member: str, destination: Path) -> None:

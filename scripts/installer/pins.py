@@ -36,7 +36,22 @@ class NpmFiles(NamedTuple):
     files: tuple[NpmFile, ...]
 
 
-Part = Programs | Providers | NpmFiles
+class PythonPrograms(NamedTuple):
+    """Packages from PyPI, in a conda environment with this Python."""
+
+    python: str
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+
+
+class SystemPrograms(NamedTuple):
+    """Programs that conda-forge lacks. They are taken from PATH, or else from Debian's packages."""
+
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+
+
+Part = Programs | Providers | NpmFiles | PythonPrograms | SystemPrograms
 
 PARTS: dict[str, Part] = {
     "engines": Programs(("opentofu==1.11.5", "terraform==1.15.5"), ("tofu", "terraform")),
@@ -88,6 +103,11 @@ PARTS: dict[str, Part] = {
     "conftest": Programs(("conftest==0.68.0",), ("conftest",)),
     "terragrunt": Programs(("terragrunt==1.0.6",), ("terragrunt",), into="terragrunt"),
     "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_ctl", "psql")),
+    "prometheus": Programs(("prometheus==2.34.0",), ("promtool",)),
+    "schemathesis": PythonPrograms("python=3.13", ("schemathesis==4.32.5",), ("schemathesis",)),
+    "browser": SystemPrograms(
+        ("chromium", "chromium-driver", "fonts-dejavu-core"), ("chromium", "chromedriver")
+    ),
     "linters": Programs(
         ("shellcheck==0.11.0", "ruff==0.15.9", "mypy==1.20.0", "python=3.13"),
         ("shellcheck", "ruff", "mypy"),

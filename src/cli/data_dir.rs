@@ -5,18 +5,36 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Usage, secrets};
-use crate::store::{self, SealKey};
+use crate::store::{self, SealKey, Store};
 
 #[derive(clap::Args)]
 pub struct DataDir {
     /// Where the database, the seal key and the Git mirrors are kept
     #[arg(long = "data-dir", env = "PLANGATE_DATA_DIR", value_name = "DIR", default_value = "plangate-data")]
     pub path: PathBuf,
+}
+
+impl DataDir {
+    /// For the commands that work beside a service.
+    pub fn existing(&self) -> anyhow::Result<PathBuf> {
+        let path = std::path::absolute(&self.path)?;
+        ensure!(
+            path.join(store::FILE_NAME).exists(),
+            "{} holds no database: name plangate's --data-dir",
+            path.display()
+        );
+        Ok(path)
+    }
+
+    /// For those that touch nothing that is sealed, and so need not be given the key.
+    pub async fn open_without_key(&self) -> anyhow::Result<Store> {
+        Store::open(&self.existing()?, SealKey::new(store::random())).await
+    }
 }
 
 /// From `PLANGATE_SEAL_KEY`, else from the data directory, where it is made once.

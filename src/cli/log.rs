@@ -2,17 +2,38 @@
 
 use std::io::{self, Write};
 
+use serde_json::{Map, Value};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::redact::Redactor;
 
-struct Masked(Redactor);
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    /// One object on each line
+    Json,
+}
+
+struct Masked(Format, Redactor);
 
 impl Write for Masked {
     /// It is given one whole event at a time.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(self.0.mask(&String::from_utf8_lossy(event)).as_bytes()).map(|()| event.len())
+        let line = match self.0 {
+            Format::Text => self.1.mask(&String::from_utf8_lossy(event)),
+            // Field by field, since a mask can reach to the end of a line.
+            Format::Json => {
+                let mut fields: Map<String, Value> = serde_json::from_slice(event)?;
+                for value in fields.values_mut() {
+                    if let Value::String(text) = value {
+                        *text = self.1.mask(text);
+                    }
+                }
+                format!("{}\n", Value::from(fields))
+            }
+        };
+        io::stderr().write_all(line.as_bytes()).map(|()| event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -20,11 +41,15 @@ impl Write for Masked {
     }
 }
 
-pub fn start(level: LevelFilter, redactor: Redactor) {
+pub fn start(level: LevelFilter, format: Format, redactor: Redactor) {
     let log = tracing_subscriber::fmt::layer()
-        .with_writer(move || Masked(redactor.clone()))
+        .with_writer(move || Masked(format, redactor.clone()))
         .with_ansi(false)
         .with_target(false);
+    let log = match format {
+        Format::Text => log.boxed(),
+        Format::Json => log.json().flatten_event(true).boxed(),
+    };
     // Only our own lines: a library's can hold a request's headers.
     tracing_subscriber::registry().with(log).with(Targets::new().with_target("plangate", level)).init();
 }

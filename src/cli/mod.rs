@@ -1,13 +1,16 @@
 //! The command line. Exit codes: 0 passed, 1 error, 2 wrong usage, 3 blocked by the gate.
 
+mod audit;
 mod checkout;
 mod data_dir;
 mod files;
+mod freeze;
 mod log;
 mod rescued;
 mod review;
 mod secrets;
 mod serve;
+mod site;
 
 use std::io;
 use std::process::ExitCode;
@@ -42,6 +45,15 @@ enum Command {
     Plan(checkout::Common),
     /// Print the state that a failed apply could not write to its backend
     RescuedState(rescued::Args),
+    /// Search, export or verify the record of who planned, approved, merged and applied what
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Pause applies, for all stacks or some
+    Freeze(freeze::Begin),
+    /// Lift a freeze
+    Unfreeze(freeze::Lift),
+    /// List the freezes in force
+    Freezes(data_dir::DataDir),
 }
 
 /// A mistake in the flags or variables.
@@ -56,6 +68,10 @@ pub fn main() -> ExitCode {
         Command::Stacks(args) => checkout::stacks(&args),
         Command::Plan(args) => checkout::plan(&args),
         Command::RescuedState(args) => rescued::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Audit(command) => audit::run(&command).map(|()| ExitCode::SUCCESS),
+        Command::Freeze(args) => freeze::begin(&args).map(|()| ExitCode::SUCCESS),
+        Command::Unfreeze(args) => freeze::lift(&args).map(|()| ExitCode::SUCCESS),
+        Command::Freezes(data_dir) => freeze::list(&data_dir).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 
 use super::data_dir::{DataDir, seal_key};
 use crate::model::ids::{RepoName, RunId};
-use crate::store::{self, Store};
+use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,12 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let data_dir = std::path::absolute(&args.data_dir.path)?;
-    ensure!(
-        data_dir.join(store::FILE_NAME).exists(),
-        "{} holds no database: name plangate's --data-dir",
-        data_dir.display()
-    );
+    let data_dir = args.data_dir.existing()?;
     super::block_on(async {
         let store = Store::open(&data_dir, seal_key(&data_dir)?).await?;
         store.hash_key().await?;

@@ -13,7 +13,7 @@ use tracing_subscriber::filter::LevelFilter;
 use url::Url;
 
 use super::data_dir::{self, DataDir};
-use super::{Usage, files, log, secrets};
+use super::{Usage, files, log, secrets, site};
 use crate::app::{self, Startup};
 use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
@@ -28,12 +28,18 @@ use crate::jobs::Options;
 use crate::model::stack::EngineKind;
 use crate::redact::Redactor;
 
+const SHORTEST_SAFE_TOKEN: usize = 16;
+
 pub const VARIABLES: &str = "\
 Secrets (each also as NAME_FILE, the path of a file that holds it):
   PLANGATE_WEBHOOK_SECRET   The secret of the forge's webhook; required
   PLANGATE_TOKEN            A token with write access to the repositories, or
   PLANGATE_APP_KEY          a GitHub App's private key, with PLANGATE_APP_ID
   PLANGATE_SEAL_KEY         32 bytes in base64 [default: made once in the data directory]
+  PLANGATE_API_TOKEN        Opens /api/v1 and /metrics, and the pages where there is no OAuth
+  PLANGATE_OAUTH_CLIENT_SECRET   Goes with --oauth-client-id
+  PLANGATE_SLACK_URL        A Slack-compatible webhook for failed applies and drift
+  PLANGATE_NOTIFY_URL       Any other webhook for those, signed with PLANGATE_NOTIFY_SECRET
 
 Variables for runs:
   PLANGATE_PLAN_ENV_X       Sets X for plans, where a pull request's code can read it
@@ -106,6 +112,16 @@ pub struct Args {
     /// Let authors approve their own plans, in every repository
     #[arg(long, env = "PLANGATE_SELF_APPROVAL", value_parser = BoolishValueParser::new())]
     self_approval: bool,
+    /// How often to plan each stack's tracked branch and report drift in an issue [default: never]
+    #[arg(long, env = "PLANGATE_DRIFT_EVERY", value_name = "TIME", value_parser = duration)]
+    drift_every: Option<Duration>,
+    /// How long runs and their logs are kept. The audit log keeps its plans for good
+    #[arg(long, env = "PLANGATE_KEEP_RUNS", value_name = "TIME", default_value = "90d", value_parser = duration)]
+    keep_runs: Duration,
+    #[command(flatten)]
+    site: site::Args,
+    #[arg(long, env = "PLANGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: log::Format,
     /// off, error, warn, info, debug or trace
     #[arg(long, env = "PLANGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -246,6 +262,7 @@ fn own_dir(path: &Path) -> anyhow::Result<PathBuf> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (repos, webhook_secret, credentials, forge_url) = args.required()?;
+    let (entrance, sinks) = (args.site.entrance()?, site::sinks()?);
     let (server_config, server_policies) =
         args.server_config.as_deref().map(files::server_config).transpose()?.unwrap_or_default();
     git::set_timeouts()?;
@@ -257,8 +274,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?, &server_config.credentials)?;
     let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
     let own = [forge_secret.expose_secret(), webhook_secret.expose_secret()];
-    let redactor = Redactor::default().and(own).and_variables(environments.all());
-    log::start(args.log_level, redactor.clone());
+    let redactor = Redactor::default()
+        .and(own.into_iter().chain(site::secrets_of(&entrance, &sinks)))
+        .and_variables(environments.all());
+    log::start(args.log_level, args.log_format, redactor.clone());
+    if entrance.api_token.as_ref().is_some_and(|token| token.expose_secret().len() < SHORTEST_SAFE_TOKEN) {
+        tracing::warn!("PLANGATE_API_TOKEN is short enough to guess: make one with `openssl rand -hex 32`");
+    }
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let max_runs = args.max_runs.map_or(cores, usize::from);
     let options = Options {
@@ -277,6 +299,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         plan_timeout: args.plan_timeout,
         apply_timeout: args.apply_timeout,
         self_approval: args.self_approval,
+        drift_every: args.drift_every,
+        keep_runs: args.keep_runs,
+        sinks,
         server_config: server_config.into(),
         server_policies,
     };
@@ -286,6 +311,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         options,
         forge,
         listen: args.listen,
+        public_url: args.site.public_url,
+        entrance,
         engine_mirror: args.engine_mirror,
         seal_key,
         webhook_secret,

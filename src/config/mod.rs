@@ -30,6 +30,7 @@ pub struct Settings {
     pub ignore: Vec<Glob>,
     pub verify_after: Option<Span>,
     pub max_age: Option<Span>,
+    pub drift: Option<bool>,
     #[serde(deserialize_with = "or_default")]
     pub drafts: Drafts,
     #[serde(deserialize_with = "or_default")]

@@ -23,6 +23,7 @@ pub struct StackEntry {
     pub state: Option<StateSetting>,
     pub verify_after: Option<super::Span>,
     pub max_age: Option<super::Span>,
+    pub drift: Option<bool>,
     pub apply: Option<ApplySetting>,
     pub prepare: Option<Vec<Spanned<Vec<String>>>>,
     #[serde(default, deserialize_with = "super::or_default")]

@@ -41,6 +41,8 @@ impl Rulebook {
             verify_after,
             max_age: max_age.map(|span| span.0),
             manual,
+            drift_checks: entries.iter().rev().find_map(|entry| entry.value.drift).or(self.settings.drift)
+                != Some(false),
             ..rules
         }
     }

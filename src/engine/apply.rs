@@ -39,10 +39,14 @@ impl Session<'_> {
         }
 
         // Learning the secrets starts the providers again, so it is done only where values are to be told.
-        let tells_values = output.has_errors() || output.has_keys() || !outputs.is_empty();
+        let tells_values = output.has_errors()
+            || output.has_keys()
+            || !outputs.is_empty()
+            || self.journal.has_hidden_lines();
         let is_saved =
             !output.lost_state() && matches!(errored_state(&self.workdir.lease, self.stack), Ok(None));
         let aftermath = if tells_values && is_saved { self.aftermath().await } else { None };
+        aftermath.iter().for_each(|(_, redactor)| self.journal.inform(redactor));
         let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
         let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
         match self.check_in(&voice, "apply", &finished, &output) {

@@ -7,7 +7,9 @@ mod apply;
 mod download;
 mod fetching;
 mod installed;
+mod journal;
 mod leftovers;
+mod lines;
 mod lock;
 mod output;
 mod planning;
@@ -29,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::apply::ApplyEnd;
 pub use self::download::Downloads;
 pub use self::installed::{Engine, Installed, default_kind};
+pub use self::journal::Journal;
 pub use self::leftovers::errored_state;
 use self::output::{Output, Voice};
 pub use self::planning::Depth;
@@ -71,6 +74,8 @@ pub struct Session<'a> {
     turn: tokio::sync::Mutex<()>,
     supply: shortcuts::Supply,
     source: fetching::Source,
+    pub journal: Journal,
+    yields: bool,
 }
 
 pub enum Providers {
@@ -95,21 +100,29 @@ impl Session<'_> {
         match self.terragrunt.as_ref().filter(|_| args[0] != "fmt") {
             Some(program) => {
                 let _turn = self.turn.lock().await;
-                self.run(program, &[&["run", "--"], &args[..]].concat(), env, stop).await
+                self.run(args[0], program, &[&["run", "--"], &args[..]].concat(), env, stop).await
             }
-            None => self.run(&self.engine.path, &args, env, stop).await,
+            None => self.run(args[0], &self.engine.path, &args, env, stop).await,
         }
     }
 
-    async fn run(&self, program: &Path, args: &[&str], env: &Rights, stop: Stop) -> Result<Finished> {
+    async fn run(
+        &self,
+        step: &str,
+        program: &Path,
+        args: &[&str],
+        env: &Rights,
+        stop: Stop,
+    ) -> Result<Finished> {
         let failed = |error: std::io::Error| {
-            Failure::new(args[0], prose!("the engine could not be run: {}", error.to_string()))
+            Failure::new(step, prose!("the engine could not be run: {}", error.to_string()))
         };
-        self.execute(program, args, env, stop).await.map_err(failed)
+        self.execute(step, program, args, env, stop).await.map_err(failed)
     }
 
     async fn execute(
         &self,
+        step: &str,
         program: &Path,
         args: &[&str],
         env: &Rights,
@@ -117,7 +130,9 @@ impl Session<'_> {
     ) -> std::io::Result<Finished> {
         let (stack, command) = (&self.stack.name, args.first().copied().unwrap_or_default());
         tracing::debug!(stack, "{command} starts");
-        let finished = self.process(program, args, env, stop)?.run().await;
+        let _timer = self.journal.time(step);
+        let finished =
+            self.process(program, args, env, stop)?.run_tapped(self.journal.tap(step, self.redactor)).await;
         tracing::debug!(stack, "{command} is over");
         finished
     }
@@ -141,7 +156,7 @@ impl Session<'_> {
             deadline,
             cancel,
             stop,
-            yields: false,
+            yields: self.yields,
         })
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::terragrunt;
 use crate::config::paths;
 use crate::exec::process::Finished;
-use crate::model::address::{pieces, without_keys};
+use crate::model::address::{with_hidden_keys, without_keys};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::Loss;
 use crate::model::summary::{Action, Counts};
@@ -85,16 +85,13 @@ struct Resource {
 }
 
 impl Hook {
-    /// Which keys are secret is known only from the plan's JSON, so none but numbers are kept.
     fn loss(&self) -> Option<Loss> {
         let is_replace = match self.action.as_deref()? {
             "delete" => false,
             "replace" => true,
             _ => return None,
         };
-        let pieces = pieces(&self.resource.as_ref()?.addr);
-        let address = pieces.map(|piece| if piece.starts_with("[\"") { "[…]" } else { piece }).collect();
-        Some(Loss { is_replace, address })
+        Some(Loss { is_replace, address: with_hidden_keys(&self.resource.as_ref()?.addr) })
     }
 
     fn steps(self) -> Vec<(Action, String)> {

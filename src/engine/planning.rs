@@ -52,6 +52,7 @@ impl Session<'_> {
         let finished = self.spawn(&args, &self.env, Stop::Kill).await?;
         let output = Output::of_stream(&finished.stdout);
         let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
+        informed.iter().for_each(|redactor| self.journal.inform(redactor));
         self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
         terragrunt::used_mocks(&finished)?;
         Ok(MadePlan { file: self.plan_file()?, output })

@@ -16,9 +16,12 @@ impl Session<'_> {
         for command in &self.stack.prepare {
             let Some((program, args)) = command.split_first() else { continue };
             let args: Vec<&str> = args.iter().map(String::as_str).collect();
-            let finished = self.execute(Path::new(program), &args, &self.prepare_env, Stop::Kill).await.map_err(|error| {
+            let finished = self.execute("prepare", Path::new(program), &args, &self.prepare_env, Stop::Kill).await.map_err(|error| {
                 failed(prose!("{} could not be run: {}. It must be on plangate's `PATH`, or an executable file in the repository.", program, error.to_string()))
             })?;
+            if let Some(mut tap) = self.journal.tap("prepare", self.redactor) {
+                tap.feed(&finished.stderr);
+            }
             if finished.cut.is_some() {
                 self.check("prepare", &finished, &Output::default())?;
             }

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::fetching::Source;
 use super::installed::programs;
-use super::{Engine, Session, Shortcuts, terragrunt};
+use super::{Engine, Journal, Session, Shortcuts, terragrunt};
 use crate::exec::environment::Variables;
 use crate::exec::sandbox::Paths;
 use crate::exec::workdir::Workdir;
@@ -56,6 +56,9 @@ pub struct Setup<'a> {
     pub deadline: Instant,
     pub cancel: CancellationToken,
     pub shortcuts: Shortcuts,
+    pub journal: Journal,
+    /// It leaves the processor to other runs.
+    pub yields: bool,
 }
 
 impl<'a> Setup<'a> {
@@ -146,6 +149,8 @@ impl<'a> Setup<'a> {
             turn: Default::default(),
             supply,
             source,
+            journal: self.journal,
+            yields: self.yields,
         })
     }
 }

@@ -40,7 +40,9 @@ impl Session<'_> {
             .chain(all.iter().map(String::as_str))
             .collect();
         let process = self.process(Path::new("/bin/sh"), &all, &self.env, Stop::Kill).ok()?;
-        let finished = Process { yields: args[0] == "validate", ..process }.run().await.ok()?;
+        let _timer = self.journal.time(args[0]);
+        let finished =
+            Process { yields: self.yields || args[0] == "validate", ..process }.run().await.ok()?;
         Some(finished).filter(|finished| finished.status.success() && finished.cut.is_none())
     }
 

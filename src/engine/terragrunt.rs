@@ -80,7 +80,7 @@ pub fn complaints(stderr: &[u8]) -> Vec<String> {
 
 impl Session<'_> {
     async fn ask<T: DeserializeOwned>(&self, args: &[&str], env: &Rights, program: &Path) -> Result<T> {
-        let finished = self.run(program, args, env, Stop::Kill).await?;
+        let finished = self.run(args[0], program, args, env, Stop::Kill).await?;
         self.check(STEP, &finished, &Output::default())?;
         serde_json::from_slice(document(&finished.stdout))
             .map_err(|_| Failure::new(STEP, prose!("Terragrunt printed no readable answer to {}.", args[0])))

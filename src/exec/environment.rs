@@ -20,8 +20,17 @@ pub type Variables = BTreeMap<String, String>;
 pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
 /// The service's own.
-pub const SECRETS: [&str; 4] =
-    ["PLANGATE_WEBHOOK_SECRET", "PLANGATE_TOKEN", "PLANGATE_APP_KEY", "PLANGATE_SEAL_KEY"];
+pub const SECRETS: [&str; 9] = [
+    "PLANGATE_WEBHOOK_SECRET",
+    "PLANGATE_TOKEN",
+    "PLANGATE_APP_KEY",
+    "PLANGATE_SEAL_KEY",
+    "PLANGATE_API_TOKEN",
+    "PLANGATE_OAUTH_CLIENT_SECRET",
+    "PLANGATE_SLACK_URL",
+    "PLANGATE_NOTIFY_URL",
+    "PLANGATE_NOTIFY_SECRET",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {

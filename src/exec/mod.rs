@@ -9,4 +9,5 @@ pub mod lease;
 pub mod memory;
 pub mod process;
 pub mod sandbox;
+pub mod tap;
 pub mod workdir;

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::environment::Variables;
 use super::landlock;
 use super::sandbox::Paths;
+use super::tap::{CHUNK, Tap};
 
 pub const LARGEST_OUTPUT: u64 = 512 << 20;
 const LARGEST_ERROR_OUTPUT: u64 = 64 << 20;
@@ -138,6 +139,11 @@ impl<'a> Process<'a> {
     }
 
     pub async fn run(self) -> io::Result<Finished> {
+        self.run_tapped(None).await
+    }
+
+    /// `tap` hears its standard output.
+    pub async fn run_tapped(self, mut tap: Option<Tap<'_>>) -> io::Result<Finished> {
         let mut command = self.command()?;
         // What must not be killed writes to files. If the service dies, a pipe would kill it at its next line.
         let file = || tempfile::tempfile_in(self.dir);
@@ -168,11 +174,21 @@ impl<'a> Process<'a> {
             child.wait().await.map(|status| (status, cut))
         };
         let (status, cut) = {
+            let (mut of_pipe, of_file) = match &files {
+                Some((out, _)) => (None, tap.as_mut().map(|tap| tap.follow(out, LARGEST_OUTPUT))),
+                None => (tap.as_mut(), None),
+            };
             let drains = async {
                 tokio::join!(
-                    drain(out, &mut stdout, LARGEST_OUTPUT, &flooded),
-                    drain(err, &mut stderr, LARGEST_ERROR_OUTPUT, &flooded)
+                    drain(out, &mut stdout, LARGEST_OUTPUT, &flooded, of_pipe.take()),
+                    drain(err, &mut stderr, LARGEST_ERROR_OUTPUT, &flooded, None)
                 )
+            };
+            let wait = async {
+                tokio::select! {
+                    ended = wait => ended,
+                    Some(never) = async { Some(of_file?.await) } => match never {},
+                }
             };
             tokio::pin!(wait, drains);
             tokio::select! {
@@ -183,6 +199,15 @@ impl<'a> Process<'a> {
                 _ = &mut drains => wait.await,
             }?
         };
+        if let Some(tap) = &mut tap {
+            if let Some((out, _)) = &files {
+                tap.catch_up(out, LARGEST_OUTPUT).await;
+            }
+            // A line that was cut off could end in a part of a secret.
+            if status.code().is_some() {
+                tap.end_line();
+            }
+        }
         if let Some((out, err)) = files {
             (stdout, stderr) = (end_of(out, LARGEST_OUTPUT).await?, end_of(err, LARGEST_ERROR_OUTPUT).await?);
         }
@@ -200,10 +225,15 @@ async fn drain(
     kept: &mut Vec<u8>,
     limit: u64,
     flooded: &CancellationToken,
+    mut tap: Option<&mut Tap<'_>>,
 ) {
-    if let Some(pipe) = pipe
-        && pipe.take(limit).read_to_end(kept).await.is_ok_and(|read| read as u64 == limit)
-    {
+    let Some(mut pipe) = pipe.map(|pipe| pipe.take(limit)) else { return };
+    loop {
+        kept.reserve(CHUNK);
+        let Ok(read @ 1..) = pipe.read_buf(kept).await else { break };
+        tap.iter_mut().for_each(|tap| tap.feed(&kept[kept.len() - read..]));
+    }
+    if kept.len() as u64 == limit {
         *kept = Vec::new();
         flooded.cancel();
     }

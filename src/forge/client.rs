@@ -78,6 +78,8 @@ impl Error {
 #[derive(Clone)]
 pub struct Client {
     kind: Kind,
+    api: String,
+    pub http: reqwest::Client,
     crab: Octocrab,
     token: Option<SecretString>,
 }
@@ -144,7 +146,19 @@ impl Client {
             }
         };
         let http = reqwest::Client::builder().timeout(DEADLINE).build()?;
-        Ok(Self { kind, crab: builder.build_with_reqwest(http)?, token })
+        Ok(Self { kind, api: api.to_owned(), crab: builder.build_with_reqwest(http.clone())?, http, token })
+    }
+
+    /// For someone who has signed in.
+    pub fn with_token(&self, token: SecretString) -> Result<Self> {
+        let build = || {
+            Octocrab::builder()
+                .base_uri(&self.api)?
+                .personal_token(token)
+                .build_with_reqwest(self.http.clone())
+        };
+        let crab = build().map_err(|error| Error::broken("a person's request", &error))?;
+        Ok(Self { crab, token: None, ..self.clone() })
     }
 
     pub fn installation(&self, id: u64) -> Result<Self> {
@@ -152,7 +166,7 @@ impl Client {
             .crab
             .installation(InstallationId(id))
             .map_err(|error| Error::broken("the App's installation", &error))?;
-        Ok(Self { kind: self.kind, crab, token: None })
+        Ok(Self { crab, token: None, ..self.clone() })
     }
 
     /// One that outlasts a fetch.

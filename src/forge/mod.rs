@@ -6,6 +6,8 @@ mod client;
 mod git_proxy;
 mod gitea;
 mod github;
+mod issues;
+mod oauth;
 pub mod webhook;
 mod wire;
 
@@ -22,6 +24,7 @@ use self::client::Client;
 pub use self::client::{Credentials, Error};
 pub use self::git_proxy::Fetch;
 use self::github::Installations;
+pub use self::oauth::{Attempt, OauthClient};
 use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 use crate::model::message::Status;
@@ -102,6 +105,17 @@ impl Forge {
             None => self.client.clone(),
         };
         Ok(Repo { kind: self.kind, client, path: format!("/repos/{name}"), url: self.git_address(name) })
+    }
+
+    pub fn address(&self) -> &str {
+        &self.web
+    }
+
+    pub fn title(&self) -> &'static str {
+        match self.kind {
+            Kind::Github => "GitHub",
+            Kind::Gitea => "Gitea",
+        }
     }
 
     pub fn git_address(&self, name: &RepoName) -> String {
@@ -220,9 +234,10 @@ impl Repo {
             .into_model())
     }
 
-    pub async fn set_status(&self, status: &Status) -> Result<()> {
-        let body =
+    pub async fn set_status(&self, status: &Status, link: Option<&str>) -> Result<()> {
+        let mut body =
             json!({ "context": status.check, "state": status.state, "description": status.description });
+        link.into_iter().for_each(|link| body["target_url"] = link.into());
         self.client
             .call(Method::POST, &format!("{}/statuses/{}", self.path, status.commit), Some(body))
             .await

@@ -56,6 +56,7 @@ struct Numbered {
     number: Option<PullNumber>,
     /// On an issue that is a pull request.
     pull_request: Option<serde::de::IgnoredAny>,
+    body: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -114,10 +115,18 @@ impl Payload {
             return (pushed == branch || pushed.starts_with(QUEUE_BRANCHES)).then_some(hint);
         }
         if let ("issue_comment", Some(comment)) = (event, self.comment) {
-            hint.pull = Some(hint.pull.or(
-                self.issue.filter(|issue| issue.pull_request.is_some()).and_then(|issue| issue.number),
-            )?);
-            let body = comment.body.unwrap_or_default();
+            let (issue, body) = (self.issue.as_ref(), comment.body.unwrap_or_default());
+            hint.pull = hint
+                .pull
+                .or(issue.filter(|issue| issue.pull_request.is_some()).and_then(|issue| issue.number));
+            // Any writer can take the marker out of an issue of plangate's, and then edit a command there.
+            let is_ours = |text: &str| text.starts_with(MARKER_START) || command::parse(text).is_some();
+            if hint.pull.is_none()
+                && !is_ours(&body)
+                && !issue.and_then(|issue| issue.body.as_deref()).is_some_and(is_ours)
+            {
+                return None;
+            }
             let is_own = self.sender == comment.user && self.action.as_deref() != Some("deleted");
             if body.starts_with(MARKER_START) && is_own {
                 return None;

@@ -165,12 +165,13 @@ impl Comment {
     pub fn into_model(self) -> forge::Comment {
         // Only the address tells a pull request from an issue on both forges.
         let mut parts = self.html_url.split('#').next().unwrap_or_default().rsplit('/');
-        let number = parts.next().and_then(|number| number.parse().ok());
-        let pull = number.filter(|_| matches!(parts.next(), Some("pull" | "pulls"))).map(PullNumber);
+        let number = parts.next().and_then(|number| number.parse().ok()).map(PullNumber);
+        let pull = number.filter(|_| matches!(parts.next(), Some("pull" | "pulls")));
         let (created, updated) = (self.created_at, self.updated_at);
         forge::Comment {
             id: self.id,
             pull,
+            issue: number.filter(|_| pull.is_none()),
             author: login_of(self.user.as_ref()),
             body: self.body.unwrap_or_default(),
             created,

@@ -2,21 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
 use super::Judgement;
 use crate::model::ids::{Login, PlanId};
 use crate::model::ledger::{Actor, Approval};
 use crate::model::prose::{Prose, prose};
-use crate::model::rules::{Level, Quorum};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Pass,
-    NeedsApproval,
-    Denied,
-}
+use crate::model::rules::{Level, Quorum, Verdict};
 
 /// Who may not approve. Both sets are empty on a server with `--self-approval`.
 #[derive(Clone, Debug, Default)]

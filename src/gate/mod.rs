@@ -6,10 +6,11 @@ mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::approvals::{Barred, Ruling, Verdict, may_approve};
+pub use self::approvals::{Barred, Ruling, may_approve};
 pub use self::subject::Subject;
 use self::subject::{fate, too_many};
 use crate::model::prose::{Prose, prose};
+pub use crate::model::rules::Verdict;
 use crate::model::rules::{self, Level, Quorum, Rule, Rules};
 use crate::model::summary::{Action, Hazard};
 

@@ -13,6 +13,8 @@ use crate::model::binding::engine_moved;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Applied, Failure, Outcome, SavedPlan, too_old};
 use crate::plan::Plan;
+use crate::redact::Redactor;
+use crate::store::Start;
 
 pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     let (service, run, binding) = (job.service, job.run, &job.run.task.binding);
@@ -45,10 +47,13 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     if saved.expires.is_some_and(|expires| Timestamp::now() >= expires) {
         return Ok(Outcome::Stale(too_old()));
     }
+    foresee_secrets(job, saved, workspace.redactor.clone()).await;
     job.check_disk()?;
     session.discard_errored_state().map_err(job.failing("checkout"))?;
-    if !service.store.mark_started(run).await.map_err(job.failing("recording the start"))? {
-        return Err(Failure::cancelled());
+    match service.store.mark_started(run).await.map_err(job.failing("recording the start"))? {
+        Start::Recorded => {}
+        Start::Cancelled => return Err(Failure::cancelled()),
+        Start::Frozen => return Ok(Outcome::Frozen),
     }
     lease.mark_applying().map_err(job.failing("recording the start"))?;
     let end = session.apply(&saved.outputs).await;
@@ -120,4 +125,16 @@ async fn shown_json(job: &Job<'_>, saved: &SavedPlan) -> Result<Vec<u8>, Failure
     let json = job.service.store.open_plan_json(job.run.repo(), saved.run, &seal).await;
     json.map_err(job.failing("integrity check"))?
         .ok_or_else(|| Failure::new("integrity check", prose!("the saved plan is damaged.")))
+}
+
+/// Where the plan holds every secret that its apply will meet, the log can tell all as it happens.
+async fn foresee_secrets(job: &Job<'_>, saved: &SavedPlan, base: Redactor) {
+    let Ok(json) = shown_json(job, saved).await else { return };
+    let learnt = blocking(move || {
+        let plan = Plan::parse(str::from_utf8(&json)?, &base)?;
+        Ok((!plan.makes_secrets()?).then_some(plan.redactor))
+    });
+    if let Ok(Some(redactor)) = learnt.await {
+        job.journal.foresee(redactor);
+    }
 }

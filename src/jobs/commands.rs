@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Service;
 use crate::discover::Catalog;
 use crate::forge::{self, Right};
-use crate::model::forge::{Comment, Pull};
+use crate::model::forge::Comment;
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName};
 use crate::model::ledger::{Actor, Ledger};
 use crate::model::prose::{Prose, prose};
@@ -78,13 +78,13 @@ pub async fn unanswered(
 pub async fn requests(
     api: &forge::Repo,
     comments: Vec<Addressed>,
-    pulls: &BTreeMap<PullNumber, Pull>,
+    is_known: impl Fn(&PullNumber) -> bool,
     ledger: &Ledger,
     catalog: &Catalog,
 ) -> anyhow::Result<Vec<Request>> {
     let mut requests = Vec::new();
     for Addressed { pull, comment, mut command } in
-        comments.into_iter().filter(|addressed| pulls.contains_key(&addressed.pull))
+        comments.into_iter().filter(|addressed| is_known(&addressed.pull))
     {
         let mut by =
             Actor { login: comment.author, writer: false, teams: Vec::new(), is_on_emergency_list: false };

@@ -16,6 +16,7 @@ use crate::model::prose::{Prose, prose};
 use crate::model::run::{Failure, Incident, Outcome, Step};
 use crate::model::stack::Backend;
 use crate::render;
+use crate::store::Start;
 
 /// Seals the state that the backend would not take, if there is one. Only then may the directory go.
 pub async fn rescue(job: &Job<'_>, lease: &Lease, apply: RunId) -> anyhow::Result<bool> {
@@ -114,7 +115,7 @@ async fn put_right(
             prose!("this is another lock than the one that was shown, so nothing was touched."),
         ));
     }
-    if !store.mark_started(run).await.map_err(job.failing("recording the start"))? {
+    if store.mark_started(run).await.map_err(job.failing("recording the start"))? != Start::Recorded {
         return Err(Failure::cancelled());
     }
     let mut done = Vec::new();

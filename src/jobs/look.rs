@@ -11,6 +11,7 @@ use tokio::task::block_in_place;
 
 use super::commands::Heard;
 use super::history::{self, History};
+use super::notify::Sink;
 use super::repository::Repository;
 use super::{Service, commands, policies, queue, repair, reviews};
 use crate::forge;
@@ -21,7 +22,7 @@ use crate::model::ledger::{Ledger, Phase};
 use crate::model::prose::prose;
 use crate::reconcile::command::Command;
 use crate::reconcile::{self, Observed, Request, Server};
-use crate::store::Decision;
+use crate::store::{Decision, PackedBoard};
 
 /// The list of writers only words a hint in a comment, so it may be this old.
 const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
@@ -60,9 +61,14 @@ pub async fn look(
 
     let mut pulls: BTreeMap<PullNumber, Pull> = listed.into_iter().map(|pull| (pull.number, pull)).collect();
     let record = stored.as_ref().map(|ledger| &ledger.repo);
-    let recent = api
+    let mut recent = api
         .comments_since(record.map_or(about.now, |record| record.comments_read) - commands::OVERLAP)
         .await?;
+    let issues = store.issues(name).await?;
+    let issue_numbers: BTreeSet<PullNumber> = issues.values().copied().collect();
+    for comment in &mut recent {
+        comment.pull = comment.pull.or(comment.issue.filter(|number| issue_numbers.contains(number)));
+    }
     let disturbed = repair::disturbed(service, repository, api, stored.as_ref(), &recent).await?;
     let first_seen = record.map_or(about.now, |record| record.first_seen);
     let Heard { comments, ignored } =
@@ -74,7 +80,11 @@ pub async fn look(
     let mut urgent: BTreeSet<PullNumber> =
         hints.pulls().into_iter().chain(comments.iter().map(|comment| comment.pull)).collect();
     let others: BTreeSet<PullNumber> = unfinished.chain(urgent.clone()).collect();
-    for number in others.into_iter().filter(|number| !pulls.contains_key(number)).collect::<Vec<_>>() {
+    for number in others
+        .into_iter()
+        .filter(|number| !pulls.contains_key(number) && !issue_numbers.contains(number))
+        .collect::<Vec<_>>()
+    {
         pulls.extend(api.pull(number).await?.map(|pull| (number, pull)));
     }
 
@@ -117,9 +127,18 @@ pub async fn look(
         server: server(service).await?,
         repo: name.clone(),
         vouched: vouched(api, &ledger, &pulls, &branch).await?,
-        requests: commands::requests(api, comments, &pulls, &ledger, &catalog).await?,
+        requests: commands::requests(
+            api,
+            comments,
+            |number| pulls.contains_key(number) || issue_numbers.contains(number),
+            &ledger,
+            &catalog,
+        )
+        .await?,
         writers: writers(repository, api, bot, now).await,
         comments_read: about.now,
+        freezes: store.freezes().await?.into_iter().filter(|freeze| freeze.reaches(name)).collect(),
+        issues,
         branch,
         tip,
         pulls,
@@ -130,8 +149,11 @@ pub async fn look(
         unclaimed,
     };
     // With hundreds of pull requests it takes long enough for a webhook on this thread to notice.
-    let (before, messages) =
-        block_in_place(|| (known.then(|| ledger.clone()), reconcile::reconcile(&mut ledger, &seen)));
+    let (before, news, board) = block_in_place(|| {
+        let (before, news) = (known.then(|| ledger.clone()), reconcile::reconcile(&mut ledger, &seen));
+        (before, news, PackedBoard::of(&reconcile::board(&mut ledger, &seen)))
+    });
+    let sinks: Vec<&str> = service.options.sinks.iter().map(Sink::name).collect();
     let answered = seen.requests.iter().map(|request| request.comment).chain(ignored).collect();
     store
         .save(
@@ -139,7 +161,10 @@ pub async fn look(
             Decision {
                 before: before.as_ref(),
                 after: &ledger,
-                messages: &messages,
+                messages: &news.messages,
+                happenings: &news.happenings,
+                sinks: &sinks,
+                board: Some(board?),
                 answered,
                 hints: Some(&hints),
             },
@@ -190,6 +215,9 @@ async fn report_unreachable(
         before: Some(&before),
         after: &after,
         messages: &messages,
+        happenings: &[],
+        sinks: &[],
+        board: None,
         answered: Vec::new(),
         hints: None,
     };
@@ -209,6 +237,7 @@ async fn server(service: &Service) -> anyhow::Result<Server> {
         variables: options.environments.frozen(&service.hash_key),
         self_approval: options.self_approval,
         round: options.round,
+        drift_every: options.drift_every,
     })
 }
 

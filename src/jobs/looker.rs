@@ -106,6 +106,7 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
             Ok(wait) => (again, retry) = (wait.map(|wait| Instant::now() + wait), FIRST_RETRY),
             Err(error) => {
                 tracing::warn!(repo = %repository.name, "{}; trying again", service.redactor.mask(&format!("{error:#}")));
+                service.meters.failed_looks.inc();
                 service.forge.forget(&repository.name);
                 if let Some(wait) = error.downcast_ref::<forge::Error>().and_then(forge::Error::wait) {
                     sleep(wait).await;

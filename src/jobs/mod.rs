@@ -2,13 +2,16 @@
 
 mod apply;
 mod commands;
+pub mod freezes;
 mod history;
 mod identity;
 mod inbox;
 mod leftovers;
 mod look;
 mod looker;
+pub mod meters;
 pub mod modules;
+pub mod notify;
 mod plan;
 mod policies;
 pub mod preview;
@@ -30,7 +33,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 pub use self::looker::Lookers;
-pub use self::timer::run as timer;
+pub use self::timer::{prune, run as timer};
 pub use self::worker::run as worker;
 use crate::config::allowlist::Allowlist;
 use crate::config::server::{ServerConfig, ServerRules};
@@ -65,6 +68,9 @@ pub struct Options {
     pub plan_timeout: Duration,
     pub apply_timeout: Duration,
     pub self_approval: bool,
+    pub drift_every: Option<Duration>,
+    pub keep_runs: Duration,
+    pub sinks: Vec<notify::Sink>,
     pub server_config: Arc<ServerConfig>,
     /// By the path that the configuration writes.
     pub server_policies: BTreeMap<String, Vec<policy::Source>>,
@@ -80,6 +86,9 @@ pub struct Service {
     pub redactor: Redactor,
     /// Where the engines reach built-in state.
     pub state_address: String,
+    /// Where people reach the pages. None when nobody can sign in.
+    pub site: Option<String>,
+    pub meters: meters::Meters,
     pub module_access: modules::ModuleAccess,
     pub inbox: inbox::Inbox,
     pub lookers: Lookers,
@@ -94,6 +103,10 @@ impl Options {
 }
 
 impl Service {
+    fn page_address(&self, repo: &RepoName, path: &str) -> Option<String> {
+        self.site.as_ref().map(|site| format!("{site}/repos/{repo}/{path}"))
+    }
+
     fn server_rules(&self, repo: &RepoName) -> ServerRules {
         ServerRules { config: Arc::clone(&self.options.server_config), repo: repo.clone() }
     }

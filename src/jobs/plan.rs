@@ -17,11 +17,12 @@ use crate::model::hash::HashKey;
 use crate::model::options::Options;
 use crate::model::prose::prose;
 use crate::model::rules;
-use crate::model::run::{Failure, Loss, Planned};
+use crate::model::run::{Failure, Loss, Planned, Step};
 use crate::model::stack::Stack;
+use crate::model::summary::Summary;
 use crate::plan::Plan;
 use crate::redact::Redactor;
-use crate::store::PlanFiles;
+use crate::store::{Document, PlanFiles, Remains};
 
 /// A plan that is done sooner than this gets no comment ahead of its verdict.
 const WORTH_A_WARNING: Duration = Duration::from_secs(1);
@@ -35,7 +36,15 @@ pub struct Order<'a> {
     pub redactor: &'a Redactor,
 }
 
-pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFiles), Failure> {
+pub struct Made {
+    pub planned: Planned,
+    pub review: Document,
+    /// Both hold secrets.
+    pub file: Vec<u8>,
+    pub json: Vec<u8>,
+}
+
+pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, Remains), Failure> {
     let (service, run) = (job.service, job.run);
     if !service.runs_as_bound(&run.task) {
         return Err(Failure::new("plan", prose!("plangate's settings changed while it waited.")));
@@ -72,22 +81,26 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, PlanFi
             service.warn(run.repo());
         }
     };
-    let (planned, file, json) = make(&session, order, || workspace.end_module_access(), warn).await?;
+    let Made { planned, review, file, json } =
+        make(&session, order, || workspace.end_module_access(), warn).await?;
+    if run.task.step == Step::Drift {
+        return Ok((planned, Remains { review: Some(review), ..Default::default() }));
+    }
     let (workdir, dir) = (Arc::clone(&workspace.workdir), stack.dir.clone());
     let bundle = blocking(move || Ok(snapshot.pack(&workdir, &dir, &file)?))
         .await
         .map_err(failing(redactor, "show"))?;
-    Ok((planned, PlanFiles { bundle, json }))
+    Ok((planned, Remains { files: Some(PlanFiles { bundle, json }), review: Some(review), log: None }))
 }
 
-/// Also gives the plan's file and its JSON. `fetched` is called once all modules are there, and `warn` when
+/// `fetched` is called once all modules are there, and `warn` when
 /// destroys or replaces are known well before the rest.
 pub async fn make<Warned: Future<Output = ()>>(
     session: &Session<'_>,
     order: Order<'_>,
     fetched: impl FnOnce(),
     warn: impl FnOnce(Vec<Loss>) -> Warned,
-) -> Result<(Planned, Vec<u8>, Vec<u8>), Failure> {
+) -> Result<Made, Failure> {
     let Order { stack, formatted, options, key, redactor } = order;
     // `fmt` ends before `plan` can run any of the pull request's code and touch the files.
     // What the plan rests on is read first: if it moves before the plan reads it, the plan counts as stale.
@@ -126,8 +139,11 @@ pub async fn make<Warned: Future<Output = ()>>(
     let (state, unformatted, made, json) = planned?;
 
     let (stack, options, key, base) = (stack.clone(), options.clone(), key.clone(), redactor.clone());
+    let journal = session.journal.clone();
     let read = blocking(move || {
+        let _timer = journal.time("review");
         let plan = Plan::parse(str::from_utf8(&json)?, &base)?;
+        journal.inform(&plan.redactor);
         anyhow::ensure!(
             options.is_targeted() || !plan.is_partial(),
             "the plan is targeted or defers changes, so it would leave the stack behind"
@@ -143,15 +159,20 @@ pub async fn make<Warned: Future<Output = ()>>(
         // The gate has a rule of its own for a plan that was asked to be partial.
         summary.hazards.retain(|hazard| hazard.rule != rules::PARTIAL_PLAN.name);
         summary.warnings = made.output.warnings(stack.module_dir(), &plan.redactor);
+        let review = match summary.has_cut_values() {
+            true => Document::of_plan(&Summary {
+                hazards: summary.hazards.clone(),
+                warnings: summary.warnings.clone(),
+                ..plan.summarize_uncut(&key)?
+            })?,
+            false => Document::of_plan(&summary)?,
+        };
         summary.trim();
         readings.extend(plan.readings(&stack.reads, &key)?);
         // What a destroy removes does not depend on them.
         readings.retain(|_, _| !stack.removed);
-        Ok(Ok((
-            Planned { summary, state, readings, unformatted, made_at: Timestamp::now() },
-            made.file,
-            json,
-        )))
+        let planned = Planned { summary, state, readings, unformatted, made_at: Timestamp::now() };
+        Ok(Ok(Made { planned, review, file: made.file, json }))
     });
     read.await.map_err(failing(redactor, "show"))?
 }

@@ -12,7 +12,7 @@ use crate::model::ids::RunId;
 use crate::model::ledger::Ledger;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Policies, PolicyFile};
-use crate::model::run::{Planned, Run, Task};
+use crate::model::run::{Planned, Run, Step, Task};
 use crate::model::summary::Hazard;
 use crate::policy::{self, Source};
 use crate::reconcile::PolicyFindings;
@@ -26,7 +26,7 @@ pub async fn judge(
     let known = repository.remember(|memory| memory.policies.clone());
     let mut findings = PolicyFindings::new();
     for (id, run) in &ledger.runs {
-        let Some(planned) = run.planned() else { continue };
+        let Some(planned) = run.planned().filter(|_| run.task.step != Step::Drift) else { continue };
         for policies in that_may_judge(&run.task, ledger, history) {
             let found = match known.get(id).and_then(|known| known.get(policies)) {
                 Some(found) => Arc::clone(found),

@@ -87,6 +87,7 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
         variables: Frozen::new(&KEY, []),
         self_approval: false,
         round,
+        drift_every: None,
     };
     let pull = Pull {
         number: PULL,
@@ -128,13 +129,13 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
     }
     let (mut text, mut ending) = ("No stack is affected.".to_owned(), Ending::Passed);
     let mut was_judged = true;
-    for message in reconcile::reconcile(&mut ledger, &seen) {
+    for message in reconcile::reconcile(&mut ledger, &seen).messages {
         match message {
             Message::Comment(note) => {
                 (text, was_judged) = (note.text, note.shows.is_some_and(|shown| shown.id.is_some()))
             }
             Message::Status(status) if status.state != State::Success => ending = Ending::Blocked,
-            Message::Status(_) => {}
+            Message::Status(_) | Message::Issue(_) => {}
         }
     }
     Ok((text, if !was_judged && !failed.is_empty() { Ending::Failed } else { ending }))
@@ -161,6 +162,8 @@ fn alone(server: Server, pull: Pull, tip: Sha, catalog: Catalog, impact: Impact)
         policies: BTreeMap::new(),
         comments_read: Timestamp::now(),
         writers: None,
+        freezes: Vec::new(),
+        issues: BTreeMap::new(),
     }
 }
 
@@ -201,11 +204,13 @@ impl Runner<'_> {
             mirror: None,
             shortcuts: Default::default(),
             state: ("", ""),
+            journal: Default::default(),
+            yields: false,
             deadline: Instant::now() + NO_LIMIT,
         };
         let session = setup.finish().map_err(failing(redactor, "checkout"))?;
         let formatted = if let Step::Plan { formatted } = step { &formatted[..] } else { &[] };
-        let (planned, _, json) = plan::make(
+        let plan::Made { planned, json, .. } = plan::make(
             &session,
             Order { stack, formatted, options: &binding.options, key: &KEY, redactor },
             || {},

@@ -7,8 +7,9 @@ use super::Service;
 use super::repository::Repository;
 use crate::forge;
 use crate::model::forge::Comment;
-use crate::model::ids::{RepoName, Sha};
-use crate::model::message::{Check, Message, Note, State, Status};
+use crate::model::ids::{PullNumber, RepoName, Sha};
+use crate::model::message::{Check, Issue, Message, Note, State, Status};
+use crate::render;
 use crate::store::Due;
 
 const BETWEEN_PROGRESS: Duration = Duration::from_secs(2);
@@ -25,17 +26,29 @@ pub async fn publish(
     let (mut failure, mut unshown) = (None, BTreeSet::new());
     let count = due.len();
     due.retain(|due| !is_too_soon(repository, due));
-    let held_back = (due.len() < count).then_some(BETWEEN_PROGRESS);
+    let mut held_back = (due.len() < count).then_some(BETWEEN_PROGRESS);
     for due in &due {
+        let link = due.message.subject().and_then(|subject| service.page_address(repo, &subject.path()));
+        let link = link.as_deref();
         let sent = match &due.message {
-            Message::Comment(note) => send_comment(service, repo, api, due, note).await?.map(Some),
+            Message::Comment(note) => {
+                send_comment(service, repo, api, due, note, &render::with_link(note.body(), link))
+                    .await?
+                    .map(Some)
+            }
+            Message::Issue(issue) => {
+                let is_new = send_issue(service, repo, api, due, issue, link).await?;
+                // The next look reads its number, and the commands on it.
+                held_back = held_back.or(is_new.then_some(Duration::ZERO));
+                continue;
+            }
             Message::Status(status)
                 if (status.check, status.state) == (Check::Plan, State::Success)
                     && unshown.contains(&status.commit) =>
             {
                 continue;
             }
-            Message::Status(status) => api.set_status(status).await.map(|()| None),
+            Message::Status(status) => api.set_status(status, link).await.map(|()| None),
         };
         match sent {
             Ok(comment) => service.store.mark_sent(repo, due, comment.as_ref()).await?,
@@ -48,7 +61,7 @@ pub async fn publish(
                     if error.is_lasting()
                         && !repository.remember(|memory| memory.unshowable.contains(&attempt))
                     {
-                        api.set_status(&unshowable(&shown.head, &error)).await?;
+                        api.set_status(&unshowable(&shown.head, &error), None).await?;
                         repository.remember(|memory| memory.unshowable.insert(attempt));
                     }
                 } else if error.is_invalid() {
@@ -89,7 +102,7 @@ fn unshowable(commit: &Sha, error: &forge::Error) -> Status {
     let status = error.status().map(|status| status.to_string()).unwrap_or_default();
     let description =
         format!("The forge refused plangate's comment ({status}). Check the rights of its token");
-    Status { commit: commit.clone(), check: Check::Plan, state: State::Failure, description }
+    Status { commit: commit.clone(), check: Check::Plan, state: State::Failure, description, pull: None }
 }
 
 /// The outer error is the store's, and the inner one the forge's.
@@ -99,9 +112,10 @@ async fn send_comment(
     api: &forge::Repo,
     due: &Due,
     note: &Note,
+    body: &str,
 ) -> anyhow::Result<forge::Result<Comment>> {
     if let Some(id) = due.remote {
-        match api.edit_comment(id, &note.body()).await {
+        match api.edit_comment(id, body).await {
             Err(error) if error.is_not_found() => {}
             edited => return Ok(edited),
         }
@@ -116,10 +130,48 @@ async fn send_comment(
                 .iter()
                 .find(|comment| comment.author == *bot && comment.body.starts_with(&note.marker()))
             {
-                return api.edit_comment(comment.id, &note.body()).await;
+                return api.edit_comment(comment.id, body).await;
             }
         }
-        api.add_comment(note.pull, &note.body()).await
+        api.add_comment(note.pull, body).await
     };
     Ok(create.await)
+}
+
+/// Returns whether it has a new number. Issues may be switched off, or out of the token's reach, and that holds up nothing else.
+async fn send_issue(
+    service: &Service,
+    repo: &RepoName,
+    api: &forge::Repo,
+    due: &Due,
+    issue: &Issue,
+    link: Option<&str>,
+) -> anyhow::Result<bool> {
+    let (known, body) = (
+        due.remote.map(|id| PullNumber(id.0)),
+        render::with_link(format!("{}\n{}", issue.marker(), issue.text), link),
+    );
+    service.store.mark_tried(repo, due).await?;
+    let send = async {
+        if let Some(number) = known {
+            match api.edit_issue(number, issue, &body).await {
+                Err(error) if error.is_not_found() => {}
+                edited => return edited.map(Some),
+            }
+        }
+        // An earlier try may have worked although no answer came.
+        match if due.tried { api.find_issue(service.forge.bot().await?, issue).await? } else { None } {
+            Some(number) => api.edit_issue(number, issue, &body).await.map(Some),
+            None if issue.is_open => api.open_issue(issue, &body).await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let number = match send.await {
+        Err(error) if error.is_lasting() => {
+            tracing::error!(%repo, "no issue reports the drift, since {error}. Issues must be switched on, and plangate must be allowed to write them");
+            None
+        }
+        sent => sent?,
+    };
+    service.store.mark_issue(repo, due, number).await.map(|()| number.is_some() && number != known)
 }

@@ -1,4 +1,4 @@
-//! Looks at every repository at the start and once a round, so that no webhook has to arrive.
+//! Looks at every repository at the start and once a round, so that no webhook has to arrive, and forgets old runs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::model::ids::RepoName;
 
 /// Readiness waits no longer than this for a slow first look.
 const FIRST_LOOK: Duration = Duration::from_secs(30);
+const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3600);
 
 pub async fn run(service: Arc<Service>, ready: watch::Sender<bool>) {
     let mut first: JoinSet<_> = JoinSet::new();
@@ -47,4 +48,16 @@ async fn repositories(service: &Service) -> BTreeSet<RepoName> {
     }
     repos.retain(|repo| allowlist.allows(repo));
     repos
+}
+
+pub async fn prune(service: Arc<Service>) {
+    loop {
+        let keep = service.options.keep_runs;
+        match service.store.prune_runs(jiff::Timestamp::now() - keep).await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(error) => tracing::warn!("could not forget old runs: {error:#}"),
+        }
+        sleep(keep.min(BETWEEN_PRUNINGS)).await;
+    }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::modules::Pass;
 use super::repository::mirror_path;
 use super::{Service, blocking};
-use crate::engine::{Engine, Rights, Session, Setup, Shortcuts, Stock};
+use crate::engine::{Engine, Journal, Rights, Session, Setup, Shortcuts, Stock};
 use crate::exec::environment::{Access, Role};
 use crate::exec::lease::Place;
 use crate::exec::sandbox::files_named;
@@ -19,7 +19,7 @@ use crate::exec::{bundle, disk};
 use crate::git::{Merged, Mirror};
 use crate::model::hash::Hasher;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, SavedPlan, Source};
+use crate::model::run::{Failure, SavedPlan, Source, Step};
 use crate::redact::Redactor;
 use crate::store::Claimed;
 
@@ -35,6 +35,7 @@ pub struct Job<'a> {
     pub cancel: CancellationToken,
     /// It takes no provider from the stock.
     pub refetches: bool,
+    pub journal: Journal,
 }
 
 pub struct Workspace<'a> {
@@ -112,6 +113,7 @@ impl Job<'_> {
     }
 
     async fn prepare(&self, role: Role) -> Result<Workspace<'_>, Failure> {
+        let _timer = self.journal.time("checkout");
         let (service, stack, binding) = (self.service, &self.run.task.stack, &self.run.task.binding);
         let wanted = Some(&*binding.engine_version).filter(|version| !version.is_empty());
         let choose = async |wanted| {
@@ -160,7 +162,8 @@ impl Workspace<'_> {
     }
 
     pub fn session(&self) -> Result<Session<'_>, Failure> {
-        let Job { service, run, deadline, cancel, refetches } = self.job;
+        let Job { service, run, deadline, cancel, refetches, journal } = self.job;
+        let is_drift = run.task.step == Step::Drift;
         let (options, Access { variables, files, .. }) = (&service.options, &self.access);
         let paths =
             |files: &[PathBuf]| options.confinement.as_ref().map(|confinement| confinement.paths(files));
@@ -190,8 +193,10 @@ impl Workspace<'_> {
             shortcuts: Shortcuts {
                 stock: Some(self.job.stock()),
                 refetches: *refetches,
-                room: options.room.filter(|_| matches!(self.role, Role::Plan)),
+                room: options.room.filter(|_| matches!(self.role, Role::Plan) && !is_drift),
             },
+            journal: journal.clone(),
+            yields: is_drift,
         };
         setup.finish().map_err(failing(&self.redactor, "checkout"))
     }

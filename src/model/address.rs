@@ -41,6 +41,11 @@ pub fn kind(address: &str) -> String {
     names[..names.len().saturating_sub(1)].join(".")
 }
 
+/// Which keys are secret is known only from a plan's JSON, so none but numbers are kept.
+pub fn with_hidden_keys(address: &str) -> String {
+    pieces(address).map(|piece| if piece.starts_with("[\"") { "[…]" } else { piece }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

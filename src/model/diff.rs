@@ -41,6 +41,18 @@ pub enum TextLine {
     Skipped(usize),
 }
 
+impl Difference {
+    pub fn is_cut(&self) -> bool {
+        match self {
+            Self::Value { before, after } => before.iter().chain(after).any(|side| side.text().contains('…')),
+            Self::Text { lines } => lines.iter().any(|line| {
+                matches!(line, TextLine::Removed(text) | TextLine::Added(text) | TextLine::Kept(text) if text.contains('…'))
+            }),
+            Self::Form { .. } => false,
+        }
+    }
+}
+
 impl Shown {
     pub fn text(&self) -> &str {
         match self {

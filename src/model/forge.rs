@@ -68,8 +68,9 @@ impl Pull {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comment {
     pub id: CommentId,
-    /// None on an issue.
+    /// None on an issue, unless it is one of plangate's.
     pub pull: Option<PullNumber>,
+    pub issue: Option<PullNumber>,
     pub author: Login,
     pub body: String,
     pub created: Timestamp,

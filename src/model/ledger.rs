@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::drift::DriftRecord;
 use super::forge::Merge;
 use super::hold::Hold;
-use super::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
+use super::ids::{Digest, LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
 use super::message::Status;
 use super::options::Options;
 use super::prose::Prose;
@@ -78,6 +79,7 @@ pub struct PullRecord {
     /// This pull request's own verdict. Its head gets the worst among all with that head.
     pub status: Option<Status>,
     pub commented: bool,
+    pub audited: Audited,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +101,13 @@ pub enum Phase {
 pub enum Fate {
     Destroy,
     Abandon,
+}
+
+/// Hashes of the plans and of the ruling that the audit log last got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Audited {
+    pub plans: Digest,
+    pub ruling: Digest,
 }
 
 /// Plans that someone has read, kept so that later ones can be compared with them.
@@ -163,6 +172,11 @@ pub struct Landing {
     /// Those that its applies rested on.
     #[serde(default)]
     pub emergencies: Vec<Approval>,
+    /// As it was shown at the merge, and the approvals that counted then.
+    #[serde(default)]
+    pub plan_id: Option<PlanId>,
+    #[serde(default)]
+    pub approved_by: BTreeSet<Login>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,6 +206,15 @@ pub struct Item {
     /// Its saved plan waits for `/plangate apply`.
     #[serde(default)]
     pub manual: bool,
+    /// Who said that.
+    #[serde(default)]
+    pub released_by: Option<Login>,
+    /// The run whose plan was shown for it.
+    #[serde(default)]
+    pub plan: Option<RunId>,
+    /// Its saved plan has waited for a freeze, in which people change things by hand.
+    #[serde(default)]
+    pub was_frozen: bool,
     /// They end once the engine has run a plan with them. Until then they are its recovery plan's too.
     #[serde(default)]
     pub options: Options,
@@ -233,6 +256,9 @@ pub enum Progress {
 pub struct Setback {
     pub reason: Prose,
     pub details: Vec<Prose>,
+    /// The gate or a check of freshness stopped the plan.
+    #[serde(default)]
+    pub is_refusal: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -255,6 +281,10 @@ pub struct StackRecord {
     pub options_by: Option<Login>,
     pub recovering: Option<Recovering>,
     pub hold: Option<Hold>,
+    pub recovery_audited: Audited,
+    pub behind_since: Option<Timestamp>,
+    pub last_apply: Option<RunId>,
+    pub drift: DriftRecord,
 }
 
 /// The apply of a recovery plan.
@@ -264,6 +294,13 @@ pub struct Recovering {
     pub id: PlanId,
     /// The last landing whose changes the plan holds.
     pub through: LandingId,
+    /// Who said `apply` and where.
+    #[serde(default)]
+    pub asked: Option<(Login, PullNumber)>,
+    #[serde(default)]
+    pub approved_by: BTreeSet<Login>,
+    #[serde(default)]
+    pub emergency: Option<String>,
 }
 
 impl Progress {
@@ -296,7 +333,20 @@ impl Progress {
 impl Landing {
     pub fn new(commit: Sha, items: Vec<Item>) -> Self {
         let (pull, pushers, watchers, alerts, alert_due, asked, emergencies) = Default::default();
-        Self { commit, pull, pushers, items, watchers, alerts, alert_due, asked, emergencies }
+        let (plan_id, approved_by) = Default::default();
+        Self {
+            commit,
+            pull,
+            pushers,
+            items,
+            watchers,
+            alerts,
+            alert_due,
+            asked,
+            emergencies,
+            plan_id,
+            approved_by,
+        }
     }
 
     pub fn is_shown_on(&self, pull: PullNumber) -> bool {

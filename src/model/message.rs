@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{PullNumber, Sha};
+use super::history::Subject;
+use super::ids::{PullNumber, Sha, StateKey};
 use super::ledger::Shown;
 
 /// How each of plangate's comments begins.
@@ -13,6 +14,16 @@ pub const MARKER_START: &str = "<!-- plangate:";
 pub enum Message {
     Comment(Note),
     Status(Status),
+    Issue(Issue),
+}
+
+/// A stack's one issue about drift.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issue {
+    pub key: StateKey,
+    pub title: String,
+    pub text: String,
+    pub is_open: bool,
 }
 
 /// One of plangate's comments. A later note with the same `topic` edits it.
@@ -34,6 +45,9 @@ pub struct Status {
     pub check: Check,
     pub state: State,
     pub description: String,
+    /// Whose runs it links to, if not its commit's.
+    #[serde(default)]
+    pub pull: Option<PullNumber>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +59,7 @@ pub enum Check {
 }
 
 /// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Success,
@@ -68,13 +82,34 @@ impl Note {
     }
 }
 
+impl Issue {
+    pub fn marker(&self) -> String {
+        format!("{MARKER_START}{} -->", Subject::Drift(self.key.clone()).path())
+    }
+}
+
 impl Message {
+    /// None for an answer or an alert, which shows no plan.
+    pub fn subject(&self) -> Option<Subject> {
+        match self {
+            Self::Comment(note) => ["summary", "merge", "recovery:"]
+                .iter()
+                .any(|topic| note.topic.starts_with(topic))
+                .then_some(Subject::Pull(note.pull)),
+            Self::Status(status) => {
+                Some(status.pull.map_or_else(|| Subject::Commit(status.commit.clone()), Subject::Pull))
+            }
+            Self::Issue(issue) => Some(Subject::Drift(issue.key.clone())),
+        }
+    }
+
     /// Messages with the same slot replace one another.
     pub fn slot(&self) -> String {
         match self {
             Self::Comment(note) => format!("comment/{}/{}", note.pull, note.topic),
             Self::Status(Status { commit, check: Check::Plan, .. }) => format!("plan/{commit}"),
             Self::Status(Status { commit, check: Check::Apply, .. }) => format!("apply/{commit}"),
+            Self::Issue(issue) => format!("issue/{}", issue.key),
         }
     }
 }

@@ -4,10 +4,15 @@
 //! new field needs a default, and a field or variant is never renamed.
 
 pub mod address;
+pub mod audit;
 pub mod binding;
+pub mod board;
 pub mod diff;
+pub mod drift;
 pub mod forge;
+pub mod freeze;
 pub mod hash;
+pub mod history;
 pub mod hold;
 pub mod ids;
 pub mod ledger;
@@ -21,3 +26,8 @@ pub mod stack;
 pub mod summary;
 pub mod version;
 pub mod wildcard;
+
+/// An enum's variant, as its JSON names it.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|json| json.as_str().map(str::to_owned)).unwrap_or_default()
+}

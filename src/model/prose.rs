@@ -12,7 +12,8 @@ use super::ids::{Login, PlanId, PullNumber, Sha};
 /// Characters of foreign text that one code span holds.
 const LONGEST_SPAN: usize = 400;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// Markdown, with nothing but bold text and code spans.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(transparent)]
 pub struct Prose(String);
 

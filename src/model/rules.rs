@@ -19,6 +19,14 @@ pub enum Level {
     Deny,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    NeedsApproval,
+    Denied,
+}
+
 /// The repository's settings and the server's, together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +43,7 @@ pub struct Rules {
     pub max_age: Option<SignedDuration>,
     /// A saved plan waits for `/plangate apply`.
     pub manual: bool,
+    pub drift_checks: bool,
     /// Logins in lower case, without `[bot]`.
     pub bots: BTreeSet<String>,
     /// The levels that differ from a rule's default.
@@ -91,6 +100,7 @@ impl Default for Rules {
             verify_after: DEFAULT_VERIFY_AFTER,
             max_age: None,
             manual: false,
+            drift_checks: true,
             bots: BTreeSet::new(),
             levels: BTreeMap::new(),
             quorums: vec![Quorum::default()],

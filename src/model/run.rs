@@ -42,6 +42,8 @@ pub enum Step {
         /// The files to give to `fmt -check`, from the top of the repository.
         formatted: Vec<String>,
     },
+    /// A plan of the tracked branch that is never saved, and so cannot be applied.
+    Drift,
     Apply(SavedPlan),
     /// Waits until an apply's engine is gone, and finds what it left.
     Inspect(Incident),
@@ -53,6 +55,7 @@ impl Step {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Plan { .. } => "plan",
+            Self::Drift => "drift check",
             Self::Apply(_) => "apply",
             Self::Inspect(_) => "inspection",
             Self::Unlock(..) => "unlock",
@@ -118,6 +121,8 @@ pub enum Outcome {
     Failed(Failure),
     /// The apply found that the world had moved, and was not started.
     Stale(Prose),
+    /// The apply met a freeze, and was not started. Its plan can have another.
+    Frozen,
     Applied(Applied),
     /// The engine's `apply` was started and did not succeed.
     ApplyFailed {
@@ -139,6 +144,7 @@ impl Outcome {
             Self::Planned(_) => "planned",
             Self::Failed(_) | Self::ApplyFailed { .. } => "failed",
             Self::Stale(_) => "refused as stale",
+            Self::Frozen => "frozen",
             Self::Applied(_) => "applied",
             Self::Interrupted => "interrupted",
             Self::Inspected(_) => "inspected",

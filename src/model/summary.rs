@@ -113,7 +113,7 @@ impl Hazard {
 }
 
 /// As the engine counts: a replace is also one add and one destroy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Counts {
     pub add: usize,
     pub change: usize,
@@ -187,10 +187,17 @@ impl Summary {
         self.all().filter(|change| !known.contains(&change.digest)).collect()
     }
 
-    /// Drops the edits that no comment would have room for.
+    /// It errs towards yes.
+    pub fn has_cut_values(&self) -> bool {
+        self.all().chain(&self.drift).flat_map(|change| &change.edits).any(|edit| edit.difference.is_cut())
+    }
+
+    /// Drops what no comment would have room for.
     pub fn trim(&mut self) {
         const IN_ALL: usize = 2000;
         const EACH: usize = 100;
+        const DEPENDENTS: usize = 24;
+        self.radii.iter_mut().for_each(|radius| radius.dependents.truncate(DEPENDENTS));
         let mut room = IN_ALL;
         for change in self.changes.iter_mut().chain(&mut self.outputs).chain(&mut self.drift) {
             let kept = change.edits.len().min(EACH).min(room);

@@ -44,6 +44,7 @@ struct Walk<'a> {
     /// The change's own marked values, so that a copy is hidden however short it is.
     marked: HashSet<&'a Value>,
     action: Action,
+    longest: usize,
     edits: Vec<Edit>,
 }
 
@@ -54,12 +55,13 @@ pub fn edits(
     sides: &Sides,
     forcing: &[Vec<Value>],
     redactor: &Redactor,
+    longest: usize,
 ) -> Vec<Edit> {
     if action == Action::Forget {
         return Vec::new();
     }
     let marks = [&sides.before_sensitive, &sides.after_sensitive];
-    let mut walk = Walk { redactor, marked: HashSet::new(), action, edits: Vec::new() };
+    let mut walk = Walk { redactor, marked: HashSet::new(), action, longest, edits: Vec::new() };
     for marks in marks {
         walk.note_marked(&sides.before, marks);
         walk.note_marked(&sides.after, marks);
@@ -213,7 +215,7 @@ impl<'a> Walk<'a> {
 
     fn plain(&self, value: &Value) -> Shown {
         match value {
-            Value::String(text) => text::quoted(&self.redactor.mask(text), 0),
+            Value::String(text) => text::quoted(&self.redactor.mask(text), 0, self.longest),
             _ if self.redactor.known_in(&value.to_string()).is_empty() => literal(value),
             _ => Shown::Sensitive,
         }
@@ -371,13 +373,15 @@ impl<'a> Walk<'a> {
         let [before, after] = masked.each_ref().map(|text| text.as_deref().unwrap_or_default());
         if [before, after].iter().any(|text| text.trim_end_matches('\n').contains('\n')) {
             if before != after {
-                self.push(place, Difference::Text { lines: text::lines(before, after) });
+                self.push(place, Difference::Text { lines: text::lines(before, after, self.longest) });
             }
             self.note_hidden_change(texts, Redactor::secrets_in, place);
         } else {
             let shared = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
             let show = |side: Option<&Value>, text| {
-                side.map(|value| if value.is_null() { literal(value) } else { text::quoted(text, shared) })
+                side.map(|value| {
+                    if value.is_null() { literal(value) } else { text::quoted(text, shared, self.longest) }
+                })
             };
             self.push_values(place, show(node.before, before), show(node.after, after));
         }

@@ -73,6 +73,30 @@ impl<'a> Plan<'a> {
     }
 
     pub fn summarize(&self, key: &HashKey) -> Result<Summary, Unreadable> {
+        self.summarize_within(key, text::LONGEST)
+    }
+
+    /// With long values whole.
+    pub fn summarize_uncut(&self, key: &HashKey) -> Result<Summary, Unreadable> {
+        self.summarize_within(key, text::UNCUT)
+    }
+
+    /// Whether its apply brings about secret values, which no redactor can know beforehand.
+    pub fn makes_secrets(&self) -> Result<bool, Unreadable> {
+        let resources =
+            self.raw.resources().iter().filter(|each| each.does_something()).map(|each| ("", &each.change));
+        for (name, change) in
+            resources.chain(self.raw.output_changes.iter().map(|(name, output)| (&**name, output)))
+        {
+            let sides = change.sides()?;
+            if secrets::is_unknown_secret(name, &sides.unknown, &sides.after_sensitive) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn summarize_within(&self, key: &HashKey, longest: usize) -> Result<Summary, Unreadable> {
         let (plan, mut summary) = (&self.raw, Summary::default());
         let (mut fingerprint, mut hazards) = (Fingerprint::new(key), Hazards::new(&self.redactor));
         let mut resources: Vec<&RawResource> =
@@ -98,7 +122,7 @@ impl<'a> Plan<'a> {
                 // A provisioner is part of what its resource's change does.
                 hook.and_then(|block| block.provisioners).map_or("", |provisioners| provisioners.get()),
             ];
-            let mut change = self.change(resource, &sides);
+            let mut change = self.change(resource, &sides, longest);
             change.digest = fingerprint.add(&names, &resource.change, &sides);
             change.cause = cause::of(resource, change.action);
             change.routine = hazards.add_change(&resource.kind(), &change, &sides)
@@ -108,7 +132,7 @@ impl<'a> Plan<'a> {
         for (name, output) in plan.output_changes.iter().filter(|(_, output)| output.action() != Action::NoOp)
         {
             let (sides, action) = (output.sides()?, output.action());
-            let edits = diff::edits(name, action, &sides, &[], &self.redactor);
+            let edits = diff::edits(name, action, &sides, &[], &self.redactor, longest);
             let digest = fingerprint.add(&[name], output, &sides);
             summary.outputs.push(Change {
                 address: format!("output.{name}"),
@@ -119,7 +143,7 @@ impl<'a> Plan<'a> {
             });
         }
         for resource in plan.resource_drift.iter().filter(|resource| resource.action() != Action::NoOp) {
-            let mut drift = self.change(resource, &resource.change.sides()?);
+            let mut drift = self.change(resource, &resource.change.sides()?, longest);
             let deleted = drift.action == Action::Delete;
             drift.edits.retain(|edit| !deleted && !is_refresh_noise(edit));
             summary.drift.extend((deleted || !drift.edits.is_empty()).then_some(drift));
@@ -132,7 +156,7 @@ impl<'a> Plan<'a> {
         Ok(summary)
     }
 
-    fn change(&self, resource: &RawResource, sides: &Sides) -> Change {
+    fn change(&self, resource: &RawResource, sides: &Sides, longest: usize) -> Change {
         let action = resource.action();
         Change {
             address: self.redactor.mask_address(&resource.address),
@@ -140,7 +164,7 @@ impl<'a> Plan<'a> {
             deposed: resource.deposed.clone(),
             moved_from: resource.moved_from().map(|from| self.redactor.mask_address(from)),
             imported: resource.change.importing.is_some(),
-            edits: diff::edits("", action, sides, &resource.change.replace_paths, &self.redactor),
+            edits: diff::edits("", action, sides, &resource.change.replace_paths, &self.redactor, longest),
             ..Default::default()
         }
     }
@@ -186,7 +210,7 @@ pub fn outputs(state: &[u8], redactor: &Redactor) -> Result<BTreeMap<String, Vec
             before_sensitive,
             after_sensitive: output.sensitive.into(),
         };
-        let edits = diff::edits(&name, Action::Create, &sides, &[], redactor);
+        let edits = diff::edits(&name, Action::Create, &sides, &[], redactor, text::LONGEST);
         outputs.insert(name, edits);
     }
     Ok(outputs)

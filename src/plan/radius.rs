@@ -10,7 +10,6 @@ use crate::model::summary::{Action, Radius};
 
 /// The search from one resource stops here, so that a plan's cost stays linear.
 const MOST_STEPS: usize = 200;
-const MOST_NAMED: usize = 24;
 
 /// Its nodes are addresses without keys, and the variables, outputs and calls between them.
 #[derive(Default)]
@@ -152,7 +151,7 @@ impl Graph {
             let share =
                 |(id, _): &(usize, usize)| (self.nodes[*id].lasting * node.destroyed).div_ceil(node.existing);
             let name = |id: usize| self.nodes[id].name.clone();
-            let named = if radii.len() < MOST_STEPS { MOST_NAMED } else { 0 };
+            let named = if radii.len() < MOST_STEPS { MOST_STEPS } else { 0 };
             let dependents = found.iter().take(named).map(|(id, via)| (name(*id), name(*via))).collect();
             let radius =
                 Radius { resource: name(id), dependents, total: found.iter().map(share).sum(), or_more };

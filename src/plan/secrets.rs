@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Unreadable;
 use super::diff::decoded;
-use super::json::{RawChange, RawPlan, may_mark, parse};
+use super::json::{RawChange, RawPlan, any_mark, may_mark, parse};
 use crate::model::summary::Action;
 use crate::redact::{Redactor, is_ordinary, is_telling};
 
@@ -51,6 +51,19 @@ pub fn redactor(plan: &RawPlan, base: &Redactor) -> Result<Redactor, Unreadable>
         }
     }
     Ok(base.and(secrets.0))
+}
+
+pub fn is_unknown_secret(name: &str, unknown: &Value, marks: &Value) -> bool {
+    match unknown {
+        _ if *marks == true || is_telling(name) => any_mark(unknown),
+        Value::Array(items) => {
+            items.iter().enumerate().any(|(at, item)| is_unknown_secret(name, item, &marks[at]))
+        }
+        Value::Object(members) => {
+            members.iter().any(|(key, member)| is_unknown_secret(key, member, &marks[key]))
+        }
+        unknown => *unknown == true && any_mark(marks),
+    }
 }
 
 impl Secrets {

@@ -8,8 +8,10 @@ use crate::model::diff::{Shown, TextLine};
 use crate::model::prose::one_line;
 use crate::redact::{MASK, Redactor};
 
-/// Characters of one value or line.
+/// Characters of one value or line, in a comment.
 pub const LONGEST: usize = 400;
+/// For a page.
+pub const UNCUT: usize = u32::MAX as usize / 8;
 /// Unchanged lines around a change.
 const CONTEXT_LINES: usize = 2;
 const CONTEXT_CHARACTERS: usize = 40;
@@ -17,26 +19,30 @@ const CONTEXT_CHARACTERS: usize = 40;
 pub type Finder = fn(&Redactor, &str) -> Vec<Range<usize>>;
 
 pub fn literal(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(4 * LONGEST + 4)];
-    format!("\"{}\"", one_line(&start.replace('\\', "\\\\").replace('"', "\\\""), LONGEST))
+    literal_within(text, LONGEST)
+}
+
+fn literal_within(text: &str, longest: usize) -> String {
+    let start = &text[..text.floor_char_boundary(4 * longest + 4)];
+    format!("\"{}\"", one_line(&start.replace('\\', "\\\\").replace('"', "\\\""), longest))
 }
 
 /// The other side starts with the same `shared` characters, which must not crowd out what differs.
-pub fn quoted(text: &str, shared: usize) -> Shown {
+pub fn quoted(text: &str, shared: usize, longest: usize) -> Shown {
     match text {
         MASK => Shown::Sensitive,
-        _ => Shown::Literal(literal(&from(text, shared))),
+        _ => Shown::Literal(literal_within(&from(text, shared, longest), longest)),
     }
 }
 
-fn from(text: &str, shared: usize) -> String {
-    if shared < LONGEST / 2 {
+fn from(text: &str, shared: usize, longest: usize) -> String {
+    if shared < longest / 2 {
         return text.to_owned();
     }
     "…".chars().chain(text.chars().skip(shared - CONTEXT_CHARACTERS)).collect()
 }
 
-pub fn lines(before: &str, after: &str) -> Vec<TextLine> {
+pub fn lines(before: &str, after: &str, longest: usize) -> Vec<TextLine> {
     let diff = TextDiff::from_lines(before, after);
     let (mut lines, mut next) = (Vec::new(), 0);
     for operation in diff.grouped_ops(CONTEXT_LINES).iter().flatten() {
@@ -52,7 +58,7 @@ pub fn lines(before: &str, after: &str) -> Vec<TextLine> {
             let shared = if is_first && operation.tag() == DiffTag::Replace { shared } else { 0 };
             // A change of line ends alone must show.
             let text = change.value().strip_suffix('\n').unwrap_or(change.value());
-            let text = one_line(&from(text, shared).replace('\t', "    "), LONGEST);
+            let text = one_line(&from(text, shared, longest).replace('\t', "    "), longest);
             lines.push(match change.tag() {
                 ChangeTag::Delete => TextLine::Removed(text),
                 ChangeTag::Insert => TextLine::Added(text),

@@ -1,8 +1,10 @@
 //! Starts the applies whose turn it is, and records how they ended.
 
 use super::Reconciler;
+use super::audit::about;
 use super::cancels::cancelled;
 use super::landings::{item, stale};
+use crate::model::audit::Entry;
 use crate::model::binding::Binding;
 use crate::model::ids::{LandingId, RunId, Sha, StateKey};
 use crate::model::ledger::{Item, Progress, Setback};
@@ -28,9 +30,20 @@ impl Reconciler<'_> {
                 Progress::Waiting { plan, id: plan_id } | Progress::Parked { plan, id: plan_id } => {
                     self.take_turn((id, index), plan, plan_id)
                 }
+                Progress::Applying { run, id: named } if let Some(plan) = self.turned_back(run) => {
+                    Some(Progress::Parked {
+                        plan,
+                        id: self.ledger.landings[&id].plan_id.clone().unwrap_or(named),
+                    })
+                }
                 Progress::Applying { run, id: plan_id } => {
                     has_run = self.has_run(run);
+                    let cause = about(&self.ledger.landings[&id], Entry::default());
+                    let actor = item.released_by.clone().or(cause.merged_by.clone());
+                    let cause =
+                        Entry { actor, plan_id: cause.plan_id.clone().or(Some(plan_id.clone())), ..cause };
                     self.finish_apply(&key, id, run, &prose!("plan {}", plan_id))
+                        .inspect(|next| self.audit_apply(run, next, cause))
                 }
                 _ => None,
             };
@@ -130,8 +143,10 @@ impl Reconciler<'_> {
             matches!(outcome, Outcome::Failed(_)) || (empty && matches!(outcome, Outcome::Applied(_)));
         record.epoch += u64::from(!untouched);
         record.recovery = None;
-        let setback =
-            |reason, failure: Failure| Progress::Behind(Setback { reason, details: failure.problems });
+        record.last_apply = Some(apply);
+        let setback = |reason, failure: Failure| {
+            Progress::Behind(Setback { reason, details: failure.problems, is_refusal: false })
+        };
         Some(match outcome {
             Outcome::Applied(result) if is_targeted => Progress::Behind(Setback {
                 reason: prose!(
@@ -140,6 +155,7 @@ impl Reconciler<'_> {
                     render::done(&result.counts)
                 ),
                 details: result.details,
+                is_refusal: false,
             }),
             Outcome::Applied(result) => {
                 record.interrupted = false;
@@ -166,13 +182,18 @@ impl Reconciler<'_> {
                     failure,
                 )
             }
-            Outcome::Interrupted | Outcome::Planned(_) | Outcome::Inspected(_) | Outcome::Unlocked(_) => {
+            Outcome::Interrupted
+            | Outcome::Frozen
+            | Outcome::Planned(_)
+            | Outcome::Inspected(_)
+            | Outcome::Unlocked(_) => {
                 record.interrupted = true;
                 Progress::Behind(Setback {
                     reason: prose!(
                         "The apply was interrupted, and what it did is unknown. Its plan is never started again."
                     ),
                     details: replace_ended.into_iter().collect(),
+                    is_refusal: false,
                 })
             }
         })
@@ -212,6 +233,10 @@ impl Reconciler<'_> {
             .iter()
             .filter_map(|(key, stack)| Some((key.clone(), stack.recovering.clone()?)));
         for (key, apply) in running.collect::<Vec<_>>() {
+            if self.turned_back(apply.run).is_some() {
+                self.ledger.stacks.entry(key).or_default().recovering = None;
+                continue;
+            }
             if self.has_run(apply.run) {
                 self.ledger
                     .carried_mut(&key, apply.through)
@@ -221,6 +246,25 @@ impl Reconciler<'_> {
                 self.finish_apply(&key, apply.through, apply.run, &prose!("plan {}", apply.id))
             {
                 self.ledger.stacks.entry(key.clone()).or_default().recovering = None;
+                let carried = self.ledger.landings.range(..=apply.through).map(|(_, landing)| landing);
+                let carried = carried.filter(|landing| {
+                    landing.items.iter().any(|item| item.stack.key == key && item.progress.is_behind())
+                });
+                let (actor, pull) = apply.asked.unzip();
+                let cause = Entry {
+                    actor,
+                    pull,
+                    commit: self.run(Some(&apply.run)).map(|run| run.task.source.commit.clone()),
+                    plan_id: Some(apply.id),
+                    authors: carried.clone().flat_map(|landing| landing.authors()).collect(),
+                    merged_by: carried
+                        .filter_map(|landing| landing.pull.as_ref()?.merge.by.clone())
+                        .next_back(),
+                    approved_by: apply.approved_by,
+                    emergency: apply.emergency,
+                    ..Default::default()
+                };
+                self.audit_apply(apply.run, &progress, cause);
                 self.resolve(&key, apply.through, &progress);
             }
         }

@@ -202,7 +202,7 @@ impl<'a> Reconciler<'a> {
             self.watch(pull, key);
         }
         Ok(prose!(
-            "Planning {} as the branch is now{}. An apply report on this pull request will have the plan, and the command that applies it.",
+            "Planning {} as the branch is now{}. An apply report here will have the plan, and the command that applies it.",
             Prose::list(chosen.iter().map(|stack| &stack.name)),
             with(options)
         ))

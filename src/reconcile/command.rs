@@ -34,6 +34,29 @@ pub enum Command {
     Unlock(String, Rescued),
 }
 
+impl Command {
+    /// As it would be typed, without an emergency's reason.
+    pub fn words(&self) -> String {
+        let (verb, arguments) = match self {
+            Self::Help => ("help", Vec::new()),
+            Self::Plan(names, options) => ("plan", [names.clone(), options.arguments()].concat()),
+            Self::Approve(id, reason) => (
+                "approve",
+                [id.0.clone()].into_iter().chain(reason.as_ref().map(|_| EMERGENCY.to_owned())).collect(),
+            ),
+            Self::Defer(names) => ("defer", names.clone()),
+            Self::Apply(id) => ("apply", vec![id.0.clone()]),
+            Self::Fate(Fate::Destroy, names) => ("destroy", names.clone()),
+            Self::Fate(Fate::Abandon, names) => ("abandon", names.clone()),
+            Self::Allow(commit) => ("allow", vec![commit.clone()]),
+            Self::Cancel(names) => ("cancel", names.clone()),
+            Self::Unlock(name, Rescued::Restore) => ("unlock", vec![name.clone()]),
+            Self::Unlock(name, Rescued::Leave) => ("unlock", vec![name.clone(), "--no-restore".to_owned()]),
+        };
+        format!("{PREFIX} {verb} {}", arguments.join(" ")).trim_end().to_owned()
+    }
+}
+
 /// What `unlock` does with a rescued state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rescued {

@@ -12,11 +12,12 @@ use crate::model::stack::Stack;
 use crate::render;
 
 pub fn behind(reason: Prose) -> Progress {
-    Progress::Behind(Setback { reason, details: Vec::new() })
+    Progress::Behind(Setback { reason, details: Vec::new(), is_refusal: false })
 }
 
 pub fn stale(reasons: &[Prose]) -> Progress {
-    behind(prose!("The saved plan is stale: {}.", Prose::list(reasons)))
+    let reason = prose!("The saved plan is stale: {}.", Prose::list(reasons));
+    Progress::Behind(Setback { reason, details: Vec::new(), is_refusal: true })
 }
 
 pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
@@ -30,6 +31,9 @@ pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
         announced: false,
         stopped: false,
         manual: rules.manual,
+        released_by: None,
+        plan: None,
+        was_frozen: false,
         options: Default::default(),
         progress,
     }
@@ -65,15 +69,18 @@ impl Reconciler<'_> {
             self.ledger.pulls.get(&pull.number).is_none_or(|record| record.phase != Phase::Landed)
         });
         let merged = pull.and_then(|pull| Some((pull, pull.merge()?)));
-        let mut items = match merged {
+        let (mut items, judged) = match merged {
             Some((pull, merge)) => self.judge_merge(pull, merge, impact),
             None => {
                 let reason = prose!("It was changed by a direct push, so no plan was shown.");
-                impact
-                    .affected
-                    .iter()
-                    .map(|affected| affected_item(affected, behind(reason.clone())))
-                    .collect()
+                (
+                    impact
+                        .affected
+                        .iter()
+                        .map(|affected| affected_item(affected, behind(reason.clone())))
+                        .collect(),
+                    None,
+                )
             }
         };
         // An order in which they can go: upstream stacks first, and destroys last and the other way round.
@@ -101,7 +108,11 @@ impl Reconciler<'_> {
             self.resolve(&item.stack.key, self.ledger.repo.last_landing, &item.progress);
         }
         let landing = Landing::new(settled.commit.clone(), items);
-        self.ledger.add_landing(Landing { pull, pushers, alert_due, emergencies, ..landing });
+        let plan_id = judged.as_ref().map(|judged| judged.plan_id.clone());
+        let approved_by = judged.iter().flat_map(|judged| judged.approved_by.clone()).collect();
+        let landing = Landing { pull, pushers, alert_due, emergencies, plan_id, approved_by, ..landing };
+        self.audit_landing(&landing, judged);
+        self.ledger.add_landing(landing);
     }
 
     fn close_record(&mut self, pull: &Pull, merge: &Merge) -> MergedPull {

@@ -1,10 +1,12 @@
 //! At a merge, compares the plans that were shown with the merged commit, and judges the gate again.
 
 use super::Reconciler;
+use super::audit::judged_lineup;
 use super::landings::{affected_item, behind, stale};
 use super::lineup::{Lineup, Role};
 use crate::discover::impact::{Affected, Impact};
-use crate::gate::Verdict;
+use crate::gate::{Ruling, Verdict};
+use crate::model::audit::Judged;
 use crate::model::forge::{Merge, Pull};
 use crate::model::ids::{PlanId, RunId};
 use crate::model::ledger::{Item, Progress, Setback, Shown};
@@ -13,7 +15,12 @@ use crate::model::rules::Level;
 use crate::model::stack::Stack;
 
 impl Reconciler<'_> {
-    pub(super) fn judge_merge(&self, pull: &Pull, merge: &Merge, impact: &Impact) -> Vec<Item> {
+    pub(super) fn judge_merge(
+        &self,
+        pull: &Pull,
+        merge: &Merge,
+        impact: &Impact,
+    ) -> (Vec<Item>, Option<Judged>) {
         let shown = self.ledger.pulls.get(&pull.number).and_then(|record| record.shown.as_ref());
         let shown = shown.filter(|shown| shown.at.is_some_and(|at| at <= merge.at));
         let run_of = |stack: &Stack| self.shown_run(shown?, stack);
@@ -28,8 +35,9 @@ impl Reconciler<'_> {
             run.map(|run| run.task.binding.moved(&self.binding_for(&affected.stack, pull.number)))
                 .unwrap_or_default()
         };
-        let cleared =
-            self.clearance((pull, merge), impact, &lineup, shown, &|affected| moved(affected).is_empty());
+        let ruling =
+            self.ruling_at((pull, merge), impact, &lineup, shown, &|affected| moved(affected).is_empty());
+        let cleared = ruling.as_ref().map_err(Setback::clone).and_then(clearance);
 
         let judged = |(affected, role): &(&Affected, Role)| {
             let is_touched = impact.affected.iter().any(|each| std::ptr::eq(each, *affected));
@@ -50,20 +58,30 @@ impl Reconciler<'_> {
             };
             let destroys = role.plan().map_or(0, |(_, planned)| planned.summary.losses());
             let options = self.binding_for(&affected.stack, pull.number).options;
-            Some(Item { options, destroys, stopped: cleared.is_err(), ..affected_item(affected, progress) })
+            let plan = role.plan().map(|(run, _)| run);
+            Some(Item {
+                options,
+                destroys,
+                plan,
+                stopped: cleared.is_err(),
+                ..affected_item(affected, progress)
+            })
         };
-        lineup.0.iter().filter_map(judged).collect()
+        (
+            lineup.0.iter().filter_map(judged).collect(),
+            ruling.ok().map(|ruling| judged_lineup(&ruling, &lineup)),
+        )
     }
 
-    /// The id under which the gate passes the pull request, or why it does not.
-    fn clearance(
+    /// Or why the gate had nothing to rule on.
+    fn ruling_at(
         &self,
         (pull, merge): (&Pull, &Merge),
         impact: &Impact,
         lineup: &Lineup,
         shown: Option<&Shown>,
         fresh: &dyn Fn(&Affected) -> bool,
-    ) -> Result<PlanId, Setback> {
+    ) -> Result<Ruling, Setback> {
         if impact.mistake.is_some() {
             return Err(never_passed(prose!("the merged settings do not load"), impact.mistake.clone()));
         }
@@ -80,17 +98,7 @@ impl Reconciler<'_> {
         let (judgement, stopped) = self.judge(pull, impact, lineup, fresh);
         let approvals = self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| &record.approvals);
         let approvals = approvals.filter(|approval| approval.at <= merge.at);
-        let ruling = judgement.rule(id, approvals, self.barred(self.authors(pull), stopped));
-        let blocking = ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
-        let details = blocking.take(10).map(|finding| finding.message.clone());
-        match ruling.verdict() {
-            Verdict::Pass => Ok(ruling.id),
-            Verdict::NeedsApproval => Err(never_passed(
-                prose!("the plan needed an approval that it did not have at the merge"),
-                details,
-            )),
-            Verdict::Denied => Err(never_passed(prose!("the plan is denied"), details)),
-        }
+        Ok(judgement.rule(id, approvals, self.barred(self.authors(pull), stopped)))
     }
 
     /// The plan that was shown for `stack`, also if it was made for another state, so that the
@@ -107,6 +115,24 @@ impl Reconciler<'_> {
     }
 }
 
+/// The id under which the gate passes the pull request, or why it does not.
+fn clearance(ruling: &Ruling) -> Result<PlanId, Setback> {
+    let blocking = ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
+    let details = blocking.take(10).map(|finding| finding.message.clone());
+    match ruling.verdict() {
+        Verdict::Pass => Ok(ruling.id.clone()),
+        Verdict::NeedsApproval => Err(never_passed(
+            prose!("the plan needed an approval that it did not have at the merge"),
+            details,
+        )),
+        Verdict::Denied => Err(never_passed(prose!("the plan is denied"), details)),
+    }
+}
+
 fn never_passed(why: Prose, details: impl IntoIterator<Item = Prose>) -> Setback {
-    Setback { reason: prose!("The gate did not pass: {}.", why), details: details.into_iter().collect() }
+    Setback {
+        reason: prose!("The gate did not pass: {}.", why),
+        details: details.into_iter().collect(),
+        is_refusal: true,
+    }
 }

@@ -7,16 +7,21 @@
 mod applies;
 mod approvals;
 mod asks;
+mod audit;
 mod baselines;
+mod board;
 mod cancels;
 pub mod command;
+mod drift;
 mod fates;
+mod freezes;
 pub mod history;
 mod holds;
 mod landings;
 mod lineup;
 mod merges;
 mod observed;
+mod outcomes;
 mod pulls;
 mod queue;
 mod recovery;
@@ -30,7 +35,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::observed::{Observed, PolicyFindings, Queued, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
 use crate::gate::Barred;
+use crate::model::audit::Happening;
 use crate::model::binding::Binding;
+use crate::model::board::StackView;
 use crate::model::ids::{Login, PullNumber, RunId};
 use crate::model::ledger::{Ledger, Progress};
 use crate::model::message::Message;
@@ -43,12 +50,22 @@ struct Reconciler<'a> {
     ledger: &'a mut Ledger,
     seen: &'a Observed,
     messages: Vec<Message>,
+    happenings: Vec<Happening>,
     /// Those that were given or lost a stack, which only the next look can read.
     widened: BTreeSet<PullNumber>,
 }
 
-pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
-    let mut reconciler = Reconciler { ledger, seen, messages: Vec::new(), widened: BTreeSet::new() };
+/// What goes with the next ledger.
+#[derive(Default)]
+pub struct News {
+    pub messages: Vec<Message>,
+    /// For the audit log, in order.
+    pub happenings: Vec<Happening>,
+}
+
+pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
+    let mut reconciler = Reconciler::new(ledger, seen);
+    let earlier = reconciler.progress();
     reconciler.track_pulls();
     reconciler.track_reviews();
     reconciler.track_lineages();
@@ -69,16 +86,29 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> Vec<Message> {
     reconciler.review_pulls();
     reconciler.review_queue();
     reconciler.report_landings();
+    reconciler.audit_progress(&earlier);
+    reconciler.audit_recoveries();
+    // Last, since it gives way to every other run.
+    reconciler.check_drift();
     reconciler.drop_unused_runs();
-    reconciler.messages
+    News { messages: reconciler.messages, happenings: reconciler.happenings }
+}
+
+/// Decides nothing.
+pub fn board(ledger: &mut Ledger, seen: &Observed) -> Vec<StackView> {
+    Reconciler::new(ledger, seen).board()
 }
 
 /// Decides nothing, so `seen` may be what the last look saw.
 pub fn warnings(mut ledger: Ledger, seen: &Observed) -> Vec<Message> {
-    Reconciler { ledger: &mut ledger, seen, messages: Vec::new(), widened: BTreeSet::new() }.warnings()
+    Reconciler::new(&mut ledger, seen).warnings()
 }
 
-impl Reconciler<'_> {
+impl<'a> Reconciler<'a> {
+    fn new(ledger: &'a mut Ledger, seen: &'a Observed) -> Self {
+        Self { ledger, seen, messages: Vec::new(), happenings: Vec::new(), widened: BTreeSet::new() }
+    }
+
     fn binding_for(&self, stack: &Stack, pull: PullNumber) -> Binding {
         let options = self.ledger.pulls.get(&pull).and_then(|record| record.options.get(&stack.name));
         self.binding(stack, Some(pull), options.cloned().unwrap_or_default())
@@ -161,6 +191,7 @@ impl Reconciler<'_> {
         }
         for stack in stacks.values() {
             used.extend(stack.recovery.into_iter().chain(stack.recovering.as_ref().map(|apply| apply.run)));
+            used.extend(stack.drift.run);
             used.extend(stack.hold.iter().flat_map(|hold| hold.run.into_iter().chain([hold.apply])));
         }
         let applied: Vec<RunId> =

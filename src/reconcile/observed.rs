@@ -11,11 +11,12 @@ use crate::discover::Catalog;
 use crate::discover::impact::Impact;
 use crate::model::binding::Frozen;
 use crate::model::forge::{Pull, Review};
+use crate::model::freeze::Freeze;
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, RunId, Sha, StateKey};
 use crate::model::ledger::Actor;
 use crate::model::prose::Prose;
 use crate::model::rules::Policies;
-use crate::model::stack::EngineKind;
+use crate::model::stack::{EngineKind, Stack};
 use crate::model::summary::Hazard;
 
 pub struct Observed {
@@ -46,6 +47,10 @@ pub struct Observed {
     pub comments_read: Timestamp,
     /// The people with write access, where the forge gave the whole list.
     pub writers: Option<BTreeSet<Login>>,
+    /// Those that reach this repository.
+    pub freezes: Vec<Freeze>,
+    /// plangate's issues about drift, which take commands as a merged pull request does.
+    pub issues: BTreeMap<StateKey, PullNumber>,
 }
 
 /// What sets of policies say about finished plans.
@@ -62,6 +67,7 @@ pub struct Server {
     pub variables: Frozen,
     pub self_approval: bool,
     pub round: Duration,
+    pub drift_every: Option<Duration>,
 }
 
 /// A pull request's head, merged into the tip in memory.
@@ -113,6 +119,10 @@ pub struct Request {
 }
 
 impl Observed {
+    pub fn freeze(&self, stack: &Stack) -> Option<&Freeze> {
+        self.freezes.iter().find(|freeze| freeze.covers(stack))
+    }
+
     pub fn policy_findings(&self, run: RunId, policies: &Policies) -> Option<&[Hazard]> {
         self.policies.get(&run)?.get(policies).map(|found| &**found)
     }

@@ -84,7 +84,12 @@ impl Reconciler<'_> {
         if status.state == State::Pending {
             let page = render::abandoned(why);
             self.messages.push(Message::Comment(Note::new(number, SUMMARY, page.text)));
-            self.messages.push(Message::Status(plan_status(&status.commit, page.state, page.description)));
+            self.messages.push(Message::Status(plan_status(
+                number,
+                &status.commit,
+                page.state,
+                page.description,
+            )));
         }
     }
 
@@ -149,6 +154,14 @@ impl Reconciler<'_> {
         self.order_plans(pull, plannable);
 
         let (page, ruling, deferred) = self.page(pull, trial, overtaken);
+        let news = ruling
+            .as_ref()
+            .zip(trial.impact())
+            .and_then(|(ruling, impact)| self.news_of_pull(pull, ruling, &self.current_lineup(pull, impact)));
+        if let Some((audited, entry, judged)) = news {
+            self.record(entry, Some(judged));
+            self.ledger.pulls.entry(pull.number).or_default().audited = audited;
+        }
         let record = self.ledger.pulls.entry(pull.number).or_default();
         let mut findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings);
         record.outgrew_review = findings.any(|finding| *finding.rule == rules::CHANGED_AFTER_REVIEW);
@@ -208,6 +221,7 @@ impl Reconciler<'_> {
             lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
             since: ruling.as_ref().and_then(|ruling| self.since(pull.number, &ruling.id)),
             ruling: ruling.as_ref(),
+            freezes: self.freeze_notices(lineup.0.iter().map(|(affected, _)| &affected.stack)),
             preview: self.seen.server.preview,
         };
         let page = render::summary(&Situation::Reviewed(review), &pull.head, &self.seen.branch);
@@ -271,9 +285,10 @@ impl Reconciler<'_> {
 /// Records a pull request's verdict and gives its comment.
 fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Shown>) -> Vec<Message> {
     let mut messages = Vec::new();
-    let earlier = record.status.replace(plan_status(&pull.head, page.state, page.description));
+    let earlier = record.status.replace(plan_status(pull.number, &pull.head, page.state, page.description));
     if let Some(old) = earlier.filter(|old| old.state == State::Pending && old.commit != pull.head) {
         messages.push(Message::Status(plan_status(
+            pull.number,
             &old.commit,
             State::Failure,
             "Not planned: a newer push took its place".into(),
@@ -290,8 +305,8 @@ fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Show
     messages
 }
 
-fn plan_status(commit: &Sha, state: State, description: String) -> Status {
-    Status { commit: commit.clone(), check: Check::Plan, state, description }
+fn plan_status(pull: PullNumber, commit: &Sha, state: State, description: String) -> Status {
+    Status { commit: commit.clone(), check: Check::Plan, state, description, pull: Some(pull) }
 }
 
 /// When the repository cannot be fetched, says so on each open pull request that waits for a verdict.

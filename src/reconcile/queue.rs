@@ -15,6 +15,7 @@ impl Reconciler<'_> {
                 check: Check::Plan,
                 state,
                 description,
+                pull: Some(queued.pull),
             }));
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Reconciler;
+use super::audit::approvers;
 use super::landings::behind;
+use super::{Reconciler, Request};
 use crate::gate::{Judgement, Ruling, Subject, Verdict};
 use crate::model::binding::Binding;
 use crate::model::hash::Hasher;
@@ -224,7 +225,12 @@ impl Reconciler<'_> {
         ))
     }
 
-    pub(super) fn start_recovery(&mut self, key: &StateKey, ruling: &Ruling) -> Result<(), Prose> {
+    pub(super) fn start_recovery(
+        &mut self,
+        key: &StateKey,
+        ruling: &Ruling,
+        request: &Request,
+    ) -> Result<(), Prose> {
         let id: PlanId = match ruling.verdict() {
             Verdict::Pass => ruling.id.clone(),
             Verdict::Denied => {
@@ -241,6 +247,7 @@ impl Reconciler<'_> {
         let (plan, found) =
             plan.zip(self.target(key)).ok_or_else(|| prose!("that plan is no longer stored."))?;
         let (stack, rules) = (found.stack.clone(), found.rules.clone());
+        self.refuse_if_frozen(&stack)?;
         let binding = self.recovery_binding(key, &stack);
         let run = self.start_apply(plan, (stack, &rules), binding, self.ledger.repo.cursor.clone()).map_err(
             |reasons| {
@@ -258,7 +265,14 @@ impl Reconciler<'_> {
             landing.emergencies.extend(ruling.emergency.clone());
         }
         let through = self.ledger.repo.last_landing;
-        self.ledger.stacks.entry(key.clone()).or_default().recovering = Some(Recovering { run, id, through });
+        self.ledger.stacks.entry(key.clone()).or_default().recovering = Some(Recovering {
+            run,
+            id,
+            through,
+            asked: Some((request.by.login.clone(), request.pull)),
+            approved_by: approvers(ruling),
+            emergency: ruling.emergency.as_ref().and_then(|approval| approval.emergency.clone()),
+        });
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Reconciler;
 use super::review::describe;
-use super::turns::manual_id;
+use super::turns::{Place, manual_id};
 use crate::model::ids::LandingId;
 use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::message::{Check, Message, Note, Status};
@@ -12,21 +12,10 @@ impl Reconciler<'_> {
     pub(super) fn report_landings(&mut self) {
         let mut messages = Vec::new();
         for (id, landing) in &self.ledger.landings {
-            let way = |index: usize| match (&landing.items[index], &landing.items[index].progress) {
-                (item, Progress::Parked { plan, id: plan_id }) => Some(Way::Parked(Box::new(Parked {
-                    row: self.row(&item.stack, self.run(Some(plan))),
-                    id: item.manual.then(|| manual_id(landing, item, plan_id)),
-                    followers: self.followers((*id, index)).into_iter().map(describe).collect(),
-                    after: self
-                        .ahead((*id, index))
-                        .into_iter()
-                        .map(|item| item.stack.name.as_str())
-                        .collect(),
-                }))),
-                (item, progress) => progress.is_behind().then(|| self.way_forward(item)),
-            };
-            let ways: Vec<Option<Way>> = (0..landing.items.len()).map(way).collect();
-            let page = render::landing(landing, &ways);
+            let ways: Vec<Option<Way>> =
+                (0..landing.items.len()).map(|index| self.way((*id, index))).collect();
+            let behind = landing.items.iter().filter(|item| item.progress.is_behind());
+            let page = render::landing(landing, &ways, self.freeze_notices(behind.map(|item| &item.stack)));
             for number in landing.audience().filter(|_| page.worth_a_comment) {
                 let own = landing.pull.as_ref().is_some_and(|pull| pull.number == number);
                 let topic = if own { "merge".to_owned() } else { format!("recovery:{id}") };
@@ -44,6 +33,7 @@ impl Reconciler<'_> {
                 check: Check::Apply,
                 state: page.state,
                 description: page.description,
+                pull: None,
             };
             messages.extend(landing.asked.is_none().then_some(Message::Status(status)));
         }
@@ -53,7 +43,23 @@ impl Reconciler<'_> {
         }
     }
 
-    fn way_forward(&self, item: &Item) -> Way<'_> {
+    /// None unless it is behind.
+    pub(super) fn way(&self, place: Place) -> Option<Way<'_>> {
+        let landing = &self.ledger.landings[&place.0];
+        let item = &landing.items[place.1];
+        match &item.progress {
+            Progress::Parked { plan, id } => Some(Way::Parked(Box::new(Parked {
+                row: self.row(&item.stack, self.run(Some(plan))),
+                id: item.manual.then(|| manual_id(landing, item, id)),
+                followers: self.followers(place).into_iter().map(describe).collect(),
+                after: self.ahead(place).into_iter().map(|item| item.stack.name.as_str()).collect(),
+                is_frozen: self.seen.freeze(&item.stack).is_some(),
+            }))),
+            progress => progress.is_behind().then(|| self.way_forward(item)),
+        }
+    }
+
+    pub(super) fn way_forward(&self, item: &Item) -> Way<'_> {
         let key = &item.stack.key;
         let hold = self
             .ledger

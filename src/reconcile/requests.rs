@@ -30,11 +30,20 @@ impl Reconciler<'_> {
     }
 
     pub(super) fn answer(&mut self, request: &Request) {
-        let Some(pull) = self.seen.pulls.get(&request.pull) else { return };
-        let text = match &request.command {
-            Ok(Command::Help) => render::help(),
-            Ok(command) => render::answer(&request.by.login, self.carry_out(request, command, pull)),
-            Err(why) => render::answer(&request.by.login, Err(why.clone())),
+        let pull = self.seen.pulls.get(&request.pull).map(|pull| (pull.clone(), None));
+        let Some((pull, own_stack)) = pull.or_else(|| self.issue(request.pull)) else { return };
+        let command = match (request.command.clone(), own_stack) {
+            (Ok(Command::Plan(names, options)), Some(name)) if names.is_empty() => {
+                Ok(Command::Plan(vec![name], options))
+            }
+            (command, _) => command,
+        };
+        let text = if command == Ok(Command::Help) {
+            render::help()
+        } else {
+            let answer = command.and_then(|command| self.carry_out(request, &command, &pull));
+            self.audit_command(request, &pull, &answer);
+            render::answer(&request.by.login, answer)
         };
         self.messages.push(Message::Comment(Note::new(
             pull.number,
@@ -83,7 +92,9 @@ impl Reconciler<'_> {
                     return answer;
                 }
                 let (key, ruling) = self.recovery_named(pull, id)?;
-                self.start_recovery(&key, &ruling)
+                // The ruling that lets it start may be newer than the one on record.
+                self.audit_recovery(&key);
+                self.start_recovery(&key, &ruling, request)
                     .map(|()| prose!("Applying plan {}. The result will be in the apply report above.", id))
             }
             Command::Allow(commit) if open => self.allow(pull, commit),

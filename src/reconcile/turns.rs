@@ -1,5 +1,7 @@
 //! When a cleared plan is applied: after its upstream stacks and earlier merges, and on a manual stack when someone says so.
 
+use jiff::SignedDuration;
+
 use super::landings::{behind, stale};
 use super::requests::Answer;
 use super::{Reconciler, Request};
@@ -7,6 +9,7 @@ use crate::model::hash::Hasher;
 use crate::model::ids::{LandingId, PlanId, RunId};
 use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::prose::{Prose, prose};
+use crate::model::rules::Rules;
 use crate::model::stack::Stack;
 
 /// A landing, and an item's place in it.
@@ -58,7 +61,7 @@ impl Reconciler<'_> {
     /// None while things stay as they are.
     pub(super) fn take_turn(&mut self, (id, index): Place, plan: RunId, plan_id: PlanId) -> Option<Progress> {
         let landing = &self.ledger.landings[&id];
-        let Item { stack, rules, options, manual, progress, .. } = &landing.items[index];
+        let Item { stack, rules, options, manual, progress, was_frozen, .. } = &landing.items[index];
         let binding = self.binding(stack, landing.pull.as_ref().map(|pull| pull.number), options.clone());
         let fresh = self.fresh(plan, &binding, rules);
         match &fresh {
@@ -92,14 +95,19 @@ impl Reconciler<'_> {
             let how = if stack.removed { prose!("is destroyed after") } else { prose!("depends on") };
             return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
         }
-        if !ahead.is_empty() || (*manual && fresh.is_ok_and(|(_, planned)| !planned.summary.is_empty())) {
-            let is_offered = ahead.is_empty();
+        let does_something = fresh.is_ok_and(|(_, planned)| !planned.summary.is_empty());
+        let is_frozen = does_something && self.seen.freeze(stack).is_some();
+        if !ahead.is_empty() || is_frozen || (*manual && does_something) {
+            let is_offered = ahead.is_empty() && !is_frozen;
             let landing = self.ledger.landings.get_mut(&id)?;
+            landing.items[index].was_frozen |= is_frozen;
             landing.alert_due |= is_offered && !std::mem::replace(&mut landing.items[index].announced, true);
             return Some(Progress::Parked { plan, id: plan_id });
         }
         let named = if rules.manual { manual_id(landing, &landing.items[index], &plan_id) } else { plan_id };
-        let (stack, rules, commit) = (stack.clone(), rules.clone(), landing.commit.clone());
+        let verify_after = if *was_frozen { SignedDuration::ZERO } else { rules.verify_after };
+        let (stack, rules, commit) =
+            (stack.clone(), Rules { verify_after, ..rules.clone() }, landing.commit.clone());
         Some(match self.start_apply(plan, (stack, &rules), binding, commit) {
             Ok(run) => Progress::Applying { run, id: named },
             Err(reasons) => stale(&reasons),
@@ -123,6 +131,8 @@ impl Reconciler<'_> {
         let name = item.stack.name.clone();
         Some(if landing.pull.as_ref().is_some_and(|pull| request.at < pull.merge.at) {
             Err(prose!("that was said before the merge. Say it again to apply {}.", name))
+        } else if let Err(frozen) = self.refuse_if_frozen(&item.stack) {
+            Err(frozen)
         } else if !item.manual {
             Err(prose!("{} is already being applied.", wanted))
         } else if !ahead.is_empty() {
@@ -137,7 +147,8 @@ impl Reconciler<'_> {
                 name
             ))
         } else {
-            self.ledger.landings.get_mut(&id)?.items[index].manual = false;
+            let item = &mut self.ledger.landings.get_mut(&id)?.items[index];
+            (item.manual, item.released_by) = (false, Some(request.by.login.clone()));
             Ok(prose!(
                 "Applying plan {} to {}, if it is still fresh. The result will be in the apply report above.",
                 wanted,

@@ -19,7 +19,7 @@ const AROUND_A_RECOVERY: usize = 1000;
 #[derive(Serialize)]
 struct View {
     title: Prose,
-    emergencies: Vec<Prose>,
+    notices: Vec<Prose>,
     stacks: Fitted<Line>,
     recoveries: Vec<Section>,
     recoveries_left_out: usize,
@@ -39,7 +39,7 @@ struct Section {
 }
 
 /// `ways` has an entry for each of the landing's items that is behind.
-pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
+pub fn landing(landing: &Landing, ways: &[Option<Way>], freezes: Vec<Prose>) -> Page {
     let total = landing.items.len();
     let waiting: Vec<&Item> = landing
         .items
@@ -67,6 +67,14 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
         _ if waiting.iter().all(|item| item.progress == Progress::Asked) => {
             (State::Pending, prose!("🔎 Planned on request"), String::new())
         }
+        _ if waiting.iter().all(|item| item.progress.is_parked()) && !freezes.is_empty() => (
+            State::Pending,
+            prose!("🧊 Merged: {} of {} waiting for a freeze to lift", waiting.len(), stacks),
+            format!(
+                "{} waiting for a freeze to lift, see the apply report",
+                Prose::count(waiting.len(), "stack")
+            ),
+        ),
         _ if waiting.iter().all(|item| item.progress.is_parked()) => (
             State::Pending,
             prose!("⏸️ Merged: {} of {} waiting for `/plangate apply`", waiting.len(), stacks),
@@ -95,10 +103,11 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
     };
 
     let mut budget = Budget::of_comment();
-    let emergencies = budget.fit(10, &landing.emergencies, |approval| emergency(approval, None)).shown;
-    let mut items: Vec<&Item> = landing.items.iter().collect();
-    items.sort_by_key(|item| !item.progress.is_behind());
-    let stacks = budget.fit(30, items, line);
+    let emergencies = landing.emergencies.iter().map(|approval| emergency(approval, None));
+    let notices = budget.fit(10, emergencies.chain(freezes), |notice| notice).shown;
+    let mut items: Vec<(&Item, &Option<Way>)> = landing.items.iter().zip(ways).collect();
+    items.sort_by_key(|(item, _)| !item.progress.is_behind());
+    let stacks = budget.fit(30, items, |(item, way)| line(item, way));
     let behind: Vec<(&Item, &Way)> =
         landing.items.iter().zip(ways).filter_map(|(item, way)| Some((item, way.as_ref()?))).collect();
     let mut recoveries = Vec::new();
@@ -126,7 +135,7 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>]) -> Page {
     }
     let view = View {
         title,
-        emergencies,
+        notices,
         stacks,
         recoveries_left_out: behind.len() - recoveries.len(),
         recoveries,
@@ -152,7 +161,7 @@ fn behind_description(landing: &Landing, first: &Item, count: usize) -> String {
     }
 }
 
-fn line(item: &Item) -> Line {
+fn line(item: &Item, way: &Option<Way>) -> Line {
     let name = &item.stack.name;
     let text = match &item.progress {
         Progress::Waiting { .. } => prose!("{} waits for its turn.", name),
@@ -172,6 +181,9 @@ fn line(item: &Item) -> Line {
             return Line { text, details: details(&result.details) };
         }
         Progress::Left(why) => prose!("{} needs nothing: {}.", name, why),
+        _ if matches!(way, Some(Way::Parked(parked)) if parked.is_frozen) => {
+            prose!("{} is frozen, and its saved plan **waits**.", name)
+        }
         Progress::Parked { .. } if item.manual => prose!("{} is manual, and its saved plan **waits**.", name),
         Progress::Parked { .. } => prose!("{} **waits** for the stacks before it.", name),
         Progress::Asked => prose!("Nothing is applied to {} unless someone says so.", name),
@@ -224,12 +236,12 @@ struct Alert {
 pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
     let behind = landing.items.iter().zip(ways).filter(|(item, _)| item.progress.is_behind());
     let with_hold = |(item, way): (&Item, &Option<Way>)| {
-        let mut line = line(item);
+        let mut line = line(item, way);
         match way {
             Some(Way::Locked(lead)) => line
                 .details
                 .extend(lead.items.iter().cloned().chain([prose!("**It is held.** {}", lead.next)])),
-            Some(Way::Parked(parked)) if parked.after.is_empty() => line.details.extend(
+            Some(Way::Parked(parked)) if parked.after.is_empty() && !parked.is_frozen => line.details.extend(
                 parked.id.iter().map(|id| prose!("Apply it with {}.", format!("/plangate apply {id}"))),
             ),
             _ => {}

@@ -4,12 +4,15 @@
 
 mod budget;
 mod diff;
+mod drift;
 mod findings;
 mod folds;
 mod graph;
 mod hold;
 mod json;
 mod landing;
+mod notification;
+pub mod pages;
 mod plans;
 mod summary;
 mod terminal;
@@ -22,15 +25,17 @@ use std::sync::LazyLock;
 use serde::Serialize;
 use tera::{Context, Tera};
 
+pub use self::drift::{drift, drift_gone};
 pub use self::findings::Since;
 pub use self::hold::{held, rescue_command};
 pub use self::json::json;
 pub use self::landing::{adopted, alert, done, landing, unplaced};
+pub use self::notification::{headline, slack};
 pub use self::plans::{Row, Standing};
 pub use self::summary::{Review, Situation, abandoned, lone_review, summary};
 pub use self::terminal::terminal;
-pub use self::way::{Parked, Recovery, Way};
-pub use self::words::fates;
+pub use self::way::{Parked, Recovery, Way, next_action};
+pub use self::words::{fates, intent};
 use crate::gate::Ruling;
 use crate::model::ids::{Login, is_plain_name};
 use crate::model::ledger::Approval;
@@ -51,7 +56,8 @@ static TEMPLATES: LazyLock<Tera> = LazyLock::new(|| {
         ($($name:literal),+) => { [$(($name, include_str!(concat!("../../templates/", $name)))),+] };
     }
     let mut tera = Tera::new();
-    let all = templates!("alert.md", "help.md", "landing.md", "plans.md", "summary.md", "verdict.md");
+    let all =
+        templates!("alert.md", "drift.md", "help.md", "landing.md", "plans.md", "summary.md", "verdict.md");
     tera.add_raw_templates(all).expect("the built-in templates parse");
     tera
 });
@@ -108,6 +114,15 @@ pub fn emergency(approval: &Approval, ruling: Option<&Ruling>) -> Prose {
         reason,
         called.unwrap_or_default()
     )
+}
+
+/// `address` is made of plain names and hex digits.
+pub fn with_link(body: String, address: Option<&str>) -> String {
+    match (address, body.strip_suffix("</sub>")) {
+        (None, _) => body,
+        (Some(address), Some(footer)) => format!("{footer} · [full run]({address})</sub>"),
+        (Some(address), None) => format!("{body}\n\n<sub>[full run]({address})</sub>"),
+    }
 }
 
 pub fn help() -> String {

@@ -38,6 +38,7 @@ pub struct Review<'a> {
     pub ruling: Option<&'a Ruling>,
     pub lacks_approvers: bool,
     pub since: Option<Since<'a>>,
+    pub freezes: Vec<Prose>,
     /// No pull request exists, so there is nothing to approve or to merge.
     pub preview: bool,
 }
@@ -52,10 +53,17 @@ struct View {
 
 pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
     let mut budget = Budget::of_comment();
-    let (state, description, lead) = lead(situation, head, branch, &mut budget);
+    let (state, description, mut lead) = lead(situation, head, branch, &mut budget);
     let mut footer = vec![prose!("head {}", head), prose!("base {}", branch)];
     let (mut plans, mut unread, mut worth_a_comment) = (String::new(), &[][..], true);
     if let Situation::Reviewed(review) = situation {
+        lead.items.extend(
+            budget
+                .fit(10, &review.freezes, |notice| {
+                    prose!("{} After a merge, the plan waits until that is lifted.", notice)
+                })
+                .shown,
+        );
         let engines: BTreeSet<&String> = review
             .rows
             .iter()
@@ -272,7 +280,7 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         row.is_manual && row.deferred.is_none() && row.summary().is_some_and(|summary| !summary.is_empty())
     };
     let manual: Vec<&str> = review.rows.iter().filter(is_manual).map(|row| row.name).collect();
-    let merging = if manual.is_empty() || deferred > 0 {
+    let merging = if (manual.is_empty() && review.freezes.is_empty()) || deferred > 0 {
         merging
     } else {
         prose!("Merging clears exactly this plan for its apply.")

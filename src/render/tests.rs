@@ -34,6 +34,7 @@ fn comment(stacks: &[(String, &Summary)]) -> String {
     let since = Some(Since { id: &ruling.id, by: &by, summaries: Default::default() });
     let review = Review {
         rows: rows.collect(),
+        freezes: Vec::new(),
         preview: false,
         unread: &[],
         ruling: Some(&ruling),

@@ -4,7 +4,8 @@ use super::plans::Row;
 use super::summary::{ask_for_approval, nobody_can_approve};
 use super::{Lead, command, emergency, words};
 use crate::gate::{Ruling, Verdict};
-use crate::model::ids::PlanId;
+use crate::model::board::Next;
+use crate::model::ids::{PlanId, PullNumber};
 use crate::model::ledger::{Item, Progress};
 use crate::model::prose::{Prose, prose};
 
@@ -39,11 +40,13 @@ pub struct Parked<'a> {
     pub after: Vec<&'a str>,
     /// The later merges that changed the stack again.
     pub followers: Vec<Prose>,
+    pub is_frozen: bool,
 }
 
-fn parked_lead(Parked { row, id, after, followers }: &Parked) -> Lead {
+fn parked_lead(Parked { row, id, after, followers, is_frozen }: &Parked) -> Lead {
     let title = prose!("Saved plan for {}: {}", row.name, words::intent(row.summary().as_slice()));
     let (next, command) = match (id, &after[..]) {
+        (Some(_), _) if *is_frozen => (prose!("Its command appears here when the freeze lifts."), None),
         (Some(id), []) => (
             prose!("It was shown before the merge, and the stack is manual. Apply it with:"),
             Some(format!("/plangate apply {id}")),
@@ -52,12 +55,21 @@ fn parked_lead(Parked { row, id, after, followers }: &Parked) -> Lead {
         (None, _) if !followers.is_empty() => {
             (prose!("It gives way to that later plan, whose apply report has the next step."), None)
         }
+        (None, _) if *is_frozen => {
+            (prose!("It is applied when the freeze lifts, if it is still fresh then."), None)
+        }
         (None, []) => (prose!("It is applied once the stack is free."), None),
         (None, _) => (prose!("It is applied by itself after {}.", Prose::list(after)), None),
     };
     let outdated =
         |by| prose!("**{} has changed the stack since**, and this plan does not hold that change.", by);
     Lead { title, next, command, items: followers.iter().take(5).map(outdated).collect() }
+}
+
+/// For someone who is not looking at the apply report.
+pub fn next_action(item: &Item, way: &Way, on: Option<PullNumber>) -> Next {
+    let Lead { title, next, command, .. } = way_lead(item, way);
+    Next { action: prose!("**{}.** {}", title, next), command, on }
 }
 
 pub fn way_lead(item: &Item, way: &Way) -> Lead {

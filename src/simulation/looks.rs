@@ -18,7 +18,7 @@ use crate::model::ledger::{Actor, Ledger};
 use crate::model::message::{Check, Message};
 use crate::model::stack::EngineKind;
 use crate::reconcile::history::{self, Commit};
-use crate::reconcile::{self, Observed, Request, Server, Settled, Trial, command};
+use crate::reconcile::{self, News, Observed, Request, Server, Settled, Trial, command};
 use crate::store::{Decision, Due, Hints};
 
 pub const ROUND: Duration = Duration::from_secs(60);
@@ -26,21 +26,24 @@ pub const ROUND: Duration = Duration::from_secs(60);
 pub struct Decided {
     before: Option<Ledger>,
     after: Ledger,
-    messages: Vec<Message>,
+    news: News,
     answered: Vec<CommentId>,
     hints: Hints,
 }
 
 impl Simulation<'_> {
     pub async fn step_look(&mut self) -> Result<bool, Breach> {
-        if let Some(Decided { before, after, messages, answered, hints }) = self.decided.take() {
+        if let Some(Decided { before, after, news, answered, hints }) = self.decided.take() {
             self.witness.answered = answered.last().map_or(self.witness.answered, |id| id.0 as usize + 1);
             // A run that is cancelled while it is queued ends in the store.
             self.awake |= !answered.is_empty();
             let decision = Decision {
                 before: before.as_ref(),
                 after: &after,
-                messages: &messages,
+                messages: &news.messages,
+                happenings: &news.happenings,
+                sinks: &[],
+                board: None,
                 answered,
                 hints: Some(&hints),
             };
@@ -65,13 +68,13 @@ impl Simulation<'_> {
         let seen = self.observe(&after, &hints);
         self.store.recall_pulls(&self.repo, &mut after, seen.pulls.keys().copied().collect()).await.unwrap();
         let before = is_known.then(|| after.clone());
-        let messages = reconcile::reconcile(&mut after, &seen);
+        let news = reconcile::reconcile(&mut after, &seen);
         self.world.log(|| format!("a look settles up to {}", after.repo.cursor));
         self.witness.looked(&self.world, &seen);
         Decided {
             before,
             after,
-            messages,
+            news,
             answered: seen.requests.iter().map(|request| request.comment).collect(),
             hints,
         }
@@ -184,6 +187,8 @@ impl Simulation<'_> {
             policies: BTreeMap::new(),
             comments_read: now,
             writers: None,
+            freezes: Vec::new(),
+            issues: BTreeMap::new(),
         }
     }
 
@@ -197,6 +202,7 @@ impl Simulation<'_> {
             variables: Frozen::new(&HashKey([0; 32]), []),
             self_approval: false,
             round: ROUND,
+            drift_every: None,
         }
     }
 
@@ -228,6 +234,7 @@ impl Simulation<'_> {
         let mut comment = None;
         match &due.message {
             _ if fault == 0 => {}
+            Message::Issue(_) => {}
             Message::Comment(note) => {
                 self.world.log(|| format!("#{} {}:\n{}", note.pull, note.topic, note.text));
                 if self.plant != Some(Plant::CountsACommentAsShownUnsent) {
@@ -238,6 +245,7 @@ impl Simulation<'_> {
                 comment = Some(Comment {
                     id: CommentId(1),
                     pull: None,
+                    issue: None,
                     author,
                     body: String::new(),
                     created: now,

@@ -14,7 +14,7 @@ use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Applied, Failure, Outcome, Planned, SavedPlan, Step, too_old};
 use crate::model::summary::{Action, Change, Summary};
-use crate::store::{Claimed, PlanFiles};
+use crate::store::{Claimed, PlanFiles, Remains, Start};
 
 const WORKERS: usize = 2;
 
@@ -131,13 +131,15 @@ impl Simulation<'_> {
             (Phase::Claimed, Step::Plan { .. } | Step::Apply(_)) if self.fails(15) => {
                 ended(Outcome::Failed(failure("it broke")))
             }
-            (Phase::Claimed, Step::Plan { .. }) => self.plan(&run),
+            (Phase::Claimed, Step::Plan { .. } | Step::Drift) => self.plan(&run),
             (Phase::Claimed, Step::Apply(saved)) => self.check(&run, saved).await?,
             (Phase::Claimed, Step::Inspect(_)) => ended(self.inspect(&run)),
             (Phase::Claimed, Step::Unlock(_, shown)) => {
                 ended(self.unlock(&run, shown.lock.as_ref().map(|lock| &lock.id))?)
             }
-            (Phase::Checked(plan), _) if self.store.mark_started(&run).await.unwrap() => Phase::Started(plan),
+            (Phase::Checked(plan), _) if self.store.mark_started(&run).await.unwrap() == Start::Recorded => {
+                Phase::Started(plan)
+            }
             (Phase::Checked(_), _) => ended(Outcome::Failed(Failure::cancelled())),
             (Phase::Started(plan), _) => ended(self.apply(&run, &plan)?),
             (Phase::Ended(outcome, files), step) => {
@@ -145,7 +147,7 @@ impl Simulation<'_> {
                     format!("run {}, {} of {}: {}", run.id, step.word(), run.task.stack.name, outcome.word())
                 });
                 self.witness.count(outcome.word());
-                self.store.finish(&run, &outcome, files.as_ref()).await.unwrap();
+                self.store.finish(&run, &outcome, &Remains { files, ..Default::default() }).await.unwrap();
                 (self.awake, self.witness.may_claim) = (true, true);
                 return Ok(true);
             }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::Row;
 
-use super::{Hints, Store, Transaction, batch, hints, json, outbox, runs};
+use super::{Hints, PackedBoard, Store, Transaction, audit, batch, hints, history, json, outbox, runs};
+use crate::model::audit::Happening;
 use crate::model::ids::{CommentId, LandingId, Login, PullNumber, RepoName, RunId, StateKey};
 use crate::model::ledger::{Ledger, PullRecord};
 use crate::model::message::Message;
@@ -15,6 +16,10 @@ pub struct Decision<'a> {
     pub before: Option<&'a Ledger>,
     pub after: &'a Ledger,
     pub messages: &'a [Message],
+    pub happenings: &'a [Happening],
+    /// Where alarms are sent.
+    pub sinks: &'a [&'a str],
+    pub board: Option<PackedBoard>,
     pub answered: Vec<CommentId>,
     /// None to leave the hints for another try.
     pub hints: Option<&'a Hints>,
@@ -79,6 +84,11 @@ impl Store {
     pub async fn save(&self, repo: &RepoName, decision: Decision<'_>) -> anyhow::Result<()> {
         let Decision { before, after, .. } = decision;
         let news = self.news(repo, decision.messages).await?;
+        let drafts = self.drafts(repo, decision.happenings).await?;
+        let board = match decision.board {
+            Some(board) if !self.has_board(repo, &board).await? => Some(board),
+            _ => None,
+        };
         let pulls = changed(before.map(|before| &before.pulls), &after.pulls);
         let stacks = changed(before.map(|before| &before.stacks), &after.stacks);
         let mut tx = self.writer.begin().await?;
@@ -101,7 +111,12 @@ impl Store {
         .await?;
         let known: BTreeSet<RunId> = before.iter().flat_map(|before| before.runs.keys().copied()).collect();
         let new: Vec<_> = after.runs.iter().filter(|(id, _)| !known.contains(id)).collect();
+        audit::append(&mut tx, repo, drafts, decision.sinks).await?;
         runs::queue(&mut tx, repo, &new).await?;
+        history::queue(&mut tx, repo, &new, Some(after)).await?;
+        if let Some(board) = board {
+            board.put(&mut tx, repo).await?;
+        }
         for (number, record) in pulls {
             let was_draft =
                 before.and_then(|before| before.pulls.get(number)).is_some_and(|record| record.is_draft);

@@ -3,7 +3,8 @@
 use anyhow::{Context, bail};
 use sqlx::{AnyPool, Row};
 
-const STEPS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const STEPS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 
 pub async fn run(pool: &AnyPool) -> anyhow::Result<()> {
     sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await?;
@@ -21,6 +22,9 @@ pub async fn run(pool: &AnyPool) -> anyhow::Result<()> {
             .execute(&mut *tx)
             .await
             .with_context(|| format!("migrating to format {version}"))?;
+        if version == 3 {
+            super::history::adopt_runs(&mut tx).await.context("migrating to format 3")?;
+        }
         tx.commit().await?;
     }
     Ok(())

@@ -2,14 +2,23 @@
 //!
 //! Every transaction opens with a write, so that SQLite waits for its turn instead of failing.
 
+mod audit;
 mod batch;
+mod boards;
+mod documents;
+mod freezes;
 mod hints;
+mod history;
 mod ledger;
+mod logs;
 mod migrations;
 mod names;
+mod notifications;
 mod outbox;
 mod runs;
 mod seal;
+mod search;
+mod sessions;
 mod state;
 
 use std::path::Path;
@@ -19,11 +28,18 @@ use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::{AnyPool, Row};
 
+pub use self::audit::{AuditFilter, Link};
+pub use self::boards::PackedBoard;
+pub use self::documents::Document;
 pub use self::hints::Hints;
+pub use self::history::RunFilter;
 pub use self::ledger::Decision;
+pub use self::logs::PackedLog;
 pub use self::outbox::Due;
-pub use self::runs::{Claimed, PlanFiles, Wanted};
+pub use self::runs::{Claimed, PlanFiles, Remains, Start, Wanted};
 pub use self::seal::{SealKey, random};
+pub use self::search::{Cursor, Found, Moment, Window};
+pub use self::sessions::Session;
 pub use self::state::{Grant, Lock};
 use crate::model::hash::HashKey;
 
@@ -34,6 +50,8 @@ type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 #[derive(Clone)]
 pub struct Store {
     readers: AnyPool,
+    /// For pages and the API, so that no search keeps a look waiting.
+    browsers: AnyPool,
     /// One connection, so that writers queue for it. At SQLite's own lock they would sleep and poll.
     writer: AnyPool,
     key: SealKey,
@@ -47,9 +65,10 @@ impl Store {
             .map_err(|()| anyhow!("{} is not an absolute path", file.display()))?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
         let opening = || format!("opening {}", file.display());
-        let writer = pool(&url, 1).await.with_context(opening)?;
+        let writer = pool(1).connect(&url).await.with_context(opening)?;
         migrations::run(&writer).await?;
-        Ok(Self { readers: pool(&url, 3).await.with_context(opening)?, writer, key })
+        let readers = pool(3).connect(&url).await.with_context(opening)?;
+        Ok(Self { readers, browsers: pool(2).connect_lazy(&url)?, writer, key })
     }
 
     /// Made once. Opening it also proves that the seal key is the one that this database was made with.
@@ -80,18 +99,18 @@ impl Store {
     }
 }
 
-async fn pool(url: &str, connections: u32) -> sqlx::Result<AnyPool> {
+fn pool(connections: u32) -> AnyPoolOptions {
     // "Apply started" must outlast a power cut.
     const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                            PRAGMA journal_size_limit = 16777216";
-    AnyPoolOptions::new()
-        .max_connections(connections)
-        .test_before_acquire(false)
-        .after_connect(|connection, _| {
-            Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) })
-        })
-        .connect(url)
-        .await
+    AnyPoolOptions::new().max_connections(connections).test_before_acquire(false).after_connect(
+        |connection, _| Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) }),
+    )
+}
+
+/// In milliseconds.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
 }
 
 fn json<T: DeserializeOwned>(row: &AnyRow, column: &str) -> anyhow::Result<T> {

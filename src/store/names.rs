@@ -9,7 +9,14 @@ use super::{Store, Transaction, json};
 use crate::model::ids::{RepoName, RunId};
 use crate::model::ledger::Landing;
 
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 20] = [
+    "history",
+    "subjects",
+    "logs",
+    "audit",
+    "audit_stacks",
+    "notifications",
+    "boards",
     "names",
     "hints",
     "comments",
@@ -100,6 +107,10 @@ impl Store {
             let sql = AssertSqlSafe(format!("DELETE FROM {table} WHERE repo = $1"));
             sqlx::query(sql).bind(&repo.0).execute(&mut *tx).await?;
         }
+        sqlx::query("DELETE FROM subjects WHERE repo = $1 AND subject LIKE 'pulls/%'")
+            .bind(&repo.0)
+            .execute(&mut *tx)
+            .await?;
         let query = sqlx::query("SELECT id, record FROM landings WHERE repo = $1 AND finished = 0");
         for row in query.bind(&repo.0).fetch_all(&mut *tx).await? {
             let mut landing: Landing = json(&row, "record")?;

@@ -7,13 +7,13 @@ use sqlx::Row;
 use super::{Store, Transaction, batch, json, ledger};
 use crate::model::forge::Comment;
 use crate::model::hash::Hasher;
-use crate::model::ids::{CommentId, PullNumber, RepoName};
+use crate::model::ids::{CommentId, PullNumber, RepoName, StateKey};
 use crate::model::ledger::PullRecord;
 use crate::model::message::{Message, Note, State};
 
 pub struct Due {
     pub message: Message,
-    /// The comment to edit.
+    /// The comment to edit, or the issue's number.
     pub remote: Option<CommentId>,
     /// The forge may have taken it although no answer came.
     pub tried: bool,
@@ -39,7 +39,9 @@ pub(super) async fn put(tx: &mut Transaction, repo: &RepoName, news: Vec<News>) 
 }
 
 pub(super) async fn resend(tx: &mut Transaction, repo: &RepoName, comment: CommentId) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0");
+    let query = sqlx::query(
+        "UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0 AND slot LIKE 'comment/%'",
+    );
     query.bind(&repo.0).bind(comment.0).execute(&mut **tx).await.map(drop)
 }
 
@@ -90,13 +92,14 @@ impl Store {
             Message::Status(status) if status.state == State::Pending => 0,
             Message::Comment(_) => 1,
             Message::Status(_) => 2,
+            Message::Issue(_) => 3,
         });
         Ok(due)
     }
 
     /// Without its digest, a message is sent when it is next said, though nothing in it is new.
     pub async fn resend_if_edited(&self, repo: &RepoName, comment: &Comment) -> anyhow::Result<bool> {
-        let sql = "UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0 AND sent = version AND taken <> $3";
+        let sql = "UPDATE outbox SET digest = '' WHERE repo = $1 AND remote = $2 AND remote > 0 AND slot LIKE 'comment/%' AND sent = version AND taken <> $3";
         let query = sqlx::query(sql).bind(&repo.0).bind(comment.id.0).bind(body_hash(comment));
         Ok(query.execute(&self.writer).await?.rows_affected() > 0)
     }
@@ -118,6 +121,27 @@ impl Store {
             resend(&mut tx, repo, id).await?;
         }
         Ok(tx.commit().await?)
+    }
+
+    pub async fn issues(&self, repo: &RepoName) -> anyhow::Result<BTreeMap<StateKey, PullNumber>> {
+        let query = sqlx::query_as(
+            "SELECT substr(slot, 7), remote FROM outbox WHERE repo = $1 AND slot LIKE 'issue/%' AND remote > 0",
+        );
+        let issues: Vec<(String, i64)> = query.bind(&repo.0).fetch_all(&self.readers).await?;
+        Ok(issues.into_iter().map(|(key, number)| (StateKey(key), PullNumber(number))).collect())
+    }
+
+    /// Without a `number` the forge has refused it, and it is tried again when it is next said.
+    pub async fn mark_issue(
+        &self,
+        repo: &RepoName,
+        due: &Due,
+        number: Option<PullNumber>,
+    ) -> anyhow::Result<()> {
+        let sql = "UPDATE outbox SET sent = version, message = '', remote = coalesce($4, remote), digest = CASE WHEN $4 IS NULL THEN '' ELSE digest END
+                   WHERE repo = $1 AND slot = $2 AND version = $3";
+        let query = sqlx::query(sql).bind(&repo.0).bind(due.message.slot()).bind(due.version);
+        Ok(query.bind(number.map(|number| number.0)).execute(&self.writer).await.map(drop)?)
     }
 
     pub async fn mark_tried(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {

@@ -1,7 +1,14 @@
 //! The HTTP routes.
 
+mod api;
 mod git;
+mod guard;
+mod metrics;
+mod pages;
+mod queries;
+mod refusal;
 mod state;
+mod viewer;
 mod webhook;
 
 use std::sync::Arc;
@@ -14,6 +21,7 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use self::viewer::Entrance;
 use crate::exec::disk;
 use crate::jobs::Service;
 
@@ -26,18 +34,23 @@ pub struct Web {
     /// Whether the first look at the repositories is over.
     pub looked: watch::Receiver<bool>,
     pub stopping: CancellationToken,
+    pub entrance: Entrance,
+    pub sights: viewer::Sights,
 }
 
 type Answer = (StatusCode, String);
 
 pub async fn serve(listener: tokio::net::TcpListener, web: Web) -> std::io::Result<()> {
+    let web = Arc::new(web);
+    let for_people = pages::routes(&web).merge(api::routes()).route("/metrics", get(metrics::serve));
     let routes = Router::new()
+        .merge(for_people.layer(axum::middleware::map_response(guard::headers)))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/webhook", post(webhook::hear))
         .route(&format!("{GIT_ROUTE}/{{*path}}"), any(git::fetch))
         .route(STATE_ROUTE, any(state::serve));
-    axum::serve(listener, routes.with_state(Arc::new(web))).await
+    axum::serve(listener, routes.with_state(web)).await
 }
 
 async fn ready(State(web): State<Arc<Web>>) -> Answer {

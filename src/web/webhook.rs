@@ -18,7 +18,13 @@ const SLOWEST_BODY: Duration = Duration::from_secs(30);
 /// Bytes for all the bodies that are being read. Anyone can send one, and only its end shows who did.
 static ROOM: Semaphore = Semaphore::const_new(100 << 20);
 
-pub async fn hear(State(web): State<Arc<Web>>, request: Request) -> Result<Answer, Answer> {
+pub async fn hear(State(web): State<Arc<Web>>, request: Request) -> Answer {
+    let (Ok(answer) | Err(answer)) = take(&web, request).await;
+    web.service.meters.webhooks.get_or_create(&vec![("status", answer.0.as_str().to_owned())]).inc();
+    answer
+}
+
+async fn take(web: &Web, request: Request) -> Result<Answer, Answer> {
     let event = header(&request, ["x-gitea-event", "x-github-event"]);
     let signature = header(&request, ["x-hub-signature-256", "x-gitea-signature"]);
     let late = |_| answer(StatusCode::REQUEST_TIMEOUT, "the body took longer than the limit of 30 seconds");

@@ -1,0 +1,97 @@
+//! `plangate audit search`.
+
+use std::io::Write;
+
+use super::Source;
+use crate::model::audit::{Entry, Event};
+use crate::model::ids::{Login, PlanId, PullNumber};
+use crate::model::prose::{Prose, one_line};
+use crate::model::word;
+use crate::store::{AuditFilter, Cursor, Link, Moment, Window};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A part of the address of a resource that a plan changes
+    #[arg(long)]
+    address: Option<String>,
+    /// A day in UTC, such as 2026-03-01, or a time such as 2026-03-01T12:00:00Z
+    #[arg(long, value_name = "DATE")]
+    since: Option<Moment>,
+    /// The same. A day counts as a whole
+    #[arg(long, value_name = "DATE")]
+    until: Option<Moment>,
+    #[arg(long, value_name = "NAME")]
+    stack: Option<String>,
+    #[arg(long)]
+    event: Option<Event>,
+    #[arg(long, value_name = "LOGIN")]
+    actor: Option<String>,
+    #[arg(long, value_name = "NUMBER")]
+    pull: Option<i64>,
+    #[arg(long, value_name = "ID")]
+    plan_id: Option<String>,
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    /// One entry on each line
+    Json,
+}
+
+pub async fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
+    let (store, repos) = args.source.open().await?;
+    let filter = AuditFilter {
+        address: args.address.clone(),
+        stack: args.stack.clone(),
+        event: args.event,
+        actor: args.actor.clone().map(Login),
+        pull: args.pull.map(PullNumber),
+        plan_id: args.plan_id.clone().map(PlanId),
+    };
+    let (since, until) = (args.since.map(|moment| moment.start), args.until.map(|moment| moment.end));
+    let mut window = Window { repos, since, until, after: None, limit: 10_000 };
+    loop {
+        let found = store.find_entries(&filter, &window).await?;
+        if found.items.is_empty() && window.after.is_none() {
+            eprintln!("No entry matches.");
+        }
+        for link in &found.items {
+            match args.format {
+                Format::Text => writeln!(out, "{}", text(link, &link.entry()?))?,
+                Format::Json => writeln!(out, "{}", link.json)?,
+            }
+        }
+        window.after = found.next.and_then(|next| Cursor::try_from(next).ok());
+        if window.after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn text(link: &Link, entry: &Entry) -> String {
+    let facts = [
+        entry.actor.as_ref().map(|actor| format!("by {actor}")),
+        entry.pull.map(|pull| format!("#{pull}")),
+        entry.plan_id.as_ref().map(|id| format!("plan {id}")),
+        (!entry.stacks.is_empty())
+            .then(|| format!("in {}", Prose::list(entry.stacks.iter().map(|stack| &stack.name)))),
+        (!entry.authors.is_empty()).then(|| format!("written by {}", Prose::list(&entry.authors))),
+        (!entry.approved_by.is_empty()).then(|| format!("approved by {}", Prose::list(&entry.approved_by))),
+        entry.merged_by.as_ref().map(|login| format!("merged by `{login}`")),
+        entry.emergency.as_ref().map(|reason| format!("in an emergency: {reason}")),
+    ];
+    let facts = one_line(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "), usize::MAX);
+    format!(
+        "{:.0}  {} {}  {}  {facts}\n    {}",
+        entry.at,
+        link.repo,
+        link.seq,
+        word(entry.event),
+        one_line(entry.message.as_str(), usize::MAX)
+    )
+}

@@ -1,0 +1,96 @@
+//! `plangate freeze`, `unfreeze` and `freezes`. They work on the database, so also while the service is down.
+
+use anyhow::Context;
+
+use super::Usage;
+use super::data_dir::DataDir;
+use crate::jobs::freezes::{self, Unfit};
+use crate::model::freeze::Freeze;
+use crate::model::ids::Login;
+use crate::model::prose::{Prose, one_line};
+
+#[derive(clap::Args)]
+pub struct Begin {
+    /// Why. Pull requests show it
+    reason: String,
+    /// Only these repositories, such as acme/infra,acme/*
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    repos: Vec<String>,
+    /// Only the stacks with these names or directories, such as 'envs/prod*'
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    stacks: Vec<String>,
+    #[command(flatten)]
+    operator: Operator,
+}
+
+#[derive(clap::Args)]
+pub struct Lift {
+    /// The number that `plangate freezes` gives
+    id: i64,
+    #[command(flatten)]
+    operator: Operator,
+}
+
+#[derive(clap::Args)]
+struct Operator {
+    /// Your name, for pull requests and the audit log
+    #[arg(long, env = "USER", value_name = "NAME", default_value = "operator")]
+    by: String,
+    #[command(flatten)]
+    data_dir: DataDir,
+}
+
+impl Operator {
+    /// Nothing vouches for it, so it must not pass for a login on the forge.
+    fn name(&self) -> Login {
+        Login(format!("{} (command line)", one_line(&self.by, 60)))
+    }
+}
+
+pub fn begin(Begin { reason, repos, stacks, operator }: &Begin) -> anyhow::Result<()> {
+    super::block_on(async {
+        let begun = freezes::begin(
+            &operator.data_dir.open_without_key().await?,
+            operator.name(),
+            reason,
+            repos,
+            stacks,
+        )
+        .await;
+        let (Freeze { id, .. }, count) = begun
+            .map_err(|error| if error.is::<Unfit>() { Usage(error.to_string()).into() } else { error })?;
+        println!(
+            "Freeze {id} covers {}. An apply that has begun will finish. Lift it with: plangate unfreeze {id}",
+            Prose::count(count, "stack")
+        );
+        Ok(())
+    })
+}
+
+pub fn lift(Lift { id, operator }: &Lift) -> anyhow::Result<()> {
+    super::block_on(async {
+        let lifted = operator.data_dir.open_without_key().await?.lift_freeze(*id, &operator.name()).await?;
+        lifted.with_context(|| format!("no freeze {id} is in force: `plangate freezes` lists them"))?;
+        println!(
+            "Freeze {id} is lifted. The plans that waited for it alone are applied, if they are still fresh."
+        );
+        Ok(())
+    })
+}
+
+pub fn list(data_dir: &DataDir) -> anyhow::Result<()> {
+    let freezes = super::block_on(async { data_dir.open_without_key().await?.freezes().await })?;
+    let or_all =
+        |patterns: &[String]| if patterns.is_empty() { "all".to_owned() } else { patterns.join(",") };
+    for Freeze { id, reason, repos, stacks, by, since, .. } in &freezes {
+        println!(
+            "{id}  since {since:.0} by {by}, repositories: {}, stacks: {}\n   {reason}",
+            or_all(repos),
+            or_all(stacks)
+        );
+    }
+    if freezes.is_empty() {
+        println!("Nothing is frozen.");
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! What a line of a command's output may say before its secrets are known, and what it says after.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::model::address::with_hidden_keys;
+use crate::redact::MASK;
+
+/// Neither is redacted yet.
+#[derive(Debug, PartialEq)]
+pub struct Said {
+    /// It holds no value that the code computed.
+    pub brief: Option<String>,
+    pub full: Option<String>,
+}
+
+pub struct Reader {
+    computes_values: bool,
+    /// The resources whose provisioners are in the middle of printing a private key.
+    in_a_key: BTreeSet<String>,
+}
+
+impl Reader {
+    pub fn of(step: &str) -> Option<Self> {
+        let computes_values = match step {
+            "plan" | "apply" => true,
+            "init" | "prepare" => false,
+            _ => return None,
+        };
+        Some(Self { computes_values, in_a_key: BTreeSet::new() })
+    }
+
+    pub fn read(&mut self, line: &str) -> Option<Said> {
+        let message: Value = serde_json::from_str(line).unwrap_or_default();
+        let resource = [&message["hook"], &message["change"]]
+            .into_iter()
+            .find_map(|part| part["resource"]["addr"].as_str());
+        let text = match message["@message"].as_str() {
+            Some(text) => text.trim(),
+            // Terragrunt's hooks can print anything.
+            None if self.computes_values => return None,
+            None => &console::strip_ansi_codes(line),
+        };
+        // A diagnostic's snippet quotes source lines and values, and is never read.
+        let full = match message["diagnostic"]["detail"].as_str().filter(|detail| !detail.is_empty()) {
+            Some(detail) => format!("{text}\n{detail}"),
+            None if self.is_in_a_key(resource.unwrap_or_default(), text) => MASK.to_owned(),
+            None if text.is_empty() => return None,
+            None => text.to_owned(),
+        };
+        if !self.computes_values {
+            return Some(Said { brief: Some(full), full: None });
+        }
+        let first = text.lines().next().unwrap_or_default();
+        let brief = match (message["type"].as_str(), resource) {
+            (Some("provision_progress"), _) => None,
+            (kind, Some(address)) => first.strip_prefix(address).map(|rest| {
+                let later = if kind == Some("provision_start") {
+                    " (its output follows when the apply has ended)"
+                } else {
+                    ""
+                };
+                format!(
+                    "{}{}{later}",
+                    with_hidden_keys(address),
+                    rest.split(" [id=").next().unwrap_or_default()
+                )
+            }),
+            (Some("version" | "change_summary" | "outputs" | "diagnostic"), _) => Some(first.to_owned()),
+            _ => None,
+        };
+        Some(Said { brief, full: Some(full) })
+    }
+
+    /// The redactor knows a key by its first line, and sees one line at a time.
+    fn is_in_a_key(&mut self, speaker: &str, text: &str) -> bool {
+        let was_in_one = self.in_a_key.contains(speaker);
+        if text.contains("-----END ") {
+            self.in_a_key.remove(speaker);
+        } else if text.contains("-----BEGIN ") && text.contains("PRIVATE KEY") {
+            self.in_a_key.insert(speaker.to_owned());
+        }
+        was_in_one
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn hook(kind: &str, text: &str) -> String {
+        json!({"type": kind, "@message": format!("x.y[\"k\"]: {text}"), "hook": {"resource": {"addr": "x.y[\"k\"]"}}}).to_string()
+    }
+
+    #[test]
+    fn a_brief_line_has_no_key_no_id_and_no_provisioners_output() {
+        let mut reader = Reader::of("apply").unwrap();
+        let said = reader.read(&hook("apply_complete", "Creation complete after 0s [id=hunter2]")).unwrap();
+        assert_eq!(said.brief.unwrap(), "x.y[…]: Creation complete after 0s");
+        assert!(said.full.unwrap().ends_with("[id=hunter2]"));
+        assert_eq!(reader.read(&hook("provision_progress", "hunter2")).unwrap().brief, None);
+        assert_eq!(reader.read("hunter2"), None);
+        assert!(Reader::of("show").is_none() && Reader::of("state").is_none());
+    }
+
+    #[test]
+    fn the_lines_of_a_private_key_are_masked() {
+        let mut reader = Reader::of("apply").unwrap();
+        let lines = ["-----BEGIN EC PRIVATE KEY-----", "MHcCAQEE", "-----END EC PRIVATE KEY-----", "done"];
+        let told = lines.map(|line| reader.read(&hook("provision_progress", line)).unwrap().full.unwrap());
+        assert_eq!(told[1..], [MASK, MASK, "x.y[\"k\"]: done"]);
+    }
+}

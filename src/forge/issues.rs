@@ -1,0 +1,52 @@
+//! plangate's own issues.
+
+use http::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::escaped;
+use super::{Kind, Repo, Result, wire};
+use crate::model::ids::{Login, PullNumber};
+use crate::model::message::Issue;
+
+#[derive(Deserialize)]
+struct Filed {
+    number: PullNumber,
+    user: Option<wire::User>,
+    body: Option<String>,
+}
+
+impl Repo {
+    pub async fn open_issue(&self, issue: &Issue, body: &str) -> Result<PullNumber> {
+        let fields = json!({"title": issue.title, "body": body});
+        Ok(self
+            .client
+            .call(Method::POST, &format!("{}/issues", self.path), Some(fields))
+            .await?
+            .json::<Filed>()?
+            .number)
+    }
+
+    pub async fn edit_issue(&self, number: PullNumber, issue: &Issue, body: &str) -> Result<PullNumber> {
+        let fields = json!({"title": issue.title, "body": body, "state": if issue.is_open { "open" } else { "closed" }});
+        self.client
+            .call(Method::PATCH, &format!("{}/issues/{number}", self.path), Some(fields))
+            .await
+            .map(|_| number)
+    }
+
+    /// Among the open ones.
+    pub async fn find_issue(&self, bot: &Login, issue: &Issue) -> Result<Option<PullNumber>> {
+        let by = match self.kind {
+            Kind::Github => "creator",
+            Kind::Gitea => "type=issues&created_by",
+        };
+        let filed: Vec<Filed> =
+            self.client.list(&format!("{}/issues?state=open&{by}={}", self.path, escaped(&bot.0))).await?;
+        let is_it = |filed: &Filed| {
+            filed.user.as_ref().is_some_and(|user| user.login() == *bot)
+                && filed.body.as_ref().is_some_and(|body| body.starts_with(&issue.marker()))
+        };
+        Ok(filed.into_iter().find(is_it).map(|filed| filed.number))
+    }
+}

@@ -1,0 +1,90 @@
+//! Begins a freeze, and has the service notice one that the command line began or lifted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Service;
+use crate::model::freeze::Freeze;
+use crate::model::ids::Login;
+use crate::model::prose::{one_line, quote};
+use crate::model::wildcard::matches;
+use crate::store::Store;
+
+pub const LONGEST_REASON: usize = 300;
+const MOST_PATTERNS: usize = 100;
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+
+/// Why a freeze was not begun.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("{0}")]
+    Malformed(String),
+    /// A misspelt name would leave an operator believing that production is frozen.
+    #[error("{0} matches nothing that plangate knows, so no freeze was begun")]
+    Unknown(String),
+}
+
+/// Also gives how many stacks it covers.
+pub async fn begin(
+    store: &Store,
+    by: Login,
+    reason: &str,
+    repos: &[String],
+    stacks: &[String],
+) -> anyhow::Result<(Freeze, usize)> {
+    let malformed = |text: String| anyhow::Error::from(Unfit::Malformed(text));
+    if reason.trim().is_empty() || reason.chars().count() > LONGEST_REASON {
+        return Err(malformed(format!(
+            "a freeze needs a reason of up to {LONGEST_REASON} characters, which pull requests show"
+        )));
+    } else if repos.len().max(stacks.len()) > MOST_PATTERNS {
+        return Err(malformed(format!("the limit is {MOST_PATTERNS} patterns")));
+    }
+    let freeze = Freeze {
+        reason: one_line(reason.trim(), LONGEST_REASON),
+        repos: repos.iter().map(|pattern| pattern.trim().to_lowercase()).collect(),
+        stacks: stacks.iter().map(|pattern| pattern.trim().trim_end_matches('/').to_owned()).collect(),
+        by,
+        since: Timestamp::now(),
+        ..Default::default()
+    };
+    let mut known = store.known_repos().await?;
+    known.retain(|repo| freeze.reaches(repo));
+    let all: Vec<_> = store.boards(&known).await?.into_iter().flat_map(|board| board.stacks).collect();
+    let idle_repo = freeze.repos.iter().find(|pattern| !known.iter().any(|repo| matches(pattern, &repo.0)));
+    let idle_stack = freeze.stacks.iter().find(|pattern| {
+        !all.iter().any(|stack| matches(pattern, &stack.name) || matches(pattern, &stack.dir))
+    });
+    if let Some(pattern) = idle_repo.or(idle_stack) {
+        return Err(Unfit::Unknown(quote(pattern)).into());
+    }
+    let covered: Vec<_> = all
+        .into_iter()
+        .filter(|stack| freeze.names(&stack.name, &stack.dir))
+        .map(|stack| stack.key)
+        .collect();
+    let states = covered.iter().filter(|_| !stacks.is_empty()).cloned().collect();
+    Ok((store.add_freeze(Freeze { states, ..freeze }).await?, covered.len()))
+}
+
+/// Only what pull requests show waits for this. The start of an apply reads the freezes itself.
+pub async fn watch(service: Arc<Service>) {
+    let mut known = service.store.freezes().await.unwrap_or_default();
+    loop {
+        tokio::time::sleep(BETWEEN_CHECKS).await;
+        let Some(now) = service.store.freezes().await.ok().filter(|now| *now != known) else { continue };
+        let changed: Vec<&Freeze> = now
+            .iter()
+            .chain(&known)
+            .filter(|freeze| !now.contains(freeze) || !known.contains(freeze))
+            .collect();
+        for repo in
+            service.looked_at().iter().filter(|repo| changed.iter().any(|freeze| freeze.reaches(repo)))
+        {
+            service.wake(repo);
+        }
+        known = now;
+    }
+}

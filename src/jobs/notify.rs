@@ -1,0 +1,133 @@
+//! Sends the audit log's alarms to a chat and to a webhook: in order, at least once, and for up to a day.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hmac::{Hmac, KeyInit, Mac};
+use http::StatusCode;
+use jiff::{SignedDuration, Timestamp};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+use sha2::Sha256;
+use tokio::time::{sleep, timeout};
+
+use super::Service;
+use crate::model::audit::Entry;
+use crate::model::word;
+use crate::render;
+use crate::store::Link;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
+const WORTH_SENDING: SignedDuration = SignedDuration::from_hours(24);
+
+/// Its address is a secret, as Slack's are.
+#[derive(Clone)]
+pub enum Sink {
+    Slack(SecretString),
+    Signed { address: SecretString, secret: SecretString },
+}
+
+/// Why it was not taken, and how long the receiver wants us to wait.
+struct Miss {
+    why: String,
+    wait: Option<Duration>,
+    is_final: bool,
+}
+
+impl Sink {
+    /// Stored format.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Slack(_) => "slack",
+            Self::Signed { .. } => "webhook",
+        }
+    }
+
+    fn request(
+        &self,
+        http: &reqwest::Client,
+        link: &Link,
+        entry: &Entry,
+        page: Option<String>,
+    ) -> reqwest::RequestBuilder {
+        let (Self::Slack(address) | Self::Signed { address, .. }) = self;
+        let request = http.post(address.expose_secret()).header("content-type", "application/json");
+        let Self::Signed { secret, .. } = self else {
+            return request.body(json!({"text": render::slack(entry, page.as_deref())}).to_string());
+        };
+        let body = json!({"id": link.hash, "text": render::headline(entry), "url": page, "entry": entry})
+            .to_string();
+        let mac = Hmac::<Sha256>::new_from_slice(secret.expose_secret().as_bytes())
+            .expect("HMAC takes a key of any length");
+        let signature = hex::encode(mac.chain_update(&body).finalize().into_bytes());
+        let request =
+            request.header("x-plangate-event", word(entry.event)).header("x-plangate-delivery", &link.hash.0);
+        request.header("x-plangate-signature-256", format!("sha256={signature}")).body(body)
+    }
+}
+
+pub async fn run(service: Arc<Service>, sink: Sink) {
+    let (mut changes, mut retry) = (service.queue_changed.subscribe(), FIRST_RETRY);
+    loop {
+        changes.mark_unchanged();
+        match send_next(&service, &sink).await {
+            Ok(Ok(true)) => retry = FIRST_RETRY,
+            Ok(Ok(false)) => drop(timeout(service.options.round, changes.changed()).await),
+            missed => {
+                let (why, wait) = match missed {
+                    Ok(Err(miss)) => (miss.why, miss.wait),
+                    failed => (failed.err().map(|error| format!("{error:#}")).unwrap_or_default(), None),
+                };
+                tracing::warn!(sink = sink.name(), "a notification was not taken: {why}; trying again");
+                sleep(wait.unwrap_or_default().clamp(retry, LONGEST_RETRY)).await;
+                retry = (retry * 2).min(LONGEST_RETRY);
+            }
+        }
+    }
+}
+
+/// Whether there was one.
+async fn send_next(service: &Service, sink: &Sink) -> anyhow::Result<Result<bool, Miss>> {
+    let Some(link) = service.store.owed_to(sink.name()).await? else { return Ok(Ok(false)) };
+    let entry = link.entry()?;
+    let page = service.page_address(&link.repo, &format!("audit/{}", link.seq));
+    let http = reqwest::Client::builder()
+        .timeout(DEADLINE)
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent("plangate")
+        .build()?;
+    match send(sink.request(&http, &link, &entry, page)).await {
+        Ok(()) => {}
+        Err(miss) if miss.is_final || Timestamp::now() > entry.at + WORTH_SENDING => {
+            tracing::error!(sink = sink.name(), repo = %link.repo, "giving up on the notification of audit entry {}: {}", link.seq, miss.why);
+        }
+        Err(miss) => return Ok(Err(miss)),
+    }
+    service.store.settle_notification(sink.name(), &link).await.map(|()| Ok(true))
+}
+
+async fn send(request: reqwest::RequestBuilder) -> Result<(), Miss> {
+    let unanswered = |error: reqwest::Error| Miss {
+        why: format!("{:#}", anyhow::Error::from(error.without_url())),
+        wait: None,
+        is_final: false,
+    };
+    let answer = request.send().await.map_err(unanswered)?;
+    let wait = answer
+        .headers()
+        .get("retry-after")
+        .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+        .map(Duration::from_secs);
+    // These are about this one body, which must not hold up the next.
+    let is_final = matches!(
+        answer.status(),
+        StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY
+    );
+    answer.status().is_success().then_some(()).ok_or_else(|| Miss {
+        why: format!("the answer was {}", answer.status()),
+        wait,
+        is_final,
+    })
+}

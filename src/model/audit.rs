@@ -1,0 +1,142 @@
+//! The audit log: one chain of entries for each repository. An entry's JSON is stored format, and interface.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use utoipa::ToSchema;
+
+use super::ids::{Digest, Login, PlanId, PullNumber, RepoName, RunId, Sha};
+use super::prose::Prose;
+use super::rules::{Level, Rules, Verdict};
+use super::summary::Counts;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Event {
+    #[default]
+    Planned,
+    Judged,
+    Approved,
+    Allowed,
+    Commanded,
+    CommandRefused,
+    Merged,
+    Pushed,
+    Applied,
+    ApplyFailed,
+    ApplyRefused,
+    LeftBehind,
+    CaughtUp,
+    DriftFound,
+    DriftGone,
+    Frozen,
+    Unfrozen,
+}
+
+impl Event {
+    pub fn is_alarm(self) -> bool {
+        matches!(self, Self::ApplyFailed | Self::ApplyRefused | Self::LeftBehind | Self::DriftFound)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Entry {
+    /// The repository's name at the time.
+    pub repo: RepoName,
+    /// Counts from 1 within the repository.
+    pub seq: i64,
+    /// The hash of the entry before it. Empty in the first.
+    pub previous: Digest,
+    /// When it was recorded.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// When it happened, by the clock of the forge or of the run.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub happened: Option<Timestamp>,
+    pub event: Event,
+    pub actor: Option<Login>,
+    pub pull: Option<PullNumber>,
+    pub commit: Option<Sha>,
+    pub plan_id: Option<PlanId>,
+    pub verdict: Option<Verdict>,
+    pub authors: BTreeSet<Login>,
+    pub approved_by: BTreeSet<Login>,
+    pub merged_by: Option<Login>,
+    /// The reason for an emergency approval.
+    pub emergency: Option<String>,
+    /// The run of an apply.
+    pub run: Option<RunId>,
+    pub stacks: Vec<Concerned>,
+    /// The hash of the document with the findings and the rules.
+    pub judgement: Option<Digest>,
+    pub message: Prose,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Concerned {
+    pub name: String,
+    /// The run that made its plan.
+    pub plan: Option<RunId>,
+    pub counts: Option<Counts>,
+    /// The hash of the document with the redacted plan.
+    pub review: Option<Digest>,
+}
+
+/// An entry before it has its place in the chain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Happening {
+    pub entry: Entry,
+    pub judged: Option<Judged>,
+}
+
+/// What the gate found, and by which rules.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    pub plan_id: PlanId,
+    pub verdict: Verdict,
+    pub approved_by: BTreeSet<Login>,
+    pub findings: Vec<Objection>,
+    pub rules: Vec<RulesOf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Objection {
+    pub rule: String,
+    pub level: Level,
+    /// Empty where it is no single stack's.
+    pub stack: String,
+    pub address: Option<String>,
+    pub message: Prose,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RulesOf {
+    pub stacks: Vec<String>,
+    pub rules: Rules,
+}
+
+impl Entry {
+    pub fn new(event: Event, message: Prose) -> Self {
+        Self { event, message, ..Default::default() }
+    }
+
+    pub fn documents(&self) -> impl Iterator<Item = &Digest> {
+        self.stacks.iter().filter_map(|stack| stack.review.as_ref()).chain(&self.judgement)
+    }
+}
+
+impl Concerned {
+    pub fn new(name: &str, plan: Option<RunId>) -> Self {
+        Self { name: name.to_owned(), plan, ..Default::default() }
+    }
+}
+
+/// Plain SHA-256, so that an export can be checked without plangate.
+pub fn hash(json: &str) -> Digest {
+    Digest(hex::encode(Sha256::digest(json)))
+}

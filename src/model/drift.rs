@@ -1,0 +1,62 @@
+//! What the scheduled plans of the tracked branch have found.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::diff::{Difference, Edit, Shown};
+use super::ids::{Digest, RunId};
+use super::prose::Prose;
+use super::summary::{Action, Change, Summary};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DriftRecord {
+    /// The check that is queued or running.
+    pub run: Option<RunId>,
+    pub checked: Option<Checked>,
+    pub found: Option<Drift>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub at: Timestamp,
+    /// The state's epoch and the inputs that it saw.
+    pub epoch: u64,
+    pub inputs: Digest,
+    pub problem: Option<Prose>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drift {
+    pub since: Timestamp,
+    pub run: RunId,
+    pub stack: String,
+    /// Of which resources differ, and how they would be put right.
+    pub digest: Digest,
+    pub what: Prose,
+}
+
+/// The changes of an untouched branch's plan that mean drift. A refresh that finds something new
+/// but needs no action is noise, and so is what changes in every plan, as with `timestamp()`.
+pub fn real(summary: &Summary) -> Vec<&Change> {
+    let outside: BTreeSet<&String> = summary.drift.iter().map(|change| &change.address).collect();
+    let is_unknown =
+        |edit: &Edit| matches!(edit.difference, Difference::Value { after: Some(Shown::Unknown), .. });
+    let is_perpetual = |change: &Change| {
+        let mut causes = change
+            .edits
+            .iter()
+            .filter(|edit| edit.forces_replacement || !change.action.replaces())
+            .peekable();
+        (change.action == Action::Update || change.action.replaces())
+            && change.edits_left_out == 0
+            && causes.peek().is_some()
+            && causes.all(is_unknown)
+    };
+    let counts = |change: &&Change| {
+        change.action != Action::Read && (outside.contains(&change.address) || !is_perpetual(change))
+    };
+    summary.changes.iter().filter(counts).collect()
+}

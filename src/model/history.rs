@@ -1,0 +1,168 @@
+//! What is kept of a run after its saved plan is gone.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::audit::hash;
+use super::ids::{Digest, PlanId, PullNumber, RepoName, RunId, Sha, StateKey};
+use super::prose::{Prose, prose};
+use super::rules::Verdict;
+use super::run::{Failure, Outcome, Step};
+use super::summary::Counts;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum RunKind {
+    Plan,
+    Apply,
+    Drift,
+    Inspection,
+    Unlock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Refused,
+    Interrupted,
+    Superseded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct RunRecord {
+    pub repo: RepoName,
+    pub id: RunId,
+    pub kind: RunKind,
+    pub status: RunStatus,
+    pub stack: String,
+    pub pull: Option<PullNumber>,
+    /// Of the tracked branch.
+    pub commit: Sha,
+    /// The pull request's commit that was merged into it.
+    pub head: Option<Sha>,
+    pub engine: String,
+    /// The run whose saved plan an apply opens.
+    pub plan: Option<RunId>,
+    pub plan_id: Option<PlanId>,
+    pub verdict: Option<Verdict>,
+    /// What a plan would do, or what an apply did.
+    pub counts: Option<Counts>,
+    /// What it did, and what went wrong.
+    pub notes: Vec<Prose>,
+    #[schema(value_type = String, format = DateTime)]
+    pub queued: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended: Option<Timestamp>,
+    pub steps: Vec<Timing>,
+    /// The hashes of its documents.
+    pub review: Option<Digest>,
+    pub judgement: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Timing {
+    pub step: String,
+    /// Milliseconds from the run's start. Steps can overlap.
+    pub start: u64,
+    /// Milliseconds. Null while it runs.
+    pub took: Option<u64>,
+}
+
+/// Redacted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LogLine {
+    /// Milliseconds from the run's start.
+    pub at: u64,
+    pub step: String,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Log {
+    /// How many lines come before these.
+    pub first: usize,
+    pub lines: Vec<LogLine>,
+    pub steps: Vec<Timing>,
+}
+
+/// What a comment or a status is about. Its link leads to the runs for that.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Pull(PullNumber),
+    Commit(Sha),
+    Drift(StateKey),
+}
+
+impl Subject {
+    /// Stored format, and the end of its page's path.
+    pub fn path(&self) -> String {
+        match self {
+            Self::Pull(number) => format!("pulls/{number}"),
+            Self::Commit(sha) => format!("commits/{sha}"),
+            Self::Drift(key) => format!("drift/{}", &hash(&key.0).0[..16]),
+        }
+    }
+}
+
+impl RunKind {
+    pub fn of(step: &Step) -> Self {
+        match step {
+            Step::Plan { .. } => Self::Plan,
+            Step::Drift => Self::Drift,
+            Step::Apply(_) => Self::Apply,
+            Step::Inspect(_) => Self::Inspection,
+            Step::Unlock(..) => Self::Unlock,
+        }
+    }
+}
+
+impl RunStatus {
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Planned(_) | Outcome::Applied(_) | Outcome::Inspected(_) | Outcome::Unlocked(_) => {
+                Self::Succeeded
+            }
+            Outcome::Failed(_) | Outcome::ApplyFailed { .. } => Self::Failed,
+            Outcome::Stale(_) | Outcome::Frozen => Self::Refused,
+            Outcome::Interrupted => Self::Interrupted,
+        }
+    }
+
+    pub fn is_over(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl Outcome {
+    pub fn counts(&self) -> Option<Counts> {
+        match self {
+            Self::Planned(planned) => Some(planned.summary.counts()),
+            Self::Applied(done) | Self::ApplyFailed { done, .. } => Some(done.counts),
+            _ => None,
+        }
+    }
+
+    pub fn notes(&self) -> Vec<Prose> {
+        let problems = |failure: &Failure| {
+            Vec::from_iter(failure.problems.iter().map(|problem| prose!("In {}: {}", failure.step, problem)))
+        };
+        match self {
+            Self::Planned(_) => Vec::new(),
+            Self::Failed(failure) => problems(failure),
+            Self::Stale(why) => vec![prose!("The saved plan is stale: {}.", why)],
+            Self::Frozen => vec![prose!("A freeze began before it could start. Its saved plan is kept.")],
+            Self::Applied(done) => done.details.clone(),
+            Self::ApplyFailed { failure, done, .. } => [problems(failure), done.details.clone()].concat(),
+            Self::Interrupted => vec![prose!("Nobody saw it end, so what it did is unknown.")],
+            Self::Inspected(found) => found.problems.clone(),
+            Self::Unlocked(done) => done.clone(),
+        }
+    }
+}

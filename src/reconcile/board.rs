@@ -1,0 +1,155 @@
+//! Says where each stack stands, and what to do next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Reconciler;
+use super::turns::Place;
+use crate::model::board::{Next, OpenPull, StackStatus, StackView};
+use crate::model::ids::StateKey;
+use crate::model::ledger::{Phase, Progress, StackRecord};
+use crate::model::prose::prose;
+use crate::model::stack::Stack;
+use crate::render::{self, Way};
+
+impl Reconciler<'_> {
+    pub(super) fn board(&self) -> Vec<StackView> {
+        let mut unfinished: BTreeMap<&StateKey, (Place, &Stack)> = BTreeMap::new();
+        for (id, landing) in &self.ledger.landings {
+            let items = landing
+                .items
+                .iter()
+                .enumerate()
+                .filter(|(_, item)| item.progress.in_flight() || item.progress.is_owed());
+            unfinished.extend(items.map(|(index, item)| (&item.stack.key, ((*id, index), &item.stack))));
+        }
+        let present = || self.seen.catalog.stacks.iter().map(|found| &found.stack);
+        let keys: BTreeSet<&StateKey> = present().map(|stack| &stack.key).collect();
+        let removed = unfinished.values().map(|(_, stack)| *stack).filter(|stack| !keys.contains(&stack.key));
+        let (pulls, nothing) = (self.open_pulls(), StackRecord::default());
+        let view = |stack: &Stack| {
+            let record = self.ledger.stacks.get(&stack.key).unwrap_or(&nothing);
+            let checked = record.drift.checked.as_ref();
+            StackView {
+                repo: self.seen.repo.clone(),
+                branch: self.seen.branch.clone(),
+                name: stack.name.clone(),
+                dir: stack.dir.clone(),
+                workspace: stack.workspace.clone(),
+                key: stack.key.clone(),
+                depends_on: stack.depends_on.clone(),
+                frozen: self.seen.freeze(stack).map(|freeze| freeze.reason.clone()),
+                pulls: pulls.get(&stack.key).cloned().unwrap_or_default(),
+                drift_checked: checked.map(|checked| checked.at),
+                drift_problem: checked.and_then(|checked| checked.problem.clone()),
+                ..match unfinished.get(&stack.key) {
+                    Some((place, _)) => self.unfinished(*place, record),
+                    None => self.at_rest(stack, record),
+                }
+            }
+        };
+        let mut views: Vec<StackView> = present().chain(removed).map(view).collect();
+        views.sort_by(|a, b| (&a.name, &a.key).cmp(&(&b.name, &b.key)));
+        views
+    }
+
+    fn open_pulls(&self) -> BTreeMap<&StateKey, Vec<OpenPull>> {
+        let mut pulls: BTreeMap<&StateKey, Vec<OpenPull>> = BTreeMap::new();
+        for (number, record) in self.ledger.pulls.iter().filter(|(_, record)| record.phase == Phase::Open) {
+            let Some(status) = &record.status else { continue };
+            let impact = self.seen.trials.get(number).and_then(|trial| trial.impact());
+            let keys: BTreeSet<&StateKey> =
+                impact.into_iter().flat_map(|impact| impact.keys()).chain(record.plans.keys()).collect();
+            for key in keys {
+                pulls.entry(key).or_default().push(OpenPull {
+                    number: *number,
+                    state: status.state,
+                    description: status.description.clone(),
+                });
+            }
+        }
+        pulls
+    }
+
+    fn at_rest(&self, stack: &Stack, record: &StackRecord) -> StackView {
+        let (status, run) = match (&record.recovering, &stack.refusal, &record.drift.found) {
+            (Some(apply), ..) => (StackStatus::Applying, Some(apply.run)),
+            (_, Some(refusal), _) => {
+                return StackView {
+                    status: StackStatus::Unmanaged,
+                    reason: Some(refusal.clone()),
+                    ..Default::default()
+                };
+            }
+            (_, _, Some(drift)) => {
+                let asked = self.ledger.carried(&stack.key).pop();
+                let next = match asked {
+                    Some((landing, item)) => {
+                        render::next_action(item, &self.way_forward(item), landing.audience().next())
+                    }
+                    None => Next {
+                        action: prose!("Change the code to match, or ask for a plan that puts it right:"),
+                        command: Some(render::command("plan", &stack.name)),
+                        on: self.seen.issues.get(&stack.key).copied(),
+                    },
+                };
+                let (since, reason, run) = (Some(drift.since), Some(drift.what.clone()), Some(drift.run));
+                return StackView {
+                    status: StackStatus::Drifted,
+                    since,
+                    reason,
+                    next: Some(next),
+                    run,
+                    ..Default::default()
+                };
+            }
+            _ => (StackStatus::InSync, record.last_apply),
+        };
+        StackView { status, run, ..Default::default() }
+    }
+
+    /// `place` is the latest change to the stack that is not applied.
+    fn unfinished(&self, place: Place, record: &StackRecord) -> StackView {
+        let landing = &self.ledger.landings[&place.0];
+        let item = &landing.items[place.1];
+        let way = self
+            .way(place)
+            .filter(|way| !matches!(way, Way::Applying(_)) && !self.ledger.is_busy(&item.stack.key));
+        let Some(way) = way else {
+            let running = self.ledger.items(&item.stack.key).find_map(|(_, item)| match item.progress {
+                Progress::Applying { run, .. } => Some(run),
+                _ => None,
+            });
+            let run = running.or(record.recovering.as_ref().map(|apply| apply.run));
+            return StackView { status: StackStatus::Applying, run, ..Default::default() };
+        };
+        let (reason, run) = match &item.progress {
+            Progress::Behind(setback) => (
+                Some(setback.reason.clone()),
+                record.hold.as_ref().map(|hold| hold.apply).or(record.recovery),
+            ),
+            Progress::Deferred(why) => (Some(why.clone()), record.recovery),
+            _ => (None, item.plan),
+        };
+        let next = match landing.audience().next() {
+            None => Next {
+                action: prose!("On any merged pull request, ask for its recovery plan:"),
+                command: Some(render::command("plan", &item.stack.name)),
+                on: None,
+            },
+            on => render::next_action(item, &way, on),
+        };
+        StackView {
+            status: if self.ledger.is_held(&item.stack.key) {
+                StackStatus::Held
+            } else {
+                StackStatus::Behind
+            },
+            since: record.behind_since,
+            waiting: !self.ledger.items(&item.stack.key).any(|(_, item)| item.progress.is_setback()),
+            reason,
+            next: Some(next),
+            run,
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Lays a graph out in columns, for a template to draw as SVG. Parts that no arrow joins lie below one another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::model::prose::one_line;
+
+const LONGEST_LABEL: usize = 44;
+/// In pixels, for the style sheet's font.
+const CHARACTER: usize = 8;
+const HEIGHT: usize = 28;
+const ROW: usize = 38;
+const GAP: usize = 56;
+
+#[derive(Default, Serialize)]
+pub struct Node {
+    pub name: String,
+    pub class: String,
+    pub href: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Placed {
+    node: Node,
+    label: String,
+    x: usize,
+    y: usize,
+    width: usize,
+}
+
+#[derive(Serialize)]
+pub struct Graph {
+    nodes: Vec<Placed>,
+    /// SVG paths.
+    arrows: Vec<String>,
+    width: usize,
+    height: usize,
+}
+
+impl Graph {
+    /// Has only the names that an edge joins. None without any.
+    pub fn of<'a>(
+        edges: impl IntoIterator<Item = (&'a str, &'a str)>,
+        node: impl Fn(&str) -> Node,
+    ) -> Option<Self> {
+        let edges: BTreeSet<(&str, &str)> = edges.into_iter().collect();
+        let mut names: Vec<&str> = edges.iter().flat_map(|(from, to)| [*from, *to]).collect();
+        names.sort_unstable();
+        names.dedup();
+        let at = |name| names.binary_search(&name).unwrap_or_default();
+        let edges: Vec<(usize, usize)> = edges.iter().map(|(from, to)| (at(*from), at(*to))).collect();
+        let (columns, parts) = arrange(names.len(), &edges);
+
+        let place = |name: &&str| {
+            let label = one_line(name, LONGEST_LABEL);
+            Placed { node: node(name), width: label.chars().count() * CHARACTER + 20, label, x: 0, y: 0 }
+        };
+        let mut nodes: Vec<Placed> = names.iter().map(place).collect();
+        let mut sources = vec![Vec::new(); names.len()];
+        edges.iter().for_each(|(from, to)| sources[*to].push(*from));
+        let mut cells: BTreeMap<usize, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
+        (0..names.len())
+            .for_each(|id| cells.entry(parts[id]).or_default().entry(columns[id]).or_default().push(id));
+        let (mut width, mut height) = (0, 2);
+        for part in cells.into_values() {
+            let (top, mut x) = (height, 2);
+            for mut column in part.into_values() {
+                // Beside what it follows, so that few arrows cross.
+                let beside = |id: usize, nodes: &[Placed]| {
+                    sources[id].iter().map(|from| nodes[*from].y).min().unwrap_or(top)
+                };
+                column.sort_by_cached_key(|id| beside(*id, &nodes));
+                let (mut y, widest) = (top, column.iter().map(|id| nodes[*id].width).max().unwrap_or(0));
+                for id in column {
+                    y = y.max(beside(id, &nodes));
+                    (nodes[id].x, nodes[id].y, nodes[id].width) = (x, y, widest);
+                    y += ROW;
+                }
+                (width, height, x) = (width.max(x + widest + 2), height.max(y), x + widest + GAP);
+            }
+        }
+        let arrow = |(from, to): &(usize, usize)| {
+            let (from, to) = (&nodes[*from], &nodes[*to]);
+            let ([x1, y1], [x2, y2]) =
+                ([from.x + from.width, from.y + HEIGHT / 2], [to.x, to.y + HEIGHT / 2]);
+            // One that skips a column bends into the gap between two rows.
+            let sag = if x2 > x1 + GAP && y1 == y2 { ROW * 2 / 3 } else { 0 };
+            format!(
+                "M{x1} {y1}C{} {} {} {} {x2} {y2}",
+                x1 + GAP / 2,
+                y1 + sag,
+                x2.saturating_sub(GAP / 2),
+                y2 + sag
+            )
+        };
+        let arrows: Vec<String> = edges.iter().map(arrow).collect();
+        (!arrows.is_empty()).then_some(Self { nodes, arrows, width, height })
+    }
+}
+
+/// Each node's column, which is the longest way to it, and the lowest node of its part. A cycle's nodes share a column.
+fn arrange(count: usize, edges: &[(usize, usize)]) -> (Vec<usize>, Vec<usize>) {
+    let (mut onward, mut neighbours, mut waiting) =
+        (vec![Vec::new(); count], vec![Vec::new(); count], vec![0; count]);
+    for &(from, to) in edges {
+        onward[from].push(to);
+        neighbours[from].push(to);
+        neighbours[to].push(from);
+        waiting[to] += 1;
+    }
+    let (mut columns, mut ready) =
+        (vec![0; count], Vec::from_iter((0..count).filter(|id| waiting[*id] == 0)));
+    while let Some(from) = ready.pop() {
+        for &to in &onward[from] {
+            (columns[to], waiting[to]) = (columns[to].max(columns[from] + 1), waiting[to] - 1);
+            ready.extend((waiting[to] == 0).then_some(to));
+        }
+    }
+    let mut parts = vec![usize::MAX; count];
+    for first in 0..count {
+        let mut reached = vec![first];
+        while let Some(id) = reached.pop() {
+            if parts[id] == usize::MAX {
+                parts[id] = first;
+                reached.extend(&neighbours[id]);
+            }
+        }
+    }
+    (columns, parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_nodes_overlap_and_arrows_lead_to_the_right_outside_a_cycle() {
+        let edges = [("a", "b"), ("a", "c"), ("b", "c"), ("x", "y"), ("p", "q"), ("q", "p")];
+        let graph = Graph::of(edges, |name| Node { name: name.to_owned(), ..Default::default() }).unwrap();
+        let x = |name: &str| graph.nodes.iter().find(|placed| placed.label == name).unwrap().x;
+        assert!(x("a") < x("b") && x("b") < x("c") && x("x") < x("y"));
+        let places: BTreeSet<_> = graph.nodes.iter().map(|placed| (placed.x, placed.y)).collect();
+        assert_eq!((places.len(), graph.arrows.len()), (7, 6));
+        assert!(Graph::of([], |_| Node::default()).is_none());
+    }
+}

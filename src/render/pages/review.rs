@@ -1,0 +1,169 @@
+//! One stack's whole review. Nothing is left out for size: what does not fit a page is on the next.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Graph, Node};
+use crate::model::address::without_keys;
+use crate::model::audit::{Judged, Objection};
+use crate::model::prose::Prose;
+use crate::model::rules::Rule;
+use crate::model::summary::{Action, Change, Summary};
+use crate::render::diff;
+use crate::render::words::{self, Causes};
+
+const PER_PAGE: usize = 200;
+/// Riskiest first.
+const KINDS: [&str; 10] =
+    ["unknown", "destroy", "replace", "forget", "change", "add", "move or import", "read", "output", "drift"];
+
+/// What the reader searches for.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Sieve {
+    q: String,
+    action: String,
+    page: usize,
+}
+
+#[derive(Serialize)]
+pub struct Review {
+    intent: Prose,
+    sieve: Sieve,
+    pages: usize,
+    found: usize,
+    kinds: Vec<(&'static str, usize)>,
+    changes: Vec<Shown>,
+    findings: Vec<Findings>,
+    advice: Vec<(Prose, Vec<String>)>,
+    warnings: Vec<Prose>,
+    radius: Option<Graph>,
+    rules: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    kind: &'static str,
+    verb: &'static str,
+    address: String,
+    cause: Option<Prose>,
+    /// Each with its class.
+    lines: Vec<(&'static str, String)>,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    objections: Vec<Objection>,
+    advice: Prose,
+}
+
+fn kind(change: &Change) -> &'static str {
+    match change.action {
+        Action::Unknown => "unknown",
+        Action::Delete => "destroy",
+        Action::Replace | Action::ReplaceCreateFirst => "replace",
+        Action::Forget | Action::ForgetAndCreate => "forget",
+        Action::Update => "change",
+        Action::Create => "add",
+        Action::NoOp => "move or import",
+        Action::Read => "read",
+    }
+}
+
+fn lines(kind: &str, change: &Change) -> Vec<String> {
+    if kind == "drift" { diff::drift(change) } else { diff::change(change) }
+}
+
+impl Review {
+    pub fn of(stack: &str, summary: &Summary, judged: Option<&Judged>, sieve: Sieve) -> Self {
+        let all = summary.changes.iter().map(|change| (kind(change), change));
+        let all = all
+            .chain(summary.outputs.iter().map(|change| ("output", change)))
+            .chain(summary.drift.iter().map(|change| ("drift", change)));
+        let wanted = sieve.q.trim().to_lowercase();
+        let holds = |text: &String| text.to_lowercase().contains(&wanted);
+        let mut found: Vec<_> = all
+            .filter(|(kind, change)| holds(&change.address) || lines(kind, change).iter().any(holds))
+            .collect();
+        let count = |kind| (kind, found.iter().filter(|(each, _)| *each == kind).count());
+        let kinds = KINDS
+            .into_iter()
+            .map(count)
+            .filter(|(kind, count)| *count > 0 || *kind == sieve.action)
+            .collect();
+        found.retain(|(kind, _)| sieve.action.is_empty() || *kind == sieve.action);
+
+        let pages = found.len().div_ceil(PER_PAGE).max(1);
+        let (page, mut causes) = (sieve.page.clamp(1, pages), Causes::of(summary));
+        let show = |&(kind, change): &(&'static str, &Change)| {
+            let class = |line: &str| match line.as_bytes().first() {
+                Some(b'+') => "added",
+                Some(b'-') => "removed",
+                _ => "kept",
+            };
+            let mut lines = lines(kind, change);
+            // The heading has the rest of the first line.
+            lines.drain(
+                ..usize::from(change.deposed.is_none() && change.moved_from.is_none() && kind != "drift"),
+            );
+            Shown {
+                kind,
+                verb: if kind == "drift" { "Changed outside" } else { words::verb(change) },
+                address: change.address.clone(),
+                cause: change.cause.is_some().then(|| causes.tell(change)),
+                lines: lines.into_iter().map(|line| (class(&line), line)).collect(),
+            }
+        };
+        let rules = judged
+            .iter()
+            .flat_map(|judged| &judged.rules)
+            .filter(|each| each.stacks.iter().any(|name| name == stack));
+        Self {
+            intent: words::intent(&[summary]),
+            changes: found.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE).map(show).collect(),
+            found: found.len(),
+            sieve: Sieve { page, ..sieve },
+            pages,
+            kinds,
+            findings: judged.map(|judged| findings(stack, judged)).unwrap_or_default(),
+            advice: summary
+                .advice
+                .iter()
+                .map(|advice| (advice.why.clone(), advice.moves.iter().map(diff::moved_block).collect()))
+                .collect(),
+            warnings: summary.warnings.clone(),
+            radius: radius(summary),
+            rules: rules.filter_map(|each| serde_json::to_string_pretty(&each.rules).ok()).collect(),
+        }
+    }
+}
+
+fn findings(stack: &str, judged: &Judged) -> Vec<Findings> {
+    let own: Vec<Objection> =
+        judged.findings.iter().filter(|each| each.stack.is_empty() || each.stack == stack).cloned().collect();
+    let group = |objections: &[Objection]| Findings {
+        advice: Prose::trusted(
+            Rule::named(&objections[0].rule)
+                .map(|rule| format!("{} {}", rule.reason, rule.fix))
+                .unwrap_or_default(),
+        ),
+        objections: objections.to_vec(),
+    };
+    own.chunk_by(|a, b| (a.level, &a.rule) == (b.level, &b.rule)).map(group).collect()
+}
+
+fn radius(summary: &Summary) -> Option<Graph> {
+    let going = summary.changes.iter().filter(|change| change.action.destroys());
+    let going: BTreeSet<String> = going.map(|change| without_keys(&change.address)).collect();
+    let edges = summary
+        .radii
+        .iter()
+        .flat_map(|radius| &radius.dependents)
+        .map(|(name, via)| (via.as_str(), name.as_str()));
+    Graph::of(edges, |name| Node {
+        name: name.to_owned(),
+        class: if going.contains(name) { "destroy" } else { "stays" }.to_owned(),
+        href: None,
+    })
+}

@@ -1,0 +1,68 @@
+//! Freezes. Each begins and ends with an entry in the audit log of every repository that it reaches.
+
+use super::audit::{self, Draft};
+use super::{Store, Transaction, hints, json};
+use crate::model::audit::{Entry, Event};
+use crate::model::freeze::Freeze;
+use crate::model::ids::{Login, RepoName};
+use crate::model::prose::{Prose, prose};
+
+pub(super) async fn in_force<'c>(
+    database: impl sqlx::Executor<'c, Database = sqlx::Any>,
+) -> anyhow::Result<Vec<Freeze>> {
+    let rows =
+        sqlx::query("SELECT record FROM freezes WHERE lifted = 0 ORDER BY id").fetch_all(database).await?;
+    rows.iter().map(|row| json(row, "record")).collect()
+}
+
+async fn announce(tx: &mut Transaction, freeze: &Freeze, event: Event, by: &Login) -> anyhow::Result<()> {
+    // Where it reaches several repositories, its patterns could name another's stacks.
+    let stacks = match (&freeze.stacks[..], &freeze.repos[..]) {
+        ([], _) => prose!("all stacks"),
+        (stacks, [repo]) if !repo.contains('*') => Prose::list(stacks),
+        _ => prose!("some stacks"),
+    };
+    let verb = Prose::trusted(if event == Event::Frozen { "begins" } else { "is lifted" });
+    let message = prose!("Freeze {} of {} {}: {}.", freeze.id.unsigned_abs(), stacks, verb, freeze.reason);
+    let repos: Vec<String> = sqlx::query_scalar("SELECT repo FROM repos").fetch_all(&mut **tx).await?;
+    for repo in repos.into_iter().map(RepoName).filter(|repo| freeze.reaches(repo)) {
+        let entry = Entry { actor: Some(by.clone()), ..Entry::new(event, message.clone()) };
+        audit::append(tx, &repo, vec![Draft(entry, None)], &[]).await?;
+        hints::add(tx, &repo, None).await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    /// Oldest first.
+    pub async fn freezes(&self) -> anyhow::Result<Vec<Freeze>> {
+        in_force(&self.readers).await
+    }
+
+    /// Gives it its id. No apply that it covers is started after this returns.
+    pub async fn add_freeze(&self, freeze: Freeze) -> anyhow::Result<Freeze> {
+        let mut tx = self.writer.begin().await?;
+        let sql =
+            "INSERT INTO freezes (id, record) SELECT coalesce(max(id), 0) + 1, '' FROM freezes RETURNING id";
+        let freeze = Freeze { id: sqlx::query_scalar(sql).fetch_all(&mut *tx).await?[0], ..freeze };
+        let query = sqlx::query("UPDATE freezes SET record = $2 WHERE id = $1").bind(freeze.id);
+        query.bind(serde_json::to_string(&freeze)?).execute(&mut *tx).await?;
+        announce(&mut tx, &freeze, Event::Frozen, &freeze.by).await?;
+        tx.commit().await?;
+        Ok(freeze)
+    }
+
+    /// None if no such freeze is in force.
+    pub async fn lift_freeze(&self, id: i64, by: &Login) -> anyhow::Result<Option<Freeze>> {
+        let mut tx = self.writer.begin().await?;
+        let query =
+            sqlx::query("UPDATE freezes SET lifted = 1 WHERE id = $1 AND lifted = 0 RETURNING record");
+        let freeze =
+            query.bind(id).fetch_all(&mut *tx).await?.first().map(|row| json(row, "record")).transpose()?;
+        if let Some(freeze) = &freeze {
+            announce(&mut tx, freeze, Event::Unfrozen, by).await?;
+        }
+        tx.commit().await?;
+        Ok(freeze)
+    }
+}

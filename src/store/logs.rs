@@ -1,0 +1,68 @@
+//! A run's redacted log: in pieces while it runs, and in one when it has ended.
+
+use super::documents::{pack, unpack};
+use super::{Claimed, Store, Transaction};
+use crate::model::history::{Log, LogLine};
+use crate::model::ids::{RepoName, RunId};
+
+/// A log that is ready to be written.
+pub struct PackedLog {
+    skipped: usize,
+    total: usize,
+    lines: Vec<u8>,
+    steps: String,
+}
+
+impl PackedLog {
+    pub fn of(log: &Log) -> anyhow::Result<Self> {
+        let (lines, steps) = (pack(&serde_json::to_string(&log.lines)?)?, serde_json::to_string(&log.steps)?);
+        Ok(Self { skipped: log.first, total: log.first + log.lines.len(), lines, steps })
+    }
+
+    /// It takes the place of all from its first line on.
+    pub(super) async fn put(&self, tx: &mut Transaction, run: &Claimed) -> sqlx::Result<()> {
+        let query = |sql: &'static str| sqlx::query(sql).bind(&run.repo().0).bind(run.id.0);
+        query("UPDATE history SET steps = $3 WHERE repo = $1 AND id = $2")
+            .bind(&self.steps)
+            .execute(&mut **tx)
+            .await?;
+        query("DELETE FROM logs WHERE repo = $1 AND run = $2 AND skipped >= $3")
+            .bind(self.skipped as i64)
+            .execute(&mut **tx)
+            .await?;
+        let insert = query("INSERT INTO logs (repo, run, skipped, total, lines) VALUES ($1, $2, $3, $4, $5)");
+        insert
+            .bind(self.skipped as i64)
+            .bind(self.total as i64)
+            .bind(&self.lines)
+            .execute(&mut **tx)
+            .await
+            .map(drop)
+    }
+}
+
+impl Store {
+    pub async fn add_log(&self, run: &Claimed, log: &PackedLog) -> anyhow::Result<()> {
+        let mut tx = self.writer.begin().await?;
+        log.put(&mut tx, run).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Without its first `skip` lines.
+    pub async fn log(&self, repo: &RepoName, run: RunId, skip: u32) -> anyhow::Result<Vec<LogLine>> {
+        let query = sqlx::query_as(
+            "SELECT skipped, lines FROM logs WHERE repo = $1 AND run = $2 AND total > $3 ORDER BY skipped",
+        );
+        let pieces: Vec<(i64, Vec<u8>)> =
+            query.bind(&repo.0).bind(run.0).bind(i64::from(skip)).fetch_all(&self.browsers).await?;
+        let read = move || {
+            let mut lines = Vec::new();
+            for (skipped, piece) in pieces {
+                let piece: Vec<LogLine> = serde_json::from_str(&unpack(&piece)?)?;
+                lines.extend(piece.into_iter().skip((skip as usize).saturating_sub(skipped as usize)));
+            }
+            Ok(lines)
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+}

@@ -1,0 +1,63 @@
+//! Freezes. No cookie changes one here, so no other site can.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::Refusals;
+use crate::jobs::freezes;
+use crate::model::freeze::Freeze;
+use crate::web::queries::Page;
+use crate::web::refusal::Refusal;
+use crate::web::viewer::Viewer;
+
+/// A misspelt field would else widen it to everything.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewFreeze {
+    /// Pull requests show it.
+    #[schema(max_length = 300, pattern = "[!-~]")]
+    reason: String,
+    /// Patterns such as `acme/*`. With none, every repository.
+    #[serde(default)]
+    #[schema(max_items = 100)]
+    repos: Vec<String>,
+    /// Patterns of names or directories. With none, every stack.
+    #[serde(default)]
+    #[schema(max_items = 100)]
+    stacks: Vec<String>,
+}
+
+fn bearer(viewer: Viewer) -> Result<Viewer, Refusal> {
+    Some(viewer).filter(|viewer| viewer.cookie.is_none()).ok_or_else(Refusal::not_signed_in)
+}
+
+/// The freezes in force, on one page
+#[utoipa::path(get, path = "/api/v1/freezes", operation_id = "freezes", responses((status = 200, description = "All of them", body = Page<Freeze>), Refusals))]
+pub async fn list(viewer: Viewer) -> Result<Json<Page<Freeze>>, Refusal> {
+    Ok(Json(Page { items: viewer.freezes().await?, next: None }))
+}
+
+/// Pause applies
+#[utoipa::path(post, path = "/api/v1/freezes", operation_id = "freeze", request_body = NewFreeze,
+    responses((status = 201, description = "No apply that it covers starts from now on", body = Freeze), Refusals))]
+pub async fn begin(
+    viewer: Viewer,
+    body: Result<Json<NewFreeze>, JsonRejection>,
+) -> Result<(StatusCode, Json<Freeze>), Refusal> {
+    let (viewer, Json(NewFreeze { reason, repos, stacks })) = (bearer(viewer)?, body?);
+    let (freeze, _) =
+        freezes::begin(&viewer.web.service.store, viewer.name.clone(), &reason, &repos, &stacks).await?;
+    Ok((StatusCode::CREATED, Json(freeze)))
+}
+
+/// Lift a freeze
+#[utoipa::path(delete, path = "/api/v1/freezes/{id}", operation_id = "unfreeze", params(("id" = i64, Path)),
+    responses((status = 200, description = "The freeze that was lifted", body = Freeze), Refusals))]
+pub async fn lift(viewer: Viewer, id: Result<Path<i64>, PathRejection>) -> Result<Json<Freeze>, Refusal> {
+    let viewer = bearer(viewer)?;
+    viewer.web.service.store.lift_freeze(id?.0, &viewer.name).await?.map(Json).ok_or_else(Refusal::not_found)
+}

@@ -1,0 +1,119 @@
+//! Reading stacks, runs and the audit log.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Refusals;
+use crate::model::board::StackView;
+use crate::model::history::{LogLine, RunRecord, RunStatus, Timing};
+use crate::model::ids::Digest;
+use crate::web::queries::{AuditQuery, Page, Recorded, RunQuery, Span, StackQuery};
+use crate::web::refusal::Refusal;
+use crate::web::viewer::Viewer;
+
+type Asked<T> = Result<Query<T>, QueryRejection>;
+type Numbered = Result<Path<(String, String, i64)>, PathRejection>;
+type Documents = BTreeMap<Digest, Box<RawValue>>;
+
+#[derive(Serialize, ToSchema)]
+pub struct WholeRun {
+    run: RunRecord,
+    /// Its redacted plan and its judgement, by their hashes.
+    #[schema(value_type = BTreeMap<String, Object>)]
+    documents: Documents,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WholeEntry {
+    recorded: Recorded,
+    /// The redacted plans and the judgement that it names, by their hashes.
+    #[schema(value_type = BTreeMap<String, Object>)]
+    documents: Documents,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Skip {
+    /// How many lines to leave out. The end of a run rewrites its log, so read that from 0 again.
+    #[param(maximum = 4294967295_u32)]
+    skip: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Progress {
+    status: RunStatus,
+    steps: Vec<Timing>,
+    lines: Vec<LogLine>,
+}
+
+async fn documents(viewer: &Viewer, hashes: Vec<&Digest>) -> anyhow::Result<Documents> {
+    let mut documents = Documents::new();
+    for hash in hashes {
+        documents
+            .insert(hash.clone(), RawValue::from_string(viewer.web.service.store.document(hash).await?)?);
+    }
+    Ok(documents)
+}
+
+/// Where each stack stands, by repository and name
+#[utoipa::path(get, path = "/api/v1/stacks", params(StackQuery), responses((status = 200, description = "A page", body = Page<StackView>), Refusals))]
+pub async fn stacks(viewer: Viewer, query: Asked<StackQuery>) -> Result<Json<Page<StackView>>, Refusal> {
+    viewer.stacks(query?.0).await.map(Json)
+}
+
+/// Runs, newest first
+#[utoipa::path(get, path = "/api/v1/runs", params(RunQuery, Span), responses((status = 200, description = "A page", body = Page<RunRecord>), Refusals))]
+pub async fn runs(
+    viewer: Viewer,
+    query: Asked<RunQuery>,
+    span: Asked<Span>,
+) -> Result<Json<Page<RunRecord>>, Refusal> {
+    viewer.runs(query?.0, span?.0).await.map(Json)
+}
+
+/// One run, with its review
+#[utoipa::path(get, path = "/api/v1/runs/{owner}/{name}/{id}", params(("owner" = String, Path), ("name" = String, Path), ("id" = i64, Path)),
+    responses((status = 200, description = "The run", body = WholeRun), Refusals))]
+pub async fn run(viewer: Viewer, path: Numbered) -> Result<Json<WholeRun>, Refusal> {
+    let run = viewer.run(&path?.0).await?;
+    Ok(Json(WholeRun {
+        documents: documents(&viewer, run.review.iter().chain(&run.judgement).collect()).await?,
+        run,
+    }))
+}
+
+/// A run's redacted log, also while it runs
+#[utoipa::path(get, path = "/api/v1/runs/{owner}/{name}/{id}/log", params(("owner" = String, Path), ("name" = String, Path), ("id" = i64, Path), Skip),
+    responses((status = 200, description = "The log so far", body = Progress), Refusals))]
+pub async fn log(viewer: Viewer, path: Numbered, query: Asked<Skip>) -> Result<Json<Progress>, Refusal> {
+    let (skip, run) = (query?.skip.unwrap_or(0), viewer.run(&path?.0).await?);
+    let lines = viewer.web.service.store.log(&run.repo, run.id, skip).await?;
+    Ok(Json(Progress { status: run.status, steps: run.steps, lines }))
+}
+
+/// The audit log, newest first
+#[utoipa::path(get, path = "/api/v1/audit", params(AuditQuery, Span), responses((status = 200, description = "A page", body = Page<Recorded>), Refusals))]
+pub async fn audit(
+    viewer: Viewer,
+    query: Asked<AuditQuery>,
+    span: Asked<Span>,
+) -> Result<Json<Page<Recorded>>, Refusal> {
+    viewer.entries(query?.0, span?.0).await.map(Json)
+}
+
+/// One entry, with the plans and the rules that it names
+#[utoipa::path(get, path = "/api/v1/audit/{owner}/{name}/{seq}", params(("owner" = String, Path), ("name" = String, Path), ("seq" = i64, Path)),
+    responses((status = 200, description = "The entry", body = WholeEntry), Refusals))]
+pub async fn entry(viewer: Viewer, path: Numbered) -> Result<Json<WholeEntry>, Refusal> {
+    let recorded = viewer.entry(&path?.0).await?;
+    Ok(Json(WholeEntry {
+        documents: documents(&viewer, recorded.entry.documents().collect()).await?,
+        recorded,
+    }))
+}

@@ -1,0 +1,51 @@
+//! The headers that keep text from becoming code, and the check that keeps other sites from acting in a browser's name.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::Web;
+use super::refusal::Refusal;
+
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub async fn headers(mut response: Response) -> Response {
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// A browser sends one of the two headers with each such request. Any other client has no cookie to be tricked into using.
+pub async fn same_origin(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let header = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let is_ours = match (header("sec-fetch-site"), header("origin")) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => {
+            Some(origin) == web.service.site.as_deref()
+                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header("host"))
+        }
+        (None, None) => true,
+    };
+    if is_ours || request.method().is_safe() {
+        next.run(request).await
+    } else {
+        Refusal::new(StatusCode::FORBIDDEN, "That request came from another site, and was not carried out.")
+            .into_response()
+    }
+}

@@ -1,0 +1,104 @@
+//! `/metrics`. Without the API token it tells only that the service runs, since even a count says something about a repository.
+
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use clap::ValueEnum;
+use jiff::Timestamp;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::refusal::Refusal;
+use super::viewer::Viewer;
+use crate::jobs::meters::Labels;
+use crate::model::board::{StackStatus, StackView};
+use crate::model::word;
+
+fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, i64)>) {
+    let family = Family::<Labels, Gauge>::default();
+    for (labels, value) in values {
+        // The library writes a value as it is given.
+        let escaped = |(name, value): (_, String)| {
+            (name, value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+        };
+        family.get_or_create(&labels.into_iter().map(escaped).collect()).set(value);
+    }
+    registry.register(name, help, family);
+}
+
+pub async fn serve(
+    headers: HeaderMap,
+    viewer: Result<Viewer, Refusal>,
+) -> Result<impl IntoResponse, Refusal> {
+    let mut registry = Registry::with_prefix("plangate");
+    let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
+    gauge(&mut registry, "build_info", "The release. All other metrics need the API token", [(version, 1)]);
+    match viewer {
+        Ok(viewer) if viewer.sees_everything() => add_all(&mut registry, &viewer).await?,
+        Err(refusal) if headers.contains_key(header::AUTHORIZATION) => return Err(refusal),
+        _ => {}
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+async fn add_all(registry: &mut Registry, viewer: &Viewer) -> Result<(), Refusal> {
+    let (service, now) = (&viewer.web.service, Timestamp::now());
+    service.meters.register(registry);
+    let boards = service.store.boards(&viewer.repos(None).await?).await?;
+    let counts = boards.iter().flat_map(|board| {
+        StackStatus::value_variants().iter().map(|status| {
+            let count = board.stacks.iter().filter(|stack| stack.status == *status).count();
+            (vec![("repo", board.repo.0.clone()), ("status", word(status))], count as i64)
+        })
+    });
+    gauge(registry, "stacks", "Stacks, by status", counts);
+    let looks = boards.iter().map(|board| (vec![("repo", board.repo.0.clone())], board.looked.as_second()));
+    gauge(registry, "last_look_timestamp_seconds", "When a look at the repository last worked", looks);
+
+    let stacks = || boards.iter().flat_map(|board| &board.stacks);
+    let named = |stack: &StackView| vec![("repo", stack.repo.0.clone()), ("stack", stack.name.clone())];
+    let age = |stack: &StackView| Some(now.duration_since(stack.since?).as_secs());
+    let behind = stacks().filter(|stack| matches!(stack.status, StackStatus::Behind | StackStatus::Held));
+    let behind = behind.filter_map(|stack| {
+        Some(([named(stack), vec![("waiting", stack.waiting.to_string())]].concat(), age(stack)?))
+    });
+    gauge(
+        registry,
+        "stack_behind_seconds",
+        "How long a stack has been behind or held. A manual, deferred or frozen one is waiting",
+        behind,
+    );
+    let drifted = stacks().filter(|stack| stack.status == StackStatus::Drifted);
+    gauge(
+        registry,
+        "stack_drifted_seconds",
+        "How long a stack is known to have drifted",
+        drifted.filter_map(|stack| Some((named(stack), age(stack)?))),
+    );
+    let unchecked = stacks().filter(|stack| stack.drift_problem.is_some());
+    gauge(
+        registry,
+        "stack_drift_check_failed",
+        "The stack's last drift check failed",
+        unchecked.map(|stack| (named(stack), 1)),
+    );
+
+    let (queued, running) = service.store.count_runs().await?;
+    let states = [("queued", queued), ("running", running)]
+        .map(|(status, count)| (vec![("status", status.to_owned())], count));
+    gauge(registry, "unfinished_runs", "Runs that are queued or running", states);
+    gauge(
+        registry,
+        "freezes",
+        "Freezes in force",
+        [(Vec::new(), service.store.freezes().await?.len() as i64)],
+    );
+    let mut owed = Vec::new();
+    for sink in &service.options.sinks {
+        owed.push((vec![("sink", sink.name().to_owned())], service.store.count_owed(sink.name()).await?));
+    }
+    gauge(registry, "unsent_notifications", "Notifications that were not yet taken", owed);
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! The freezes in force, and an operator's forms.
+
+use axum::Form;
+use axum::extract::rejection::FormRejection;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::{Deserialize, Serialize};
+use tera::context;
+
+use super::Shown;
+use crate::jobs::freezes::{self, LONGEST_REASON, Unfit};
+use crate::web::refusal::Refusal;
+use crate::web::viewer::Viewer;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Filled {
+    form_token: String,
+    id: i64,
+    reason: String,
+    repos: String,
+    stacks: String,
+}
+
+fn of_an_operator(viewer: &Viewer, form: Result<Form<Filled>, FormRejection>) -> Result<Filled, Refusal> {
+    let Form(form) = form?;
+    viewer.check_form(&form.form_token)?;
+    viewer.is_operator().then_some(form).ok_or_else(|| {
+        Refusal::new(StatusCode::FORBIDDEN, "Only plangate's operators freeze applies and lift a freeze.")
+    })
+}
+
+async fn page(viewer: &Viewer, form: &Filled, mistake: Option<String>) -> Shown {
+    let context = context! { freezes => &viewer.freezes().await?, form => form, mistake => &mistake, longest => &LONGEST_REASON };
+    viewer.show("freezes", context).await
+}
+
+pub async fn list(viewer: Viewer) -> Shown {
+    page(&viewer, &Filled::default(), None).await
+}
+
+pub async fn begin(viewer: Viewer, form: Result<Form<Filled>, FormRejection>) -> Result<Response, Refusal> {
+    let form = of_an_operator(&viewer, form)?;
+    let [repos, stacks] = [&form.repos, &form.stacks].map(|list| {
+        Vec::from_iter(
+            list.split(',').map(str::trim).filter(|pattern| !pattern.is_empty()).map(str::to_owned),
+        )
+    });
+    match freezes::begin(&viewer.web.service.store, viewer.name.clone(), &form.reason, &repos, &stacks).await
+    {
+        Err(error) if error.is::<Unfit>() => {
+            Ok((StatusCode::BAD_REQUEST, page(&viewer, &form, Some(error.to_string())).await?)
+                .into_response())
+        }
+        begun => Ok(begun.map(|_| Redirect::to("/freezes").into_response())?),
+    }
+}
+
+pub async fn lift(viewer: Viewer, form: Result<Form<Filled>, FormRejection>) -> Result<Redirect, Refusal> {
+    viewer.web.service.store.lift_freeze(of_an_operator(&viewer, form)?.id, &viewer.name).await?;
+    Ok(Redirect::to("/freezes"))
+}

@@ -1,0 +1,156 @@
+//! The pages. They work without JavaScript, which only follows a running log.
+
+mod audit;
+mod freezes;
+mod runs;
+mod sign_in;
+mod stacks;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use serde::de::DeserializeOwned;
+use tera::{Context, context};
+
+use super::refusal::Refusal;
+use super::viewer::Viewer;
+use super::{Web, guard};
+use crate::model::audit::Judged;
+use crate::model::ids::Digest;
+use crate::model::word;
+use crate::render::pages::{self, Review, Sieve};
+
+type Shown = Result<Html<String>, Refusal>;
+
+pub fn routes(web: &Arc<Web>) -> Router<Arc<Web>> {
+    macro_rules! asset {
+        ($name:literal, $kind:literal) => {
+            get(async || {
+                (
+                    [(header::CONTENT_TYPE, $kind), (header::CACHE_CONTROL, "max-age=300")],
+                    include_str!(concat!("../../../templates/assets/", $name)),
+                )
+            })
+        };
+    }
+    Router::new()
+        .route("/", get(stacks::show))
+        .route("/runs", get(runs::list))
+        .route("/repos/{owner}/{name}/runs/{id}", get(runs::show))
+        .route("/repos/{owner}/{name}/runs/{id}/log", get(runs::log))
+        .route("/repos/{owner}/{name}/audit/{seq}", get(audit::show))
+        .route("/repos/{owner}/{name}/{kind}/{id}", get(runs::of_subject))
+        .route("/audit", get(audit::list))
+        .route("/freezes", get(freezes::list).post(freezes::begin))
+        .route("/freezes/lift", post(freezes::lift))
+        .route("/sign-in", get(sign_in::offer).post(sign_in::with_token))
+        .route("/sign-in/forge", get(sign_in::to_forge))
+        .route("/sign-in/callback", get(sign_in::from_forge))
+        .route("/sign-out", post(sign_in::out))
+        .route("/assets/style.css", asset!("style.css", "text/css; charset=utf-8"))
+        .route("/assets/live.js", asset!("live.js", "text/javascript; charset=utf-8"))
+        .route("/assets/icon.svg", asset!("icon.svg", "image/svg+xml"))
+        .fallback(async || Refusal::not_found())
+        .layer(from_fn_with_state(Arc::clone(web), guard::same_origin))
+        .layer(from_fn_with_state(Arc::clone(web), explain))
+}
+
+/// Turns a refusal into a page, or into the way to sign in.
+async fn explain(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let response = next.run(Request::from_parts(parts.clone(), body)).await;
+    let Some(Refusal { status, error }) = response.extensions().get().cloned() else { return response };
+    if status == StatusCode::UNAUTHORIZED {
+        let back = parts
+            .uri
+            .path_and_query()
+            .filter(|_| parts.method == Method::GET)
+            .map_or("/", |path| path.as_str());
+        return Redirect::to(&format!("/sign-in?{}", query([("next", back)]))).into_response();
+    }
+    let viewer = Viewer::from_request_parts(&mut parts, &web).await.ok();
+    let title = status.canonical_reason().unwrap_or_default();
+    (status, show(&web, viewer.as_ref(), "refusal", context! { title => title, error => &error }).await)
+        .into_response()
+}
+
+async fn show(web: &Web, viewer: Option<&Viewer>, template: &'static str, mut context: Context) -> Shown {
+    context.insert("page", template);
+    context.insert("forge", web.service.forge.address());
+    context.insert("viewer", &viewer.map(|viewer| &viewer.name));
+    context.insert("is_operator", &viewer.is_some_and(Viewer::is_operator));
+    context.insert("form_token", &viewer.and_then(Viewer::form_token));
+    let page = tokio::task::spawn_blocking(move || pages::page(template, &context));
+    Ok(Html(page.await.map_err(anyhow::Error::from)??))
+}
+
+impl Viewer {
+    async fn show(&self, template: &'static str, context: Context) -> Shown {
+        show(&self.web, Some(self), template, context).await
+    }
+
+    async fn review(
+        &self,
+        stack: &str,
+        [plan, judgement]: [Option<&Digest>; 2],
+        sieve: Sieve,
+    ) -> anyhow::Result<Option<Review>> {
+        let (store, stack) = (&self.web.service.store, stack.to_owned());
+        let Some(plan) = plan else { return Ok(None) };
+        let plan = store.document(plan).await?;
+        let judgement = match judgement {
+            Some(hash) => Some(store.document(hash).await?),
+            None => None,
+        };
+        let read = move || {
+            let judged: Option<Judged> = judgement.as_deref().map(serde_json::from_str).transpose()?;
+            Ok(Some(Review::of(&stack, &serde_json::from_str(&plan)?, judged.as_ref(), sieve)))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+}
+
+fn query<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+/// A search form's fields, without those that were left empty.
+#[derive(serde::Serialize)]
+struct Fields(BTreeMap<String, String>);
+
+impl<S: Sync> FromRequestParts<S> for Fields {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let pairs = pairs.map(|(name, value)| (name.into_owned(), value.trim().to_owned()));
+        Ok(Self(pairs.filter(|(_, value)| !value.is_empty()).collect()))
+    }
+}
+
+impl Fields {
+    fn read<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        let uri: Uri = format!("/?{}", query(&self.0))
+            .parse()
+            .map_err(|error| Refusal::new(StatusCode::URI_TOO_LONG, error))?;
+        Ok(Query::try_from_uri(&uri)?.0)
+    }
+
+    /// The query of the same search's next page.
+    fn after(&self, next: Option<String>) -> Option<String> {
+        next.map(|next| {
+            query(self.0.iter().filter(|(name, _)| *name != "after").chain([(&"after".to_owned(), &next)]))
+        })
+    }
+}
+
+fn choices<T: clap::ValueEnum + serde::Serialize>() -> Vec<String> {
+    T::value_variants().iter().map(word).collect()
+}

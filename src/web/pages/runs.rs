@@ -1,0 +1,84 @@
+//! The list of runs, a run's own page, and where the links in comments and statuses lead.
+
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::response::{IntoResponse, Redirect, Response};
+use jiff::Timestamp;
+use tera::context;
+
+use super::{Fields, Shown, choices};
+use crate::model::history::{LogLine, RunKind, RunRecord, RunStatus};
+use crate::web::refusal::Refusal;
+use crate::web::viewer::Viewer;
+
+/// The rest is a link away.
+const LAST_LINES: usize = 2000;
+
+pub type Numbered = Result<Path<(String, String, i64)>, PathRejection>;
+
+pub async fn list(viewer: Viewer, fields: Fields) -> Shown {
+    let found = viewer.runs(fields.read()?, fields.read()?).await?;
+    let context = context! {
+        runs => &found.items,
+        next => &fields.after(found.next),
+        fields => &fields,
+        repos => &viewer.repos(None).await?,
+        kinds => &choices::<RunKind>(),
+        statuses => &choices::<RunStatus>(),
+    };
+    viewer.show("runs", context).await
+}
+
+/// Leads straight to the run, where there is only one stack.
+pub async fn of_subject(
+    viewer: Viewer,
+    path: Result<Path<[String; 4]>, PathRejection>,
+) -> Result<Response, Refusal> {
+    let Path([owner, name, kind, id]) = path?;
+    let repo = viewer.repo(&owner, &name).await?;
+    let subject = match kind.as_str() {
+        "pulls" if id.parse::<u64>().is_ok() => format!("#{id}"),
+        "commits" => format!("commit {}", id.chars().take(10).collect::<String>()),
+        "drift" => "drift".to_owned(),
+        _ => return Err(Refusal::not_found()),
+    };
+    let mut runs = viewer.web.service.store.latest_runs(&repo, &format!("{kind}/{id}")).await?;
+    if let [only] = &runs[..] {
+        return Ok(Redirect::to(&format!("/repos/{repo}/runs/{}", only.id)).into_response());
+    }
+    runs.sort_by_key(|run| {
+        (run.status == RunStatus::Succeeded, std::cmp::Reverse(run.counts.map_or(0, |counts| counts.destroy)))
+    });
+    let context = context! { runs => &runs, subject => &subject, repo => &repo, pull => &Some(id).filter(|_| kind == "pulls") };
+    Ok(viewer.show("runs", context).await?.into_response())
+}
+
+pub async fn show(viewer: Viewer, path: Numbered, fields: Fields) -> Shown {
+    let run = viewer.run(&path?.0).await?;
+    let review =
+        viewer.review(&run.stack, [run.review.as_ref(), run.judgement.as_ref()], fields.read()?).await?;
+    let mut lines = viewer.web.service.store.log(&run.repo, run.id, 0).await?;
+    let line_count = lines.len();
+    lines.drain(..line_count.saturating_sub(LAST_LINES));
+    let between = |from: Timestamp, to: Timestamp| to.duration_since(from).as_millis().max(0) as u64;
+    let RunRecord { queued, started, ended, .. } = run;
+    let longest = run.steps.iter().map(|step| step.start + step.took.unwrap_or(0)).max().unwrap_or(0);
+    let context = context! {
+        run => &run,
+        review => &review,
+        lines => &lines,
+        line_count => &line_count,
+        is_over => &run.status.is_over(),
+        waited => &started.map(|started| between(queued, started)),
+        took => &started.zip(ended).map(|(started, ended)| between(started, ended)),
+        longest => &longest.max(1),
+    };
+    viewer.show("run", context).await
+}
+
+pub async fn log(viewer: Viewer, path: Numbered) -> Result<String, Refusal> {
+    let run = viewer.run(&path?.0).await?;
+    let line =
+        |LogLine { at, step, text }: &LogLine| format!("{:>9.2} {step:<8} {text}\n", *at as f64 / 1000.0);
+    Ok(viewer.web.service.store.log(&run.repo, run.id, 0).await?.iter().map(line).collect())
+}

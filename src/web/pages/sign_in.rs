@@ -1,0 +1,141 @@
+//! Signing in with the forge or, where that is not set up, with the API token.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Form;
+use axum::extract::rejection::{FormRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
+use serde::Deserialize;
+use tera::context;
+
+use super::{Shown, show};
+use crate::forge::Attempt;
+use crate::store::{Session, random};
+use crate::web::Web;
+use crate::web::refusal::Refusal;
+use crate::web::viewer::Viewer;
+
+const LONGEST_SESSION: Duration = Duration::from_secs(8 * 3600);
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(600);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Given {
+    next: String,
+    token: String,
+    form_token: String,
+    code: String,
+    state: String,
+}
+
+type Asked = Result<Query<Given>, QueryRejection>;
+
+/// Anything but a path of this site would make a link here a way to any other.
+fn own_path(next: &str) -> &str {
+    let is_ours = next.starts_with('/')
+        && !next.starts_with("//")
+        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_ours { next } else { "/" }
+}
+
+fn set_cookie(web: &Web, name: &str, value: String, lasts: Duration) -> (HeaderName, String) {
+    let cookie =
+        Cookie::build((web.cookie_name(name), value)).path("/").http_only(true).secure(web.is_secure());
+    (
+        header::SET_COOKIE,
+        cookie.same_site(SameSite::Lax).max_age(lasts.try_into().unwrap_or_default()).to_string(),
+    )
+}
+
+async fn page(web: &Web, next: &str, mistake: Option<&str>) -> Shown {
+    let forge = web.entrance.oauth.as_ref().map(|_| web.service.forge.title());
+    let context = context! { forge_title => &forge, site => &web.service.site, next => own_path(next), mistake => &mistake };
+    show(web, None, "sign-in", context).await
+}
+
+async fn refuse(web: &Web, next: &str, mistake: &str) -> Result<Response, Refusal> {
+    Ok((StatusCode::FORBIDDEN, page(web, next, Some(mistake)).await?).into_response())
+}
+
+async fn admit(web: &Web, session: Session, lasts: Duration, next: &str) -> Result<Response, Refusal> {
+    let cookie = web.service.store.add_session(&session, lasts).await?;
+    let cookies = [
+        set_cookie(web, "session", cookie, lasts),
+        set_cookie(web, "attempt", String::new(), Duration::ZERO),
+    ];
+    Ok((AppendHeaders(cookies), Redirect::to(own_path(next))).into_response())
+}
+
+pub async fn offer(State(web): State<Arc<Web>>, query: Asked) -> Shown {
+    page(&web, &query?.next, None).await
+}
+
+pub async fn with_token(
+    State(web): State<Arc<Web>>,
+    form: Result<Form<Given>, FormRejection>,
+) -> Result<Response, Refusal> {
+    let form = form?;
+    match web.api_token().filter(|_| web.entrance.oauth.is_none() && web.is_api_token(&form.token)) {
+        Some(digest) => admit(&web, Session::Token(digest), LONGEST_SESSION, &form.next).await,
+        None => refuse(&web, &form.next, "That is not the API token.").await,
+    }
+}
+
+fn attempt<'a>(web: &'a Web, verifier: &'a str) -> Result<Attempt<'a>, Refusal> {
+    let (client, site) =
+        web.entrance.oauth.as_ref().zip(web.service.site.as_ref()).ok_or_else(Refusal::not_found)?;
+    Ok(Attempt { client, callback: format!("{site}/sign-in/callback"), verifier })
+}
+
+/// The attempt's cookie holds the verifier and the way back, and `state` is a keyed hash of that cookie.
+pub async fn to_forge(State(web): State<Arc<Web>>, query: Asked) -> Result<Response, Refusal> {
+    let verifier = hex::encode(random::<32>());
+    let cookie = format!("{verifier}.{}", hex::encode(own_path(&query?.next)));
+    let address =
+        web.service.forge.sign_in_address(&attempt(&web, &verifier)?, &web.digest("attempt", &cookie).0);
+    Ok(([set_cookie(&web, "attempt", cookie, LONGEST_ATTEMPT)], Redirect::to(&address)).into_response())
+}
+
+pub async fn from_forge(
+    State(web): State<Arc<Web>>,
+    headers: HeaderMap,
+    query: Asked,
+) -> Result<Response, Refusal> {
+    let (query, cookie) = (query?, web.cookie(&headers, "attempt").unwrap_or_default());
+    let Some((verifier, next)) =
+        cookie.split_once('.').filter(|_| web.digest("attempt", &cookie).0 == query.state)
+    else {
+        return refuse(
+            &web,
+            "/",
+            "That sign-in did not begin in this browser, or took longer than ten minutes.",
+        )
+        .await;
+    };
+    let next = String::from_utf8(hex::decode(next).unwrap_or_default()).unwrap_or_default();
+    if query.code.is_empty() {
+        return refuse(&web, &next, "The forge did not let plangate know who you are.").await;
+    }
+    match web.service.forge.admit(&attempt(&web, verifier)?, &query.code).await {
+        Ok(admitted) => {
+            tracing::info!(login = %admitted.login, "signed in");
+            let lasts = admitted.lasts.unwrap_or(LONGEST_SESSION).min(LONGEST_SESSION);
+            admit(&web, Session::Person(admitted.login, admitted.token), lasts, &next).await
+        }
+        Err(error) => {
+            tracing::warn!("a sign-in failed: {error:#}");
+            refuse(&web, &next, "The forge did not confirm that sign-in. plangate's log says why.").await
+        }
+    }
+}
+
+pub async fn out(viewer: Viewer, form: Result<Form<Given>, FormRejection>) -> Result<Response, Refusal> {
+    viewer.check_form(&form?.form_token)?;
+    viewer.web.service.store.end_session(viewer.cookie.as_deref().unwrap_or_default()).await?;
+    Ok(([set_cookie(&viewer.web, "session", String::new(), Duration::ZERO)], Redirect::to("/sign-in"))
+        .into_response())
+}

@@ -1,0 +1,77 @@
+//! Every stack that the viewer may see, and the order among them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use serde::Serialize;
+use tera::context;
+
+use super::{Fields, Shown, query};
+use crate::model::board::{Board, StackStatus, StackView};
+use crate::model::ids::RepoName;
+use crate::model::word;
+use crate::render::pages::{Graph, Node};
+use crate::web::queries::StackQuery;
+use crate::web::viewer::Viewer;
+
+/// Rounds without a look that worked, after which a page says that it may be out of date.
+const MISSED_ROUNDS: u32 = 3;
+
+#[derive(Serialize)]
+struct Section<'a> {
+    repo: &'a RepoName,
+    looked: Timestamp,
+    is_old: bool,
+    stacks: Vec<&'a StackView>,
+    graph: Option<Graph>,
+}
+
+pub async fn show(viewer: Viewer, fields: Fields) -> Shown {
+    let (wanted, service): (StackQuery, _) = (fields.read()?, &viewer.web.service);
+    let boards = service.store.boards(&viewer.repos(wanted.repo.as_deref()).await?).await?;
+    let freezes = viewer.freezes().await?;
+    let context = tokio::task::block_in_place(|| {
+        let all = || boards.iter().flat_map(|board| &board.stacks);
+        let count = |status: &StackStatus| (*status, all().filter(|stack| stack.status == *status).count());
+        let counts: Vec<_> = StackStatus::value_variants()
+            .iter()
+            .map(count)
+            .filter(|(status, count)| *count > 0 || *status != StackStatus::Unmanaged)
+            .collect();
+        let patience = (service.options.round * MISSED_ROUNDS).max(Duration::from_secs(60));
+        let sections = boards.iter().map(|board| {
+            let mut stacks: Vec<_> = board.stacks.iter().filter(|stack| wanted.matches(stack)).collect();
+            stacks.sort_by_key(|stack| stack.status);
+            let graph = graph(board, &stacks);
+            Section {
+                repo: &board.repo,
+                looked: board.looked,
+                is_old: Timestamp::now() > board.looked + patience,
+                stacks,
+                graph,
+            }
+        });
+        let is_search = wanted.q.is_some() || wanted.status.is_some();
+        let sections: Vec<_> = sections.filter(|section| !is_search || !section.stacks.is_empty()).collect();
+        context! { fields => &fields, counts => &counts, total => &all().count(), sections => &sections, freezes => &freezes }
+    });
+    viewer.show("stacks", context).await
+}
+
+/// The arrows that begin or end at one of `shown`.
+fn graph(board: &Board, shown: &[&StackView]) -> Option<Graph> {
+    let statuses: BTreeMap<&str, StackStatus> =
+        board.stacks.iter().map(|stack| (stack.name.as_str(), stack.status)).collect();
+    let shown: BTreeSet<&str> = shown.iter().map(|stack| stack.name.as_str()).collect();
+    let edges = board
+        .stacks
+        .iter()
+        .flat_map(|stack| stack.depends_on.iter().map(|first| (first.as_str(), stack.name.as_str())));
+    Graph::of(edges.filter(|(first, then)| shown.contains(first) || shown.contains(then)), |name| Node {
+        name: name.to_owned(),
+        class: word(statuses.get(name)),
+        href: Some(format!("/runs?{}", query([("repo", board.repo.0.as_str()), ("stack", name)]))),
+    })
+}

@@ -1,0 +1,217 @@
+//! The searches that the pages and the API share. Each finds only what its viewer may see.
+
+use std::collections::BTreeSet;
+
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::schema::{AnyOfBuilder, KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
+use utoipa::{IntoParams, ToSchema};
+
+use super::refusal::Refusal;
+use super::viewer::Viewer;
+use crate::model::audit::{Entry, Event};
+use crate::model::board::{StackStatus, StackView};
+use crate::model::freeze::Freeze;
+use crate::model::history::{RunKind, RunRecord, RunStatus, Subject};
+use crate::model::ids::{Digest, Login, PlanId, PullNumber, RepoName, RunId};
+use crate::store::{AuditFilter, Cursor, Found, Link, Moment, RunFilter, Window};
+
+const USUAL_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 1000;
+
+#[derive(Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `after` of the next page. Null on the last.
+    pub next: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct StackQuery {
+    /// `owner/name`.
+    pub repo: Option<String>,
+    #[param(inline)]
+    pub status: Option<StackStatus>,
+    /// A part of the stack's name.
+    pub q: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Span {
+    /// `owner/name`.
+    repo: Option<String>,
+    #[param(schema_with = moment)]
+    since: Option<Moment>,
+    #[param(schema_with = moment)]
+    until: Option<Moment>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>, pattern = "^[0-9]{1,15}:[0-9]{1,15}:")]
+    after: Option<Cursor>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RunQuery {
+    stack: Option<String>,
+    pull: Option<i64>,
+    #[param(inline)]
+    kind: Option<RunKind>,
+    #[param(inline)]
+    status: Option<RunStatus>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct AuditQuery {
+    /// A part of the address of a resource that a plan changes, in any case.
+    address: Option<String>,
+    stack: Option<String>,
+    #[param(inline)]
+    event: Option<Event>,
+    actor: Option<String>,
+    pull: Option<i64>,
+    plan_id: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Recorded {
+    /// The repository's present name.
+    pub repo: RepoName,
+    pub hash: Digest,
+    pub entry: Entry,
+}
+
+fn moment() -> Schema {
+    let text = |format| {
+        ObjectBuilder::new().schema_type(Type::String).format(Some(SchemaFormat::KnownFormat(format)))
+    };
+    let either = AnyOfBuilder::new().item(text(KnownFormat::Date)).item(text(KnownFormat::DateTime));
+    Schema::AnyOf(either.description(Some("A day in UTC, which counts as a whole, or a time.")).build())
+}
+
+fn size(limit: Option<usize>) -> Result<usize, Refusal> {
+    let size = Some(limit.unwrap_or(USUAL_PAGE)).filter(|size| (1..=LARGEST_PAGE).contains(size));
+    size.ok_or_else(|| {
+        Refusal::new(StatusCode::BAD_REQUEST, format!("`limit` goes from 1 to {LARGEST_PAGE}."))
+    })
+}
+
+impl StackQuery {
+    pub fn matches(&self, stack: &StackView) -> bool {
+        self.status.is_none_or(|status| status == stack.status)
+            && self
+                .q
+                .as_ref()
+                .is_none_or(|part| stack.name.to_lowercase().contains(&part.trim().to_lowercase()))
+    }
+}
+
+impl TryFrom<Link> for Recorded {
+    type Error = anyhow::Error;
+
+    fn try_from(link: Link) -> anyhow::Result<Self> {
+        Ok(Self { entry: link.entry()?, repo: link.repo, hash: link.hash })
+    }
+}
+
+impl Viewer {
+    pub async fn stacks(&self, query: StackQuery) -> Result<Page<StackView>, Refusal> {
+        let (size, boards) = (
+            size(query.limit)?,
+            self.web.service.store.boards(&self.repos(query.repo.as_deref()).await?).await?,
+        );
+        // A tab sorts before all that a name can hold.
+        let place = |stack: &StackView| format!("{}\t{}\t{}", stack.repo, stack.name, stack.key);
+        let all = boards.into_iter().flat_map(|board| board.stacks).filter(|stack| query.matches(stack));
+        let cursor = |stack: &StackView| hex::encode(place(stack));
+        let mut items: Vec<_> = all
+            .filter(|stack| query.after.as_ref().is_none_or(|after| cursor(stack) > *after))
+            .take(size + 1)
+            .collect();
+        let has_more = items.drain(size.min(items.len())..).next().is_some();
+        Ok(Page { next: items.last().filter(|_| has_more).map(cursor), items })
+    }
+
+    async fn window(&self, span: Span) -> Result<Window, Refusal> {
+        let (since, until) = (span.since.map(|moment| moment.start), span.until.map(|moment| moment.end));
+        Ok(Window {
+            limit: size(span.limit)?,
+            repos: self.repos(span.repo.as_deref()).await?,
+            since,
+            until,
+            after: span.after,
+        })
+    }
+
+    pub async fn runs(
+        &self,
+        RunQuery { stack, pull, kind, status }: RunQuery,
+        span: Span,
+    ) -> Result<Page<RunRecord>, Refusal> {
+        let filter = RunFilter { stack, subject: pull.map(PullNumber).map(Subject::Pull), kind, status };
+        let Found { items, next } =
+            self.web.service.store.find_runs(&filter, &self.window(span).await?).await?;
+        Ok(Page { items, next })
+    }
+
+    pub async fn entries(&self, query: AuditQuery, span: Span) -> Result<Page<Recorded>, Refusal> {
+        let filter = AuditFilter {
+            address: query.address.map(|address| address.trim().to_owned()),
+            stack: query.stack,
+            event: query.event,
+            actor: query.actor.map(Login),
+            pull: query.pull.map(PullNumber),
+            plan_id: query.plan_id.map(PlanId),
+        };
+        let Found { items, next } =
+            self.web.service.store.find_entries(&filter, &self.window(span).await?).await?;
+        Ok(Page { items: items.into_iter().map(Recorded::try_from).collect::<Result<_, _>>()?, next })
+    }
+
+    pub async fn run(&self, (owner, name, id): &(String, String, i64)) -> Result<RunRecord, Refusal> {
+        self.web
+            .service
+            .store
+            .run_record(&self.repo(owner, name).await?, RunId(*id))
+            .await?
+            .ok_or_else(Refusal::not_found)
+    }
+
+    pub async fn entry(&self, (owner, name, seq): &(String, String, i64)) -> Result<Recorded, Refusal> {
+        let link = self.web.service.store.chain(&self.repo(owner, name).await?, *seq, 1).await?.pop();
+        Ok(link.filter(|link| link.seq == *seq).ok_or_else(Refusal::not_found)?.try_into()?)
+    }
+
+    /// Those who are no operators get each freeze in terms of their own repositories and stacks.
+    pub async fn freezes(&self) -> Result<Vec<Freeze>, Refusal> {
+        let freezes = self.web.service.store.freezes().await?;
+        if self.is_operator() || freezes.is_empty() {
+            return Ok(freezes);
+        }
+        let boards = self.web.service.store.boards(&self.repos(None).await?).await?;
+        let narrowed = |freeze: Freeze| {
+            let stacks =
+                boards.iter().filter(|board| freeze.reaches(&board.repo)).flat_map(|board| &board.stacks);
+            let covered = stacks
+                .filter(|stack| freeze.names(&stack.name, &stack.dir) || freeze.states.contains(&stack.key));
+            let (repos, stacks): (BTreeSet<_>, BTreeSet<_>) =
+                covered.map(|stack| (stack.repo.0.clone(), stack.name.clone())).unzip();
+            let stacks = stacks.into_iter().filter(|_| !freeze.stacks.is_empty()).collect();
+            (!repos.is_empty()).then(|| Freeze {
+                repos: repos.into_iter().collect(),
+                stacks,
+                states: BTreeSet::new(),
+                ..freeze
+            })
+        };
+        Ok(freezes.into_iter().filter_map(narrowed).collect())
+    }
+}

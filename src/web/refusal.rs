@@ -1,0 +1,74 @@
+//! Why a request for a page or the API gets no answer. It is JSON, unless the pages' layer turns it into a page.
+
+use axum::Json;
+use axum::extract::rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::jobs::freezes::Unfit;
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Refusal {
+    #[serde(skip)]
+    pub status: StatusCode,
+    pub error: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: impl ToString) -> Self {
+        Self { status, error: error.to_string() }
+    }
+
+    /// The same for what does not exist and for what is not the asker's to see.
+    pub fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "There is nothing here, or nothing that you may see.")
+    }
+
+    pub fn not_signed_in() -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "Sign in, or send PLANGATE_API_TOKEN as a bearer token.")
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let challenge =
+            (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, challenge, axum::Extension(self.clone()), Json(self)).into_response()
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(unfit @ Unfit::Malformed(_)) => Self::new(StatusCode::BAD_REQUEST, unfit),
+            Some(unfit @ Unfit::Unknown(_)) => Self::new(StatusCode::NOT_FOUND, unfit),
+            None => {
+                tracing::error!("a request failed: {error:#}");
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, "plangate's log says what failed.")
+            }
+        }
+    }
+}
+
+impl From<PathRejection> for Refusal {
+    fn from(_: PathRejection) -> Self {
+        Self::not_found()
+    }
+}
+
+macro_rules! from_rejection {
+    ($($rejection:ty),+) => {
+        $(impl From<$rejection> for Refusal {
+            fn from(rejection: $rejection) -> Self {
+                let text = rejection.body_text();
+                // axum's own words come before the first colon, and name its types.
+                let cause = text.split_once(": ").map_or(&*text, |(_, cause)| cause);
+                Self::new(StatusCode::BAD_REQUEST, format!("The request cannot be read: {cause}"))
+            }
+        })+
+    };
+}
+
+from_rejection!(QueryRejection, FormRejection, JsonRejection);

@@ -1,0 +1,192 @@
+//! Who is asking, and which repositories they may see. Every route with data about a repository goes through here.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::Web;
+use super::refusal::Refusal;
+use crate::forge::OauthClient;
+use crate::model::hash::Hasher;
+use crate::model::ids::{Digest, Login, RepoName};
+use crate::store::Session;
+
+const ASKED_AT_ONCE: usize = 8;
+/// No login has a space in it.
+const TOKEN_HOLDER: &str = "the API token";
+
+/// What the operator chose.
+pub struct Entrance {
+    pub api_token: Option<SecretString>,
+    pub oauth: Option<OauthClient>,
+    /// Those who may freeze, besides the API token.
+    pub operators: Vec<Login>,
+}
+
+/// What the forge last said of a person's token and a repository, and until when that counts.
+#[derive(Default)]
+pub struct Sights(Mutex<HashMap<(Digest, RepoName), Sight>>);
+
+type Sight = (Instant, Option<i64>);
+
+#[derive(Clone)]
+pub struct Viewer {
+    pub web: Arc<Web>,
+    pub name: Login,
+    /// None for the API token, which sees everything.
+    forge_token: Option<Arc<str>>,
+    /// None for a bearer.
+    pub cookie: Option<String>,
+}
+
+impl Web {
+    /// Keyed, so that comparing two tells nothing by its timing.
+    pub(super) fn digest(&self, purpose: &str, secret: &str) -> Digest {
+        Hasher::keyed(&self.service.hash_key, purpose).add(secret).finish()
+    }
+
+    pub(super) fn api_token(&self) -> Option<Digest> {
+        self.entrance.api_token.as_ref().map(|token| self.digest("API token", token.expose_secret()))
+    }
+
+    pub(super) fn is_api_token(&self, claimed: &str) -> bool {
+        self.api_token() == Some(self.digest("API token", claimed.trim()))
+    }
+
+    /// The prefix keeps a neighbouring host from planting one.
+    pub(super) fn cookie_name(&self, name: &str) -> String {
+        format!("{}plangate-{name}", if self.is_secure() { "__Host-" } else { "" })
+    }
+
+    pub(super) fn is_secure(&self) -> bool {
+        self.service.site.as_ref().is_some_and(|site| site.starts_with("https:"))
+    }
+
+    pub(super) fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
+        let lines =
+            headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let (name, mut cookies) =
+            (self.cookie_name(name), lines.flat_map(cookie::Cookie::split_parse).flatten());
+        cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+    }
+}
+
+impl FromRequestParts<Arc<Web>> for Viewer {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Refusal> {
+        let holder = |cookie| Self {
+            web: Arc::clone(web),
+            name: Login(TOKEN_HOLDER.to_owned()),
+            forge_token: None,
+            cookie,
+        };
+        let credentials =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        if let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            return web.is_api_token(token).then(|| holder(None)).ok_or_else(Refusal::not_signed_in);
+        }
+        let cookie = web.cookie(&parts.headers, "session").ok_or_else(Refusal::not_signed_in)?;
+        match (web.service.store.session(&cookie).await?, &web.entrance.oauth) {
+            (Some(Session::Person(name, token)), Some(_)) => {
+                Ok(Self { name, forge_token: Some(token.into()), ..holder(Some(cookie)) })
+            }
+            (Some(Session::Token(digest)), None) if Some(&digest) == web.api_token().as_ref() => {
+                Ok(holder(Some(cookie)))
+            }
+            _ => Err(Refusal::not_signed_in()),
+        }
+    }
+}
+
+impl Viewer {
+    pub fn is_operator(&self) -> bool {
+        self.forge_token.is_none() || self.web.entrance.operators.contains(&self.name)
+    }
+
+    pub fn sees_everything(&self) -> bool {
+        self.forge_token.is_none()
+    }
+
+    /// Each form that changes something carries it.
+    pub fn form_token(&self) -> Option<Digest> {
+        self.cookie.as_ref().map(|cookie| self.web.digest("form", cookie))
+    }
+
+    pub fn check_form(&self, token: &str) -> Result<(), Refusal> {
+        let is_ours =
+            self.form_token().is_some_and(|own| self.web.digest("", &own.0) == self.web.digest("", token));
+        is_ours.then_some(()).ok_or_else(|| {
+            Refusal::new(StatusCode::FORBIDDEN, "That form is not from this sign-in. Load the page again.")
+        })
+    }
+
+    pub async fn repo(&self, owner: &str, name: &str) -> Result<RepoName, Refusal> {
+        self.repos(Some(&format!("{owner}/{name}"))).await?.pop().ok_or_else(Refusal::not_found)
+    }
+
+    /// By name: all that they may see, or `only` if it is one of those.
+    pub async fn repos(&self, only: Option<&str>) -> Result<Vec<RepoName>, Refusal> {
+        let candidates = match only {
+            Some(only) => RepoName::parse(only).into_iter().collect(),
+            None => self.web.service.store.known_repos().await?,
+        };
+        let mut visible = Vec::new();
+        for batch in candidates.chunks(ASKED_AT_ONCE) {
+            let asks: JoinSet<_> = batch.iter().map(|repo| self.clone().if_readable(repo.clone())).collect();
+            visible.extend(
+                asks.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten(),
+            );
+        }
+        visible.sort();
+        Ok(visible)
+    }
+
+    /// The forge is asked first, so that neither the answer nor its time tells whether plangate serves `repo`.
+    async fn if_readable(self, repo: RepoName) -> Result<Option<RepoName>, Refusal> {
+        let service = &self.web.service;
+        let may = match &self.forge_token {
+            // By id, since another repository can take the name.
+            Some(token) => match self.ask_forge(token, &repo).await? {
+                Some(id) => service.store.forge_id(&repo).await? == Some(id),
+                None => false,
+            },
+            None => true,
+        };
+        Ok((may && service.options.repos.allows(&repo)).then_some(repo))
+    }
+
+    async fn ask_forge(&self, token: &str, repo: &RepoName) -> Result<Option<i64>, Refusal> {
+        let (service, key) = (&self.web.service, (self.web.digest("sight", token), repo.clone()));
+        let sights = || self.web.sights.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, id)) = sights().get(&key).filter(|(until, _)| Instant::now() < *until) {
+            return Ok(*id);
+        }
+        let id = match service.forge.readable(token, repo).await {
+            Ok(id) => id,
+            Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
+                service.store.end_session(self.cookie.as_deref().unwrap_or_default()).await?;
+                return Err(Refusal::not_signed_in());
+            }
+            Err(error) => {
+                tracing::warn!("could not ask what {} may read: {error}", self.name);
+                return Err(Refusal::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "The forge did not say what you may read, so nothing is shown. Try again in a moment.",
+                ));
+            }
+        };
+        let (now, mut sights) = (Instant::now(), sights());
+        if sights.len() == sights.capacity() {
+            sights.retain(|_, (until, _)| now < *until);
+        }
+        sights.insert(key, (now + service.options.round, id));
+        Ok(id)
+    }
+}
