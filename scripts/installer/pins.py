@@ -103,7 +103,7 @@ PARTS: dict[str, Part] = {
     "conftest": Programs(("conftest==0.68.0",), ("conftest",)),
     "terragrunt": Programs(("terragrunt==1.0.6",), ("terragrunt",), into="terragrunt"),
     "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_ctl", "psql")),
-    "prometheus": Programs(("prometheus==2.34.0",), ("promtool",)),
+    "prometheus": Programs(("prometheus==2.34.0",), ("prometheus",)),
     "schemathesis": PythonPrograms("python=3.13", ("schemathesis==4.32.5",), ("schemathesis",)),
     "browser": SystemPrograms(
         ("chromium", "chromium-driver", "fonts-dejavu-core"), ("chromium", "chromedriver")

@@ -33,6 +33,8 @@ pub struct Witness {
     /// How many comments were answered, and whether a run may be queued. Both only spare questions to the store.
     pub answered: usize,
     pub may_claim: bool,
+    /// The runs whose apply was recorded as started.
+    pub applies: BTreeSet<RunId>,
     /// The tree of each head, merged into each tip that a look saw it with.
     pub trials: BTreeMap<(Sha, Sha), Files>,
     /// At the latest look: the tip, and the open pull request of each head.

@@ -187,7 +187,7 @@ impl Simulation<'_> {
             policies: BTreeMap::new(),
             comments_read: now,
             writers: None,
-            freezes: Vec::new(),
+            freezes: self.freeze.iter().cloned().collect(),
             issues: BTreeMap::new(),
         }
     }

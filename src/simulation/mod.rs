@@ -6,6 +6,7 @@
 
 mod checks;
 mod ending;
+mod freezes;
 mod looks;
 mod people;
 mod runs;
@@ -25,6 +26,7 @@ use self::world::World;
 use crate::discover::tests::Files;
 use crate::discover::{Catalog, FactCache};
 use crate::model::forge::Hint;
+use crate::model::freeze::Freeze;
 use crate::model::ids::RepoName;
 use crate::store::{Due, SealKey, Store};
 
@@ -32,6 +34,8 @@ use crate::store::{Due, SealKey, Store};
 const PER_STORE: usize = 100;
 /// One in so many is played twice without other faults: with every webhook, and with few.
 const TWINS: u64 = 20;
+/// One in so many has an operator who freezes applies.
+const FROZEN: u64 = 4;
 
 type Checked = Result<(), Breach>;
 
@@ -55,6 +59,9 @@ struct Simulation<'a> {
     /// For what people do, and for all else: so people do the same whatever becomes of the webhooks.
     people: Rng,
     chance: Rng,
+    /// None in a history without freezes.
+    operator: Option<Rng>,
+    freeze: Option<Freeze>,
     /// Whether runs and the forge fail at times.
     is_stormy: bool,
     plant: Option<Plant>,
@@ -80,6 +87,7 @@ impl Simulation<'_> {
             // From nothing at all up to all that there is to do.
             for _ in 0..[0, 2, 5, 12, 50, 50][self.chance.usize(..6)] {
                 self.deliver_some().await;
+                self.maybe_freeze_or_lift().await;
                 match self.chance.u8(..100) {
                     0..2 => self.crash().await?,
                     2..20 if self.is_in_an_apply() => self.crash().await?,
@@ -92,7 +100,9 @@ impl Simulation<'_> {
             }
         }
         self.is_stormy = false;
-        self.end().await
+        self.lift_freeze().await;
+        self.end().await?;
+        self.applies_are_audited().await
     }
 
     /// Each person waits for the service. `is_heard` says whether the webhooks arrive as they should.
@@ -178,6 +188,8 @@ async fn play(
             witness: Witness::default(),
             people: Rng::with_seed(seed),
             chance: Rng::with_seed(!seed),
+            operator: seed.is_multiple_of(FROZEN).then(|| Rng::with_seed(seed.rotate_left(32))),
+            freeze: None,
             is_stormy: false,
             plant,
             repo: RepoName(format!("seed/{seed}-{index}")),

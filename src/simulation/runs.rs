@@ -137,10 +137,11 @@ impl Simulation<'_> {
             (Phase::Claimed, Step::Unlock(_, shown)) => {
                 ended(self.unlock(&run, shown.lock.as_ref().map(|lock| &lock.id))?)
             }
-            (Phase::Checked(plan), _) if self.store.mark_started(&run).await.unwrap() == Start::Recorded => {
-                Phase::Started(plan)
-            }
-            (Phase::Checked(_), _) => ended(Outcome::Failed(Failure::cancelled())),
+            (Phase::Checked(plan), _) => match self.store.mark_started(&run).await.unwrap() {
+                Start::Recorded => self.starting(&run).map(|()| Phase::Started(plan))?,
+                Start::Cancelled => ended(Outcome::Failed(Failure::cancelled())),
+                Start::Frozen => ended(Outcome::Frozen),
+            },
             (Phase::Started(plan), _) => ended(self.apply(&run, &plan)?),
             (Phase::Ended(outcome, files), step) => {
                 self.world.log(|| {

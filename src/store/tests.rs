@@ -1,21 +1,22 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sqlx::Connection;
+use tempfile::TempDir;
 
 use super::*;
 use crate::model::forge::Hint;
+use crate::model::history::RunStatus;
 use crate::model::ids::{PullNumber, RepoName, RunId};
 use crate::model::run::Outcome;
 
 /// The throwaway key that the fixtures were sealed with.
 const KEY: &str = "DvObLNuC3Ny8h+f2NcMKCM6lP+Dw4vOkQhHb3x5bv5Y=";
 
-#[tokio::test]
-async fn all_that_format_1_stored_opens_after_the_migrations() {
+async fn migrated(dump: &'static str) -> (TempDir, Store, RepoName) {
     sqlx::any::install_default_drivers();
     let dir = tempfile::tempdir().unwrap();
     let url = format!("sqlite://{}?mode=rwc", dir.path().join(FILE_NAME).display());
     let mut connection = sqlx::AnyConnection::connect(&url).await.unwrap();
-    sqlx::raw_sql(include_str!("../../fixtures/stored/format-1.sql")).execute(&mut connection).await.unwrap();
+    sqlx::raw_sql(dump).execute(&mut connection).await.unwrap();
     connection.close().await.unwrap();
 
     let key = SealKey::new(BASE64_STANDARD.decode(KEY).unwrap().try_into().unwrap());
@@ -23,21 +24,45 @@ async fn all_that_format_1_stored_opens_after_the_migrations() {
     store.hash_key().await.unwrap();
     store.take_over_runs().await.unwrap();
     store.give_back_space().await.unwrap();
+    (dir, store, repo)
+}
+
+#[tokio::test]
+async fn all_that_format_1_stored_opens_after_the_migrations() {
+    let (_dir, store, repo) = migrated(include_str!("../../fixtures/stored/format-1.sql")).await;
     let ledger = store.ledger(&repo).await.unwrap().unwrap();
     assert_eq!((ledger.pulls.len(), ledger.landings.len(), ledger.behind().count()), (1, 2, 1));
     assert_eq!(ledger.runs[&RunId(8)].outcome, Some(Outcome::Interrupted));
+    assert_eq!(store.run_record(&repo, RunId(8)).await.unwrap().unwrap().status, RunStatus::Interrupted);
+    assert_plans_and_state_open(&store, &repo, [5, 6, 7]).await;
+}
 
-    for id in [5, 6, 7].map(RunId) {
+#[tokio::test]
+async fn all_that_format_2_stored_opens_after_the_migrations() {
+    let (_dir, store, repo) = migrated(include_str!("../../fixtures/stored/format-2.sql")).await;
+    let ledger = store.ledger(&repo).await.unwrap().unwrap();
+    assert_eq!((ledger.pulls.len(), ledger.landings.len(), ledger.behind().count()), (1, 2, 2));
+    let window = Window { repos: vec![repo.clone()], limit: 10, ..Default::default() };
+    let failed = RunFilter { status: Some(RunStatus::Failed), ..Default::default() };
+    assert_eq!(store.find_runs(&failed, &window).await.unwrap().items[0].id, RunId(5));
+    assert_plans_and_state_open(&store, &repo, [3, 6, 7]).await;
+}
+
+async fn assert_plans_and_state_open(store: &Store, repo: &RepoName, plans: [i64; 3]) {
+    let ledger = store.ledger(repo).await.unwrap().unwrap();
+    for id in plans.map(RunId) {
         let (binding, planned) = (&ledger.runs[&id].task.binding, ledger.runs[&id].planned().unwrap());
         let seal = binding.seal(id, &planned.state, &planned.summary.fingerprint);
-        assert!(store.open_saved_plan(&repo, id, &seal).await.unwrap().is_some());
-        assert!(store.open_plan_json(&repo, id, &seal).await.unwrap().is_some());
+        assert!(store.open_saved_plan(repo, id, &seal).await.unwrap().is_some());
+        assert!(store.open_plan_json(repo, id, &seal).await.unwrap().is_some());
+        let review = store.run_record(repo, id).await.unwrap().unwrap().review.unwrap();
+        assert_eq!(store.document(&review).await.unwrap(), serde_json::to_string(&planned.summary).unwrap());
         let variables = crate::model::binding::Frozen::new(&store.hash_key().await.unwrap(), []);
         assert_eq!(variables.of(&ledger.runs[&id].task.stack), binding.variables);
     }
     let query = sqlx::query_scalar("SELECT sealed FROM states WHERE name = 'a' ORDER BY version DESC");
     let sealed: Vec<u8> = query.fetch_one(&store.readers).await.unwrap();
-    let state = store.key.open(&sealed, &state::state_place(&repo, "a")).unwrap();
+    let state = store.key.open(&sealed, &state::state_place(repo, "a")).unwrap();
     assert!(String::from_utf8(state).unwrap().contains("\"old\""));
 }
 

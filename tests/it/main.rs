@@ -3,8 +3,11 @@
 #[macro_use]
 mod support;
 
+mod access;
+mod api;
 mod applying;
 mod approvals;
+mod audit;
 mod aws;
 mod built_in_rules;
 mod builtin_state;
@@ -12,18 +15,23 @@ mod checkout;
 mod commands;
 mod crashes;
 mod drafts;
+mod drift;
 mod engine_versions;
 mod expiry;
 mod fake_github_contract;
 mod forge_faults;
+mod freezes;
 mod history;
 mod inputs;
 mod isolation;
 mod large_changes;
 mod limits;
+mod logs;
 mod merge_queue;
 mod month;
+mod notifications;
 mod options;
+mod pages;
 mod planning;
 mod policies;
 mod prepare;

@@ -1,4 +1,4 @@
-//! Known secrets reach no comment, status or log, and are not in clear at rest.
+//! Known secrets reach no comment, status, page or log, and are not in clear at rest.
 
 use crate::support::World;
 
@@ -7,14 +7,17 @@ fn assert_nothing_leaked(w: &World) {
     w.settle();
     let stored = ["plangate.db", "plangate.db-wal"]
         .map(|name| std::fs::read(w.service.data_dir().join(name)).unwrap_or_default());
-    let all = w.transcript() + &String::from_utf8_lossy(&stored.concat());
+    let all = w.transcript() + &w.everything_shown() + &String::from_utf8_lossy(&stored.concat());
     assert!(!all.to_uppercase().contains("MARKER"));
     assert!(w.service.variable("PLANGATE_TOKEN").is_none_or(|token| !all.contains(&token)));
 }
 
 engine_conversation!(planted_secrets_stay_out_of_a_success_and_of_each_failure, |w| {
     let app = w.stack("app");
-    w.service.flag("--log-level", "trace").env("PLANGATE_PLAN_ENV_TF_VAR_passed", "MARKER-from-the-server");
+    w.with_api()
+        .service
+        .flag("--log-level", "trace")
+        .env("PLANGATE_PLAN_ENV_TF_VAR_passed", "MARKER-from-the-server");
     let variables = "variable \"hidden\" {\n  sensitive = true\n}\n\nvariable \"passed\" {}\n";
     w.start(
         app.backend()

@@ -61,6 +61,7 @@ impl Commit<'_> {
 
     pub fn set_status(&self, user: User, context: &str, state: State) {
         let status = Status {
+            link: None,
             context: context.to_owned(),
             state,
             description: format!("Set by {}", user.login()),

@@ -127,6 +127,15 @@ pub struct Status {
     pub state: State,
     pub description: String,
     pub creator: User,
+    pub link: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Issue {
+    pub number: u64,
+    pub title: String,
+    pub body: String,
+    pub is_open: bool,
 }
 
 /// One repository on a forge. An action returns once the forge has accepted it.
@@ -157,6 +166,11 @@ pub trait Forge {
     fn delete_comment(&self, user: User, id: u64);
     /// Oldest first.
     fn comments(&self, number: u64) -> Vec<Comment>;
+
+    /// Oldest first, and without the pull requests.
+    fn issues(&self) -> Vec<Issue>;
+    /// Gives its id and its secret.
+    fn add_oauth_application(&self, callback: &str) -> [String; 2];
 
     fn set_status(&self, sha: &str, status: Status);
     /// Oldest first.

@@ -6,6 +6,7 @@
 #[macro_use]
 mod conversation;
 
+mod browser;
 pub mod cli;
 mod comment;
 mod commit;
@@ -21,10 +22,12 @@ pub mod http;
 pub mod moto;
 mod postgres;
 mod process;
+pub mod prometheus;
 mod providers;
 mod pull;
 mod relay;
 mod service;
+pub mod site;
 mod stack;
 mod state;
 mod store;
@@ -32,10 +35,11 @@ pub mod tools;
 mod wait;
 mod world;
 
+pub use browser::Browser;
 pub use delivery::Delivery;
 pub use engine::{Engine, Gate, Release};
 pub use files::{Files, delete, executable, file, settings, submodule, symlink};
-pub use forge::{MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
+pub use forge::{Issue, MergeStyle, Review, State, User, WEBHOOK_SECRET, Writers};
 pub use pull::Pull;
 pub use stack::Stack;
 pub use wait::{be_patient, wait_for_the_next_second};

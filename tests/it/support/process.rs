@@ -54,9 +54,9 @@ pub fn search_path() -> String {
 /// The count is bounded because a process that nobody reaps answers `kill -0` for ever.
 const WATCH: &str = r#"
 read -r _ && exit
-kill -s "$1" "$2"
+kill -s "$1" -- "$2"
 tries=0
-while kill -0 "$2" && [ $((tries += 1)) -lt 50 ]; do sleep 0.1; done
+while kill -s 0 -- "$2" && [ $((tries += 1)) -lt 50 ]; do sleep 0.1; done
 rm -rf "$3"
 "#;
 
@@ -68,8 +68,17 @@ pub struct Tether(Child);
 
 impl Tether {
     pub fn new(child: &Child, signal: &str, directory: &Path) -> Self {
+        Self::watching(&child.id().to_string(), signal, directory)
+    }
+
+    /// For a child that leads a process group.
+    pub fn of_group(child: &Child, directory: &Path) -> Self {
+        Self::watching(&format!("-{}", child.id()), "KILL", directory)
+    }
+
+    fn watching(target: &str, signal: &str, directory: &Path) -> Self {
         let watcher = isolated("sh")
-            .args(["-c", WATCH, "tether", signal, &child.id().to_string()])
+            .args(["-c", WATCH, "tether", signal, target])
             .arg(directory)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

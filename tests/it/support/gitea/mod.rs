@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
 
-use self::server::{GITEA, PASSWORD};
+use self::server::GITEA;
+pub use self::server::PASSWORD;
 use super::comment::Comment;
-use super::forge::{Forge, Head, MergeStyle, Review, State, Status, User, WEBHOOK_SECRET, Writers};
+use super::forge::{Forge, Head, Issue, MergeStyle, Review, State, Status, User, WEBHOOK_SECRET, Writers};
 use super::git::Git;
 use super::wait;
 
@@ -45,6 +46,15 @@ impl GiteaRepository {
         let name = format!("readers-of-{}", self.name.borrow());
         GITEA.add_team(&name, "read", members);
         self.call(User::Admin, "PUT", &format!("/teams/{name}"), Value::Null);
+    }
+
+    pub fn revoke(&self, user: User) {
+        self.call(
+            self.writers.administrator(),
+            "DELETE",
+            &format!("/collaborators/{}", user.login()),
+            Value::Null,
+        );
     }
 
     fn make(&self, webhook_url: &str) {
@@ -223,6 +233,23 @@ impl Forge for GiteaRepository {
         comments.iter().map(comment).collect()
     }
 
+    fn issues(&self) -> Vec<Issue> {
+        let issue = |json: &Value| Issue {
+            number: json["number"].as_u64().unwrap(),
+            title: text(&json["title"]),
+            body: text(&json["body"]),
+            is_open: json["state"] == "open",
+        };
+        self.list("/issues?type=issues&state=all").iter().rev().map(issue).collect()
+    }
+
+    fn add_oauth_application(&self, callback: &str) -> [String; 2] {
+        let application =
+            json!({"name": self.name, "redirect_uris": [callback], "confidential_client": true});
+        let made = GITEA.call(User::Admin, "POST", "/user/applications/oauth2", &application);
+        ["client_id", "client_secret"].map(|field| text(&made[field]))
+    }
+
     fn set_status(&self, sha: &str, status: Status) {
         let body = json!({
             "context": status.context,
@@ -269,6 +296,7 @@ fn status(json: &Value) -> Status {
         state: State::named(&text(&json["status"])),
         description: text(&json["description"]),
         creator: user(&json["creator"]),
+        link: Some(text(&json["target_url"])).filter(|link| !link.is_empty()),
     }
 }
 

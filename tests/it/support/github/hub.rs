@@ -7,9 +7,10 @@ use super::Exchange;
 use super::auth::{Auth, Credentials, INSTALLATION_ID};
 use super::contract;
 use super::faults::Faults;
+use super::oauth::Grant;
 use crate::support::comment::Comment;
 use crate::support::delivery::Delivery;
-use crate::support::forge::{Head, Review, Status, User, Writers};
+use crate::support::forge::{Head, Issue, Review, Status, User, Writers};
 use crate::support::git::Git;
 
 pub const REPOSITORY: &str = "infra";
@@ -26,6 +27,8 @@ pub struct Hub {
     pub pulls: Vec<PullRecord>,
     /// Each with the number of its pull request.
     pub comments: Vec<(u64, Comment)>,
+    pub issues: Vec<Issue>,
+    pub grants: Vec<Grant>,
     /// Each with its commit.
     pub statuses: Vec<(String, Status)>,
     pub last_id: u64,

@@ -10,6 +10,8 @@ pub mod contract;
 mod description;
 mod faults;
 mod hub;
+mod issues;
+mod oauth;
 mod people;
 mod routes;
 mod schema;
@@ -63,6 +65,8 @@ impl GitHub {
             faults: Faults::default(),
             pulls: Vec::new(),
             comments: Vec::new(),
+            issues: Vec::new(),
+            grants: Vec::new(),
             statuses: Vec::new(),
             // Beyond 32 bits, as GitHub's ids are.
             last_id: 5_000_000_000,
@@ -179,6 +183,9 @@ fn answer(hub: &Mutex<Hub>, request: &Request) -> Option<Reply> {
     let mut hub = lock(hub);
     if request.path.starts_with(api::PREFIX) {
         return Some(hub.answer_api(request));
+    }
+    if request.path == "/login/oauth/access_token" {
+        return Some(hub.exchange_code(request));
     }
     let repository = format!("/{}.git", hub.full_name());
     let Some(path) = request.path.strip_prefix(&repository) else {

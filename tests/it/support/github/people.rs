@@ -5,8 +5,9 @@ use serde_json::json;
 use super::GitHub;
 use super::branches::reference;
 use super::hub::{PullRecord, ReviewRecord, now};
+use super::oauth;
 use crate::support::comment::Comment;
-use crate::support::forge::{Forge, Head, MergeStyle, Review, Status, User};
+use crate::support::forge::{Forge, Head, Issue, MergeStyle, Review, Status, User};
 use crate::support::git::Git;
 
 impl Forge for GitHub {
@@ -146,6 +147,14 @@ impl Forge for GitHub {
         let hub = self.hub();
         let comments = hub.comments.iter().filter(|(on, _)| *on == number);
         comments.map(|(_, comment)| comment.clone()).collect()
+    }
+
+    fn issues(&self) -> Vec<Issue> {
+        self.hub().issues.clone()
+    }
+
+    fn add_oauth_application(&self, _callback: &str) -> [String; 2] {
+        oauth::CLIENT.map(str::to_owned)
     }
 
     fn set_status(&self, sha: &str, status: Status) {

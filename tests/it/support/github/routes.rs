@@ -50,6 +50,9 @@ impl Hub {
             }
             "issues/list-comments-for-repo" => self.list_comments(None, request),
             "issues/list-comments" => self.list_comments(Some(number("issue_number")), request),
+            "issues/create" => self.post_issue(&request.json()),
+            "issues/update" => self.patch_issue(number("issue_number"), &request.json()),
+            "issues/list-for-repo" => self.list_open_issues(),
             "issues/create-comment" => self.post_comment(number("issue_number"), &request.json()),
             "issues/update-comment" => self.patch_comment(number("comment_id"), &request.json()),
             "repos/create-commit-status" => self.post_status(text("sha"), &request.json()),
@@ -60,13 +63,14 @@ impl Hub {
         })
     }
 
-    fn has_subject_of(&self, operation: &Operation) -> bool {
+    pub fn has_subject_of(&self, operation: &Operation) -> bool {
         let mut arguments = operation.arguments.iter();
         arguments.all(|(name, value)| match name.as_str() {
             "owner" => value.eq_ignore_ascii_case(self.writers.owner()),
             "repo" => value.eq_ignore_ascii_case(REPOSITORY),
             "org" => value.eq_ignore_ascii_case(ORGANIZATION),
             "installation_id" => value.parse() == Ok(INSTALLATION_ID),
+            "issue_number" if self.issues.iter().any(|issue| value.parse() == Ok(issue.number)) => true,
             "pull_number" | "issue_number" => value.parse().is_ok_and(|n| self.find_pull(n).is_some()),
             _ => true,
         })
@@ -149,6 +153,7 @@ impl Hub {
             state: State::named(request["state"].as_str().unwrap()),
             description: request["description"].as_str().unwrap_or("").to_owned(),
             creator: User::Bot,
+            link: request["target_url"].as_str().map(str::to_owned),
         };
         let earlier = self.statuses.iter();
         let earlier = earlier.filter(|(on, other)| on == sha && other.context == status.context);

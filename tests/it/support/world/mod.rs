@@ -209,6 +209,10 @@ impl World {
         self.gitea().add_readers(members);
     }
 
+    pub fn revoke_access(&self, user: User) {
+        self.gitea().revoke(user);
+    }
+
     pub fn rename_repository(&self) {
         self.gitea().rename();
     }
