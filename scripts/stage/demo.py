@@ -55,7 +55,9 @@ def stay(world: World, narrator: Narrator) -> None:
 To meet the gate, delete prod/databases.tf instead. An author cannot approve their own plan,
 so sign in as {world.reviewer.name}, with the same password, to post the approval.
 
-plangate's log is {world.plangate.log}
+plangate's pages are at {world.plangate.url}
+   with the token {world.plangate.api_token}
+Its log is {world.plangate.log}
 Ctrl-C stops both servers and deletes their data.""")
     try:
         while True:

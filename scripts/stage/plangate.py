@@ -32,6 +32,8 @@ class Plangate:
     log: Path
     webhook_url: str
     webhook_secret: str
+    url: str
+    api_token: str
 
     def notify_of_push(self, pull_number: int) -> None:
         """Sends the webhook that a forge sends when a pull request's head moves."""
@@ -57,7 +59,7 @@ class Plangate:
 def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> Iterator[Plangate]:
     directory.mkdir(mode=0o700)
     address = f"{HOST}:{free_port()}"
-    secret = secrets.token_hex()
+    secret, api_token = secrets.token_hex(), secrets.token_hex()
     flags = {
         "--forge": "gitea",
         "--forge-url": forge_url,
@@ -75,10 +77,12 @@ def run_plangate(setup: Setup, forge_url: str, token: str, directory: Path) -> I
         "HOME": str(directory),
         "PLANGATE_TOKEN": token,
         "PLANGATE_WEBHOOK_SECRET": secret,
+        "PLANGATE_API_TOKEN": api_token,
         **setup.environment,
     }
     arguments = ["serve", *(str(word) for flag in flags.items() for word in flag)]
     log = directory.with_suffix(".log")
     with serve(Program(setup.binary, directory, environment), arguments, log) as server:
-        server.wait_until_ready(f"http://{address}/readyz")
-        yield Plangate(server, log, f"http://{address}/webhook", secret)
+        url = f"http://{address}"
+        server.wait_until_ready(f"{url}/readyz")
+        yield Plangate(server, log, f"{url}/webhook", secret, url, api_token)

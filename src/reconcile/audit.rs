@@ -150,7 +150,7 @@ impl Reconciler<'_> {
         let command = request.command.as_ref().ok();
         let (event, outcome) = match (answer, command) {
             (Err(why), _) => (Event::CommandRefused, prose!("Nothing was done: {}", why)),
-            (Ok(done), Some(Command::Approve(..))) => (Event::Approved, done.clone()),
+            (Ok(_), Some(Command::Approve(..))) => (Event::Approved, prose!("The approval is recorded.")),
             (Ok(done), Some(Command::Allow(_))) => (Event::Allowed, done.clone()),
             (Ok(done), _) => (Event::Commanded, done.clone()),
         };

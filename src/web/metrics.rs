@@ -17,11 +17,7 @@ use crate::model::word;
 fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, i64)>) {
     let family = Family::<Labels, Gauge>::default();
     for (labels, value) in values {
-        // The library writes a value as it is given.
-        let escaped = |(name, value): (_, String)| {
-            (name, value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-        };
-        family.get_or_create(&labels.into_iter().map(escaped).collect()).set(value);
+        family.get_or_create(&labels).set(value);
     }
     registry.register(name, help, family);
 }

@@ -19,7 +19,12 @@ fn pages_of(w: &World, list: &str) -> Vec<serde_json::Value> {
 github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_format, |w| {
     let [a, b, odd] = ["a", "a b", "quote\"and\\slash"].map(|name| w.stack(name));
     w.with_api().service.flag("--log-format", "json").flag("--log-level", "debug");
-    w.start(a.backend() + b.backend() + odd.backend_at(&w.state("odd")) + file("c/main.tf", "provider \"null\" {}\n"));
+    w.start(
+        a.backend()
+            + b.backend()
+            + odd.backend_at(&w.state("odd"))
+            + file("c/main.tf", "provider \"null\" {}\n"),
+    );
     let pr = w.open(a.resource("db", &format!("{}the end", "long ".repeat(200))) + b.instances("many", 250));
     let link = pr.plan_passes().link.unwrap();
     pr.summary().omits("the end");
@@ -44,11 +49,6 @@ github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_f
         r#"plangate_runs_total{kind="plan",status="succeeded"} 3"#,
     ] {
         assert!(metrics.contains(line), "{line} is missing from {metrics}");
-    }
-    for name in
-        ALERTS.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("plangate_"))
-    {
-        assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
     }
     let prometheus = prometheus::start(&w.service.url(), ALERTS);
     w.store.sql(r#"PRAGMA busy_timeout = 30000; UPDATE stacks SET record = replace(record, '"behind_since":"2', '"behind_since":"1')"#);

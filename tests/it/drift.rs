@@ -79,7 +79,10 @@ conversation_on!([github_token_terraform: GitHubToken Terraform] one_issue_follo
 
     w.engine.wrap("plan", "echo 'Error: the cloud is down' >&2; exit 1");
     w.wait_until("a failed check", || w.items("/stacks")[0]["drift_problem"].as_str().map(drop));
-    w.stack_becomes("app", "drifted");
+    let metrics = w.page("/metrics");
+    for name in ["drifted_seconds", "drift_check_failed"] {
+        assert!(metrics.contains(&format!("plangate_stack_{name}{{repo=\"acme/infra\",stack=\"app\"}}")), "{metrics}");
+    }
     [&one, &other].iter().for_each(|path| fs::write(path, "as planned").unwrap());
     w.engine.wrap("plan", "\"$engine\" \"$@\"");
     the_issue(w, false, "No drift");

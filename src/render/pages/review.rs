@@ -8,7 +8,7 @@ use super::{Graph, Node};
 use crate::model::address::without_keys;
 use crate::model::audit::{Judged, Objection};
 use crate::model::prose::Prose;
-use crate::model::rules::Rule;
+use crate::model::rules::{Level, Rule, Verdict};
 use crate::model::summary::{Action, Change, Summary};
 use crate::render::diff;
 use crate::render::words::{self, Causes};
@@ -54,6 +54,7 @@ struct Shown {
 
 #[derive(Serialize)]
 struct Findings {
+    badge: &'static str,
     objections: Vec<Objection>,
     advice: Prose,
 }
@@ -143,6 +144,12 @@ fn findings(stack: &str, judged: &Judged) -> Vec<Findings> {
     let own: Vec<Objection> =
         judged.findings.iter().filter(|each| each.stack.is_empty() || each.stack == stack).cloned().collect();
     let group = |objections: &[Objection]| Findings {
+        badge: match objections[0].level {
+            Level::Deny => "denied",
+            Level::Approve if judged.verdict == Verdict::Pass => "approved",
+            Level::Approve => "needs_approval",
+            Level::Warn | Level::Off => "warning",
+        },
         advice: Prose::trusted(
             Rule::named(&objections[0].rule)
                 .map(|rule| format!("{} {}", rule.reason, rule.fix))
