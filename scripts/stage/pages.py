@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from stage.checkout import Files
 from stage.checks import expect
 from stage.loopback import send
 from stage.plangate import Setup
@@ -55,7 +56,7 @@ def run(binary: Path, tools: Path, engines: list[str], rounds: int) -> str:
     return table(header, [list(row) for row in zip(PATHS, *columns, strict=True)])
 
 
-def files(stacks: int) -> dict[str, str | None]:
+def files(stacks: int) -> Files:
     """Each tenth stack goes before the nine after it."""
     entries = [f"  - {{dir: s/{n}, depends_on: [s/{n - n % 10}]}}" for n in range(stacks) if n % 10]
     settings = "\n".join(["stacks:", "  - {dir: s/0, state: builtin}", *entries])
@@ -65,7 +66,7 @@ def files(stacks: int) -> dict[str, str | None]:
 
 def populate(world: World, stacks: int, runs: int) -> None:
     change = {"s/0/db.tf": 'resource "terraform_data" "db" {}\n'}
-    pull = world.repository.open_pull(world.author, "Add a database", change)
+    pull = world.repository.propose(world.author, "database", "Add a database", change)
     world.expect_status(pull.head, "plangate/plan", "success")
     with closing(sqlite3.connect(world.directory / "plangate/data/plangate.db", 30)) as database:
         database.executescript(COPIES.format(stacks=stacks, runs=runs))

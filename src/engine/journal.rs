@@ -82,6 +82,7 @@ impl Journal {
         // What an earlier command withheld may hold secrets that this one's redactor will not know.
         self.pages().lines.iter_mut().for_each(|line| line.withheld = None);
         let foresight = self.pages().foresight.clone().filter(|_| step == "apply");
+        let redactor = redactor.for_lines();
         Some(Tap::new(move |line| {
             if self.pages().bytes > MOST_BYTES {
                 return;
@@ -89,7 +90,7 @@ impl Journal {
             let Some(Said { brief, full }) = reader.read(line) else { return };
             let shown = match (&foresight, &full) {
                 (Some(informed), Some(full)) => Some(informed.mask(full)),
-                (informed, _) => brief.map(|brief| informed.as_ref().unwrap_or(redactor).mask(&brief)),
+                (informed, _) => brief.map(|brief| informed.as_ref().unwrap_or(&redactor).mask(&brief)),
             };
             self.add(step, shown.map(|shown| fit(&shown)), full);
         }))
@@ -107,8 +108,8 @@ impl Journal {
         pages.lines.push(Line { at: self.elapsed(), step: step.to_owned(), shown, withheld });
     }
 
-    pub fn foresee(&self, redactor: Redactor) {
-        self.pages().foresight = Some(redactor);
+    pub fn foresee(&self, redactor: &Redactor) {
+        self.pages().foresight = Some(redactor.for_lines());
     }
 
     /// Whether the last command has lines that are not shown at all.
@@ -116,15 +117,11 @@ impl Journal {
         self.pages().lines.iter().any(|line| line.shown.is_none() && line.withheld.is_some())
     }
 
-    /// `redactor` knows the secrets that the last command met.
+    /// `redactor` knows the secrets that the last command met. Earlier commands may have printed them too.
     pub fn inform(&self, redactor: &Redactor) {
-        let withheld: Vec<_> = self
-            .pages()
-            .lines
-            .iter_mut()
-            .enumerate()
-            .filter_map(|(at, line)| Some((at, line.withheld.take()?)))
-            .collect();
+        let text = |(at, line): (usize, &mut Line)| Some((at, line.withheld.take().or(line.shown.clone())?));
+        let withheld: Vec<_> = self.pages().lines.iter_mut().enumerate().filter_map(text).collect();
+        let redactor = redactor.for_lines();
         let told: Vec<_> = withheld.into_iter().map(|(at, full)| (at, fit(&redactor.mask(&full)))).collect();
         let mut pages = self.pages();
         told.into_iter().for_each(|(at, text)| pages.lines[at].shown = Some(text));

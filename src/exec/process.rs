@@ -175,7 +175,7 @@ impl<'a> Process<'a> {
         };
         let (status, cut) = {
             let (mut of_pipe, of_file) = match &files {
-                Some((out, _)) => (None, tap.as_mut().map(|tap| tap.follow(out, LARGEST_OUTPUT))),
+                Some((out, _)) => (None, tap.as_mut().map(|tap| tap.follow(out))),
                 None => (tap.as_mut(), None),
             };
             let drains = async {
@@ -201,7 +201,7 @@ impl<'a> Process<'a> {
         };
         if let Some(tap) = &mut tap {
             if let Some((out, _)) = &files {
-                tap.catch_up(out, LARGEST_OUTPUT).await;
+                tap.catch_up(out).await;
             }
             // A line that was cut off could end in a part of a secret.
             if status.code().is_some() {

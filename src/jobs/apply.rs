@@ -135,6 +135,6 @@ async fn foresee_secrets(job: &Job<'_>, saved: &SavedPlan, base: Redactor) {
         Ok((!plan.makes_secrets()?).then_some(plan.redactor))
     });
     if let Ok(Some(redactor)) = learnt.await {
-        job.journal.foresee(redactor);
+        job.journal.foresee(&redactor);
     }
 }

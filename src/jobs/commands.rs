@@ -70,6 +70,9 @@ pub async fn unanswered(
                 "someone had edited plangate's comment. It is restored: read it again, then repeat the command."
             ));
         }
+        if let Ok(Command::Approve(_, Some(reason))) = &mut command {
+            *reason = service.redactor.mask(reason);
+        }
         heard.comments.push(Addressed { pull, comment, command });
     }
     Ok(heard)

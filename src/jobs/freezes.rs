@@ -60,11 +60,8 @@ pub async fn begin(
     if let Some(pattern) = idle_repo.or(idle_stack) {
         return Err(Unfit::Unknown(quote(pattern)).into());
     }
-    let covered: Vec<_> = all
-        .into_iter()
-        .filter(|stack| freeze.names(&stack.name, &stack.dir))
-        .map(|stack| stack.key)
-        .collect();
+    let covered: Vec<_> =
+        all.into_iter().filter(|stack| freeze.covers_view(stack)).map(|stack| stack.key).collect();
     let states = covered.iter().filter(|_| !stacks.is_empty()).cloned().collect();
     Ok((store.add_freeze(Freeze { states, ..freeze }).await?, covered.len()))
 }

@@ -41,9 +41,14 @@ pub struct Drift {
 /// The changes of an untouched branch's plan that mean drift. A refresh that finds something new
 /// but needs no action is noise, and so is what changes in every plan, as with `timestamp()`.
 pub fn real(summary: &Summary) -> Vec<&Change> {
-    let outside: BTreeSet<&String> = summary.drift.iter().map(|change| &change.address).collect();
+    let outside: BTreeSet<(&String, &String)> = summary
+        .drift
+        .iter()
+        .flat_map(|change| change.edits.iter().map(|edit| (&change.address, &edit.path)))
+        .collect();
     let is_unknown =
         |edit: &Edit| matches!(edit.difference, Difference::Value { after: Some(Shown::Unknown), .. });
+    // Or it follows from another change, which then counts by itself.
     let is_perpetual = |change: &Change| {
         let mut causes = change
             .edits
@@ -52,11 +57,15 @@ pub fn real(summary: &Summary) -> Vec<&Change> {
             .peekable();
         (change.action == Action::Update || change.action.replaces())
             && change.edits_left_out == 0
-            && causes.peek().is_some()
+            && (change.is_triggered || causes.peek().is_some())
             && causes.all(is_unknown)
     };
-    let counts = |change: &&Change| {
-        change.action != Action::Read && (outside.contains(&change.address) || !is_perpetual(change))
+    let puts_back = |change: &Change| {
+        change.edits.iter().any(|edit| !is_unknown(edit) && outside.contains(&(&change.address, &edit.path)))
     };
-    summary.changes.iter().filter(counts).collect()
+    summary
+        .changes
+        .iter()
+        .filter(|change| change.action != Action::Read && (!is_perpetual(change) || puts_back(change)))
+        .collect()
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::board::StackView;
 use super::ids::{Login, RepoName, StateKey};
 use super::prose::{Prose, prose};
 use super::stack::Stack;
@@ -31,7 +32,7 @@ impl Freeze {
         self.repos.is_empty() || self.repos.iter().any(|pattern| matches(pattern, &repo.0))
     }
 
-    pub fn names(&self, name: &str, dir: &str) -> bool {
+    fn names(&self, name: &str, dir: &str) -> bool {
         self.stacks.is_empty()
             || self.stacks.iter().any(|pattern| matches(pattern, name) || matches(pattern, dir))
     }
@@ -39,6 +40,10 @@ impl Freeze {
     /// `stack` is of a repository that it reaches.
     pub fn covers(&self, stack: &Stack) -> bool {
         self.names(&stack.name, &stack.dir) || self.states.contains(&stack.key)
+    }
+
+    pub fn covers_view(&self, stack: &StackView) -> bool {
+        self.reaches(&stack.repo) && (self.names(&stack.name, &stack.dir) || self.states.contains(&stack.key))
     }
 
     /// It names no repository and no other stack, since anyone who reads one repository can see it.

@@ -212,9 +212,10 @@ pub struct Item {
     /// The run whose plan was shown for it.
     #[serde(default)]
     pub plan: Option<RunId>,
-    /// Its saved plan has waited for a freeze, in which people change things by hand.
+    /// It has waited during a freeze or while the stack had drifted, when people change things by hand. So its plan is
+    /// compared with the real infrastructure, however young it is.
     #[serde(default)]
-    pub was_frozen: bool,
+    pub is_doubted: bool,
     /// They end once the engine has run a plan with them. Until then they are its recovery plan's too.
     #[serde(default)]
     pub options: Options,
@@ -355,6 +356,10 @@ impl Landing {
 
     pub fn is_finished(&self) -> bool {
         self.items.iter().all(|item| item.progress.is_applied())
+    }
+
+    pub fn is_behind_on(&self, key: &StateKey) -> bool {
+        self.items.iter().any(|item| item.stack.key == *key && item.progress.is_behind())
     }
 
     pub fn authors(&self) -> impl Iterator<Item = Login> {

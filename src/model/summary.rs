@@ -65,6 +65,9 @@ pub struct Change {
     pub cause: Option<Prose>,
     /// A replace that is how its type takes a new revision.
     pub routine: bool,
+    /// A replace by `replace_triggered_by`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_triggered: bool,
     pub edits: Vec<Edit>,
     /// How many more there are than were kept.
     pub edits_left_out: usize,

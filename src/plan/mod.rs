@@ -125,6 +125,7 @@ impl<'a> Plan<'a> {
             let mut change = self.change(resource, &sides, longest);
             change.digest = fingerprint.add(&names, &resource.change, &sides);
             change.cause = cause::of(resource, change.action);
+            change.is_triggered = resource.action_reason.as_deref() == Some("replace_by_triggers");
             change.routine = hazards.add_change(&resource.kind(), &change, &sides)
                 || hook.is_some_and(|block| runs_every_time(block, &change));
             summary.changes.push(change);

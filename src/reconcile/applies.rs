@@ -7,7 +7,7 @@ use super::landings::{item, stale};
 use crate::model::audit::Entry;
 use crate::model::binding::Binding;
 use crate::model::ids::{LandingId, RunId, Sha, StateKey};
-use crate::model::ledger::{Item, Progress, Setback};
+use crate::model::ledger::{Item, Landing, Progress, Setback};
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
@@ -31,6 +31,7 @@ impl Reconciler<'_> {
                     self.take_turn((id, index), plan, plan_id)
                 }
                 Progress::Applying { run, id: named } if let Some(plan) = self.turned_back(run) => {
+                    self.doubt(&key);
                     Some(Progress::Parked {
                         plan,
                         id: self.ledger.landings[&id].plan_id.clone().unwrap_or(named),
@@ -38,7 +39,11 @@ impl Reconciler<'_> {
                 }
                 Progress::Applying { run, id: plan_id } => {
                     has_run = self.has_run(run);
-                    let cause = about(&self.ledger.landings[&id], Entry::default());
+                    let mut cause = about(&self.ledger.landings[&id], Entry::default());
+                    let carried = self.ledger.landings.range(..id).map(|(_, landing)| landing);
+                    cause.authors.extend(
+                        carried.filter(|landing| landing.is_behind_on(&key)).flat_map(Landing::authors),
+                    );
                     let actor = item.released_by.clone().or(cause.merged_by.clone());
                     let cause =
                         Entry { actor, plan_id: cause.plan_id.clone().or(Some(plan_id.clone())), ..cause };
@@ -100,6 +105,8 @@ impl Reconciler<'_> {
         let (run, planned) = self.fresh(plan, &binding, rules)?;
         let source = if stack.removed { run.task.source.clone() } else { Source { commit, head: None } };
         let summary = &planned.summary;
+        let is_doubted =
+            self.ledger.items(&stack.key).any(|(_, item)| item.is_doubted && !item.progress.is_applied());
         let saved = SavedPlan {
             run: plan,
             state: planned.state.clone(),
@@ -107,7 +114,7 @@ impl Reconciler<'_> {
             fingerprint: summary.fingerprint.clone(),
             empty: summary.is_empty(),
             outputs: summary.output_names().map(str::to_owned).collect(),
-            trusted_until: planned.made_at + rules.verify_after,
+            trusted_until: if is_doubted { planned.made_at } else { planned.made_at + rules.verify_after },
             expires: planned.expires(rules),
         };
         Ok(self.start(Task { stack, binding, source, step: Step::Apply(saved) }))
@@ -234,7 +241,7 @@ impl Reconciler<'_> {
             .filter_map(|(key, stack)| Some((key.clone(), stack.recovering.clone()?)));
         for (key, apply) in running.collect::<Vec<_>>() {
             if self.turned_back(apply.run).is_some() {
-                self.ledger.stacks.entry(key).or_default().recovering = None;
+                self.turn_back_recovery(&key, apply);
                 continue;
             }
             if self.has_run(apply.run) {
@@ -247,9 +254,7 @@ impl Reconciler<'_> {
             {
                 self.ledger.stacks.entry(key.clone()).or_default().recovering = None;
                 let carried = self.ledger.landings.range(..=apply.through).map(|(_, landing)| landing);
-                let carried = carried.filter(|landing| {
-                    landing.items.iter().any(|item| item.stack.key == key && item.progress.is_behind())
-                });
+                let carried = carried.filter(|landing| landing.is_behind_on(&key));
                 let (actor, pull) = apply.asked.unzip();
                 let cause = Entry {
                     actor,

@@ -29,7 +29,7 @@ impl Reconciler<'_> {
         let view = |stack: &Stack| {
             let record = self.ledger.stacks.get(&stack.key).unwrap_or(&nothing);
             let checked = record.drift.checked.as_ref();
-            StackView {
+            let mut view = StackView {
                 repo: self.seen.repo.clone(),
                 branch: self.seen.branch.clone(),
                 name: stack.name.clone(),
@@ -45,7 +45,15 @@ impl Reconciler<'_> {
                     Some((place, _)) => self.unfinished(*place, record),
                     None => self.at_rest(stack, record),
                 }
+            };
+            let is_an_apply = |next: &&mut Next| {
+                next.command.as_ref().is_some_and(|command| command.starts_with("/plangate apply"))
+            };
+            if let Some(next) = view.next.as_mut().filter(|_| view.frozen.is_some()).filter(is_an_apply) {
+                (next.action, next.command) =
+                    (prose!("Its plan can be applied once the freeze is lifted."), None);
             }
+            view
         };
         let mut views: Vec<StackView> = present().chain(removed).map(view).collect();
         views.sort_by(|a, b| (&a.name, &a.key).cmp(&(&b.name, &b.key)));

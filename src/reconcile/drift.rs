@@ -16,21 +16,28 @@ use crate::model::run::{Outcome, Run, Source, Step, Task};
 use crate::render;
 
 impl Reconciler<'_> {
-    pub(super) fn check_drift(&mut self) {
-        let records = self.ledger.stacks.iter();
-        let running = records.filter_map(|(key, record)| Some((key.clone(), record.drift.run?))).next();
-        if let Some((key, id)) = running {
-            let run = self.ledger.runs.get(&id).cloned().filter(|run| self.still_tells(run));
-            match run {
-                Some(Run { outcome: None, .. }) if !self.in_use().contains(&key) => {
-                    return self.forget_unwatched();
-                }
-                Some(Run { task, outcome: Some(outcome), .. }) => self.weigh_drift(id, &task, &outcome),
-                _ => {}
-            }
+    fn drift_check(&self) -> Option<(StateKey, RunId)> {
+        self.ledger.stacks.iter().find_map(|(key, record)| Some((key.clone(), record.drift.run?)))
+    }
+
+    pub(super) fn finish_drift_check(&mut self) {
+        if let Some((key, id)) = self.drift_check()
+            && let Some(Run { task, outcome: Some(outcome), .. }) =
+                self.run(Some(&id)).filter(|run| self.still_tells(run)).cloned()
+        {
+            self.weigh_drift(id, &task, &outcome);
             self.drift_of(&key).run = None;
         }
         self.forget_unwatched();
+    }
+
+    pub(super) fn schedule_drift_check(&mut self) {
+        if let Some((key, id)) = self.drift_check() {
+            if self.run(Some(&id)).is_some_and(|run| self.still_tells(run)) && !self.in_use().contains(&key) {
+                return;
+            }
+            self.drift_of(&key).run = None;
+        }
         if let Some(stack) = self.most_overdue().map(|found| found.stack.clone()) {
             let (key, binding) = (stack.key.clone(), self.binding(&stack, None, Options::default()));
             let source = Source { commit: self.ledger.repo.cursor.clone(), head: None };
@@ -144,6 +151,8 @@ impl Reconciler<'_> {
 
     fn end_drift(&mut self, key: &StateKey, why: Prose) {
         if let Some(found) = self.drift_of(key).found.take() {
+            // A plan that was asked for would put right what no longer needs it.
+            self.ledger.stacks.entry(key.clone()).or_default().recovery = None;
             self.messages.push(Message::Issue(render::drift_gone(key, &found, &why)));
             self.record(
                 Entry {

@@ -33,7 +33,7 @@ pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
         manual: rules.manual,
         released_by: None,
         plan: None,
-        was_frozen: false,
+        is_doubted: false,
         options: Default::default(),
         progress,
     }

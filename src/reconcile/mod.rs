@@ -75,6 +75,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     early.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.land();
     reconciler.advance_applies();
+    reconciler.finish_drift_check();
     reconciler.plan_recoveries();
     late.into_iter().for_each(|request| reconciler.answer(request));
     // After the commands, so that `unlock` never names a lock that was not yet shown.
@@ -85,11 +86,12 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     reconciler.plan_recoveries();
     reconciler.review_pulls();
     reconciler.review_queue();
+    reconciler.note_doubts();
     reconciler.report_landings();
     reconciler.audit_progress(&earlier);
     reconciler.audit_recoveries();
     // Last, since it gives way to every other run.
-    reconciler.check_drift();
+    reconciler.schedule_drift_check();
     reconciler.drop_unused_runs();
     News { messages: reconciler.messages, happenings: reconciler.happenings }
 }

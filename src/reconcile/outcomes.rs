@@ -6,7 +6,7 @@ use super::Reconciler;
 use super::audit::about;
 use super::turns::Place;
 use crate::model::audit::{Concerned, Entry, Event};
-use crate::model::ids::{RunId, StateKey};
+use crate::model::ids::{PullNumber, RunId, StateKey};
 use crate::model::ledger::{Progress, Setback};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::Outcome;
@@ -50,10 +50,15 @@ impl Reconciler<'_> {
     /// Records what has moved since `earlier` without an apply to account for it.
     pub(super) fn audit_progress(&mut self, earlier: &BTreeMap<Place, Progress>) {
         let applies = self.happenings.iter().map(|each| &each.entry).filter(|entry| entry.run.is_some());
-        let mut accounted: BTreeSet<(String, bool)> = BTreeSet::new();
+        // A failure is told once for all the changes that it carried, and a success on each of their pull requests.
+        let mut accounted: BTreeSet<(&String, Option<Option<PullNumber>>)> = BTreeSet::new();
         for entry in applies {
-            accounted
-                .extend(entry.stacks.iter().map(|stack| (stack.name.clone(), entry.event == Event::Applied)));
+            accounted.extend(
+                entry
+                    .stacks
+                    .iter()
+                    .map(|stack| (&stack.name, (entry.event == Event::Applied).then_some(entry.pull))),
+            );
         }
         let mut entries = Vec::new();
         for (id, landing) in &self.ledger.landings {
@@ -64,7 +69,11 @@ impl Reconciler<'_> {
                     .is_some_and(|before| before.is_behind() || matches!(before, Progress::Applying { .. }));
                 let (event, message) = match (before, &item.progress) {
                     (Some(before), now) if before == now => continue,
-                    (_, now) if had_its_apply && accounted.contains(&(name.clone(), now.is_applied())) => {
+                    (_, now)
+                        if had_its_apply
+                            && accounted
+                                .contains(&(name, now.is_applied().then(|| landing.audience().next()))) =>
+                    {
                         continue;
                     }
                     (_, Progress::Behind(setback)) if setback.is_refusal => {
@@ -82,7 +91,7 @@ impl Reconciler<'_> {
                     }
                     _ => continue,
                 };
-                let stack = Concerned::new(name, item.plan.filter(|_| event != Event::CaughtUp));
+                let stack = Concerned::new(name, item.plan);
                 match own.iter_mut().find(|entry| (entry.event, &entry.message) == (event, &message)) {
                     Some(entry) => entry.stacks.push(stack),
                     None => {

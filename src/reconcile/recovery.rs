@@ -9,7 +9,7 @@ use crate::gate::{Judgement, Ruling, Subject, Verdict};
 use crate::model::binding::Binding;
 use crate::model::hash::Hasher;
 use crate::model::ids::{PlanId, Sha, StateKey};
-use crate::model::ledger::{Item, Landing, Progress, Recovering};
+use crate::model::ledger::{Item, Progress, Recovering};
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
@@ -258,10 +258,7 @@ impl Reconciler<'_> {
                 )
             },
         )?;
-        let is_carried = |landing: &&mut Landing| {
-            landing.items.iter().any(|item| item.stack.key == *key && item.progress.is_behind())
-        };
-        for landing in self.ledger.landings.values_mut().filter(is_carried) {
+        for landing in self.ledger.landings.values_mut().filter(|landing| landing.is_behind_on(key)) {
             landing.emergencies.extend(ruling.emergency.clone());
         }
         let through = self.ledger.repo.last_landing;

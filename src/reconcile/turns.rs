@@ -1,7 +1,5 @@
 //! When a cleared plan is applied: after its upstream stacks and earlier merges, and on a manual stack when someone says so.
 
-use jiff::SignedDuration;
-
 use super::landings::{behind, stale};
 use super::requests::Answer;
 use super::{Reconciler, Request};
@@ -9,7 +7,6 @@ use crate::model::hash::Hasher;
 use crate::model::ids::{LandingId, PlanId, RunId};
 use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::prose::{Prose, prose};
-use crate::model::rules::Rules;
 use crate::model::stack::Stack;
 
 /// A landing, and an item's place in it.
@@ -61,7 +58,7 @@ impl Reconciler<'_> {
     /// None while things stay as they are.
     pub(super) fn take_turn(&mut self, (id, index): Place, plan: RunId, plan_id: PlanId) -> Option<Progress> {
         let landing = &self.ledger.landings[&id];
-        let Item { stack, rules, options, manual, progress, was_frozen, .. } = &landing.items[index];
+        let Item { stack, rules, options, manual, progress, .. } = &landing.items[index];
         let binding = self.binding(stack, landing.pull.as_ref().map(|pull| pull.number), options.clone());
         let fresh = self.fresh(plan, &binding, rules);
         match &fresh {
@@ -100,14 +97,13 @@ impl Reconciler<'_> {
         if !ahead.is_empty() || is_frozen || (*manual && does_something) {
             let is_offered = ahead.is_empty() && !is_frozen;
             let landing = self.ledger.landings.get_mut(&id)?;
-            landing.items[index].was_frozen |= is_frozen;
+
             landing.alert_due |= is_offered && !std::mem::replace(&mut landing.items[index].announced, true);
             return Some(Progress::Parked { plan, id: plan_id });
         }
         let named = if rules.manual { manual_id(landing, &landing.items[index], &plan_id) } else { plan_id };
-        let verify_after = if *was_frozen { SignedDuration::ZERO } else { rules.verify_after };
-        let (stack, rules, commit) =
-            (stack.clone(), Rules { verify_after, ..rules.clone() }, landing.commit.clone());
+
+        let (stack, rules, commit) = (stack.clone(), rules.clone(), landing.commit.clone());
         Some(match self.start_apply(plan, (stack, &rules), binding, commit) {
             Ok(run) => Progress::Applying { run, id: named },
             Err(reasons) => stale(&reasons),

@@ -31,13 +31,21 @@ pub struct Known {
     /// In lower case.
     forms: Vec<(Box<str>, Extent)>,
     starts: HashSet<[u8; SHORTEST]>,
+    /// The lines of secrets that are too short to count by themselves in a review.
+    short_lines: Vec<String>,
 }
 
 impl Known {
     /// None if there is nothing to find.
     pub fn new<T: AsRef<str>>(secrets: impl IntoIterator<Item = T>) -> Option<Self> {
-        let mut forms = Vec::new();
+        let (mut forms, mut short_lines) = (Vec::new(), Vec::new());
         for secret in secrets {
+            let lines = secret
+                .as_ref()
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() < SHORTEST_LINE && *line != secret.as_ref().trim());
+            short_lines.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(str::to_owned));
             let mut own = BTreeSet::new();
             add_forms(&mut own, secret.as_ref());
             forms
@@ -48,7 +56,11 @@ impl Known {
             .iter()
             .filter_map(|(form, _): &(Box<str>, _)| form.as_bytes().first_chunk().copied())
             .collect();
-        (!forms.is_empty()).then_some(Self { forms, starts })
+        (!forms.is_empty()).then_some(Self { forms, starts, short_lines })
+    }
+
+    pub fn short_lines(&self) -> &[String] {
+        &self.short_lines
     }
 
     /// The longest form with which `text` begins.

@@ -35,6 +35,11 @@ impl Redactor {
         )
     }
 
+    /// For output that comes a line at a time, where no secret of several lines is ever seen whole.
+    pub fn for_lines(&self) -> Self {
+        self.and(self.0.iter().flat_map(|known| known.short_lines()))
+    }
+
     /// Where `text` holds secrets that are known by value, in order.
     pub fn known_in(&self, text: &str) -> Vec<Range<usize>> {
         joined(self.0.iter().flat_map(|known| known.find(text)).collect())

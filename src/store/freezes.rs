@@ -1,8 +1,9 @@
-//! Freezes. Each begins and ends with an entry in the audit log of every repository that it reaches.
+//! Freezes. Each begins and ends with an entry in the audit log of every repository where it covers something.
 
 use super::audit::{self, Draft};
 use super::{Store, Transaction, hints, json};
 use crate::model::audit::{Entry, Event};
+use crate::model::board::StackView;
 use crate::model::freeze::Freeze;
 use crate::model::ids::{Login, RepoName};
 use crate::model::prose::{Prose, prose};
@@ -26,11 +27,38 @@ async fn announce(tx: &mut Transaction, freeze: &Freeze, event: Event, by: &Logi
     let message = prose!("Freeze {} of {} {}: {}.", freeze.id.unsigned_abs(), stacks, verb, freeze.reason);
     let repos: Vec<String> = sqlx::query_scalar("SELECT repo FROM repos").fetch_all(&mut **tx).await?;
     for repo in repos.into_iter().map(RepoName).filter(|repo| freeze.reaches(repo)) {
+        // Its reason is not for those who read only repositories that it leaves alone.
+        if !freeze.stacks.is_empty() {
+            let board = sqlx::query("SELECT stacks FROM boards WHERE repo = $1")
+                .bind(&repo.0)
+                .fetch_optional(&mut **tx)
+                .await?;
+            let stacks: Option<Vec<StackView>> = board.map(|row| json(&row, "stacks")).transpose()?;
+            if !stacks.iter().flatten().any(|stack| freeze.covers_view(stack)) {
+                continue;
+            }
+        }
         let entry = Entry { actor: Some(by.clone()), ..Entry::new(event, message.clone()) };
         audit::append(tx, &repo, vec![Draft(entry, None)], &[]).await?;
         hints::add(tx, &repo, None).await?;
     }
     Ok(())
+}
+
+/// A repository stays frozen under its new name.
+pub(super) async fn follow(tx: &mut Transaction, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
+    for mut freeze in
+        in_force(&mut **tx).await?.into_iter().filter(|freeze| freeze.reaches(from) && !freeze.reaches(to))
+    {
+        freeze.repos.push(to.0.clone());
+        put(tx, &freeze).await?;
+    }
+    Ok(())
+}
+
+async fn put(tx: &mut Transaction, freeze: &Freeze) -> anyhow::Result<()> {
+    let query = sqlx::query("UPDATE freezes SET record = $2 WHERE id = $1").bind(freeze.id);
+    Ok(query.bind(serde_json::to_string(freeze)?).execute(&mut **tx).await.map(drop)?)
 }
 
 impl Store {
@@ -45,8 +73,7 @@ impl Store {
         let sql =
             "INSERT INTO freezes (id, record) SELECT coalesce(max(id), 0) + 1, '' FROM freezes RETURNING id";
         let freeze = Freeze { id: sqlx::query_scalar(sql).fetch_all(&mut *tx).await?[0], ..freeze };
-        let query = sqlx::query("UPDATE freezes SET record = $2 WHERE id = $1").bind(freeze.id);
-        query.bind(serde_json::to_string(&freeze)?).execute(&mut *tx).await?;
+        put(&mut tx, &freeze).await?;
         announce(&mut tx, &freeze, Event::Frozen, &freeze.by).await?;
         tx.commit().await?;
         Ok(freeze)

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::runs::rescue_place;
 use super::state::state_place;
-use super::{Store, Transaction, json};
+use super::{Store, Transaction, freezes, json};
 use crate::model::ids::{RepoName, RunId};
 use crate::model::ledger::Landing;
 
@@ -70,6 +70,7 @@ impl Store {
             let sql = AssertSqlSafe(format!("UPDATE {table} SET repo = $2 WHERE repo = $1"));
             sqlx::query(sql).bind(&from.0).bind(&to.0).execute(&mut *tx).await?;
         }
+        freezes::follow(&mut tx, from, to).await?;
         self.reseal(&mut tx, from, to).await?;
         Ok(tx.commit().await?)
     }

@@ -36,6 +36,7 @@ pub struct StackQuery {
     /// A part of the stack's name.
     pub q: Option<String>,
     /// The `next` of the page before.
+    #[param(pattern = "^[0-9a-f]*$")]
     pub after: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100)]
     pub limit: Option<usize>,
@@ -128,6 +129,17 @@ impl Viewer {
             size(query.limit)?,
             self.web.service.store.boards(&self.repos(query.repo.as_deref()).await?).await?,
         );
+        if !query
+            .after
+            .iter()
+            .flat_map(|after| after.bytes())
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        {
+            return Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "`after` is not the `next` of an earlier page.",
+            ));
+        }
         // A tab sorts before all that a name can hold.
         let place = |stack: &StackView| format!("{}\t{}\t{}", stack.repo, stack.name, stack.key);
         let all = boards.into_iter().flat_map(|board| board.stacks).filter(|stack| query.matches(stack));
@@ -198,10 +210,8 @@ impl Viewer {
         }
         let boards = self.web.service.store.boards(&self.repos(None).await?).await?;
         let narrowed = |freeze: Freeze| {
-            let stacks =
-                boards.iter().filter(|board| freeze.reaches(&board.repo)).flat_map(|board| &board.stacks);
-            let covered = stacks
-                .filter(|stack| freeze.names(&stack.name, &stack.dir) || freeze.states.contains(&stack.key));
+            let stacks = boards.iter().flat_map(|board| &board.stacks);
+            let covered = stacks.filter(|stack| freeze.covers_view(stack));
             let (repos, stacks): (BTreeSet<_>, BTreeSet<_>) =
                 covered.map(|stack| (stack.repo.0.clone(), stack.name.clone())).unzip();
             let stacks = stacks.into_iter().filter(|_| !freeze.stacks.is_empty()).collect();

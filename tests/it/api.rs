@@ -42,6 +42,16 @@ github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_f
         assert!(all.len() > 2 && pages_of(w, list) == all, "{list}");
     }
 
+    for wrong in ["audit?adress=x", "stacks?after=zz", "runs?limit=0", "runs?since=yesterday"] {
+        assert_eq!(
+            w.visitor()
+                .send("GET", &format!("/api/v1/{wrong}"), |request| request.bearer_auth(API_TOKEN))
+                .status,
+            400,
+            "{wrong}"
+        );
+    }
+
     let (desk, metrics) = (Desk::new(), w.page("/metrics"));
     for line in [
         r#"plangate_stack_behind_seconds{repo="acme/infra",stack="quote\"and\\slash",waiting="false"} "#,

@@ -35,8 +35,9 @@ gitea_conversation!(drift_opens_an_issue_where_a_gated_plan_puts_it_right, |w| {
 
     let issue = the_issue(w, true, "local_file.config was deleted");
     assert_eq!(issue.title, "Drift in app");
-    w.settle();
-    assert_eq!(w.stack_becomes("app", "drifted")["next"]["on"], issue.number);
+    w.wait_until("its number", || {
+        (w.stack_becomes("app", "drifted")["next"]["on"] == issue.number).then_some(())
+    });
     assert!(
         w.page(issue.body.split("[full run](").nth(1).unwrap().trim_end_matches(")</sub>"))
             .contains("Drift app")
@@ -58,12 +59,13 @@ gitea_conversation!(drift_opens_an_issue_where_a_gated_plan_puts_it_right, |w| {
     assert_eq!(fs::read_to_string(real).unwrap(), "as planned");
     w.stack_becomes("app", "in_sync");
     assert_eq!(w.audit("event=applied")[0]["approved_by"][0], "reviewer");
+    assert_eq!(w.engine.plans("app"), 4, "a check, the plan, its comparison before the apply, and a check");
 });
 
 conversation_on!([github_token_terraform: GitHubToken Terraform] one_issue_follows_the_drift_and_noise_raises_no_alarm, |w| {
     let (app, unchecked) = (w.stack("app"), w.stack("unchecked"));
     let [(first, one), (second, other)] = ["first", "second"].map(|name| managed(w, &app, name));
-    let noise = app.resource_with("stamp", "input = timestamp()") + app.replaceable("hook", "${timestamp()}");
+    let noise = app.resource_with("stamp", "input = timestamp()") + app.replaceable("hook", "${timestamp()}") + app.resource_with("follower", "lifecycle {\n  replace_triggered_by = [terraform_data.stamp]\n}");
     w.with_api().service.flag("--drift-every", "1s").flag("--reconcile-every", "1s");
     w.seed(app.backend() + first + second + noise + unchecked.backend() + unchecked.resource("db", "never applied") + settings("stacks: [{dir: unchecked, drift: false}]"));
     w.apply_by_hand("app");
@@ -115,4 +117,20 @@ github_conversation!(a_check_keeps_no_pull_request_waiting_and_a_refused_issue_h
     pr.plan_passes();
     assert_eq!(w.items("/runs?kind=drift&status=superseded").len(), 1);
     w.stack_becomes("a", "drifted");
+});
+
+gitea_conversation!(a_plan_that_was_asked_for_goes_with_the_drift, |w| {
+    let app = w.stack("app");
+    let (code, real) = managed(w, &app, "config");
+    w.service.flag("--drift-every", "1s");
+    w.seed(app.backend() + code);
+    w.apply_by_hand("app");
+    fs::remove_file(&real).unwrap();
+    w.service.start();
+    let issue = the_issue(w, true, "was deleted");
+    let apply = w.ask_on(&issue, User::Author, "/plangate plan", "/plangate apply").command("apply").unwrap();
+    fs::write(&real, "as planned").unwrap();
+    the_issue(w, false, "No drift");
+    w.ask_on(&issue, User::Author, &apply, "Nothing was done");
+    assert_eq!(w.engine.applies(), 0);
 });

@@ -5,6 +5,10 @@ use serde_json::json;
 use crate::support::site::API_TOKEN;
 use crate::support::{User, settings};
 
+fn another_state() -> serde_json::Value {
+    json!({"version": 4, "serial": 1, "lineage": "other", "outputs": {}, "resources": []})
+}
+
 github_conversation!(plans_wait_out_a_freeze_and_are_checked_when_it_lifts, |w| {
     let [a, b, dev] = ["prod/a", "prod/b", "dev"].map(|name| w.stack(name));
     w.with_api().service.flag("--reconcile-every", "1h");
@@ -35,7 +39,7 @@ github_conversation!(plans_wait_out_a_freeze_and_are_checked_when_it_lifts, |w| 
             .contains("by on call (command line), repositories: all, stacks: prod/*")
     );
 
-    b.state.replace(json!({"version": 4, "serial": 1, "lineage": "other", "outputs": {}, "resources": []}));
+    b.state.replace(another_state());
     assert_eq!([0, 1], [0; 2].map(|_| w.operate(&["unfreeze", "1"]).code));
     merged.apply_fails();
     pr.alert().says("`prod/b` is **behind**. The saved plan is stale");
@@ -81,4 +85,55 @@ github_conversation!(a_freeze_stops_an_apply_on_its_way_and_one_on_command_and_n
     merged.apply_succeeds();
     renaming.alert().says(&id);
     assert_eq!([app.creations("db"), manual.creations("db")], [1, 0]);
+});
+
+gitea_conversation!(a_freeze_follows_a_renamed_repository_and_a_carried_change_is_audited, |w| {
+    let (app, name) = (w.stack("app"), w.full_name());
+    w.with_api().service.flag("--repos", &format!("{name}*"));
+    w.start(app.backend());
+    w.store.sql("PRAGMA busy_timeout = 30000; INSERT INTO repos SELECT 'acme/public', record FROM repos");
+    assert_eq!(w.operate(&["freeze", "not for others to read", "--stacks", "app"]).code, 0);
+    assert_eq!(w.store.sql("SELECT repo FROM audit"), [[name.clone()]]);
+    w.operate(&["unfreeze", "1"]);
+    w.operate(&["freeze", "the sale", "--repos", &name]);
+    w.rename_repository();
+
+    let first = w.open(app.counted("first"));
+    first.plan_passes();
+    first.merge();
+    first.merge_comment_saying("waiting for a freeze to lift");
+    let second = w.open_as(User::Reviewer, app.counted("second"));
+    second.ask(User::Colleague, &second.approve_command());
+    second.plan_passes();
+    let merged = second.merge();
+    second.merge_comment_saying("waiting for a freeze to lift");
+    w.operate(&["unfreeze", "2"]);
+    merged.apply_succeeds();
+    assert_eq!((app.creations("first"), app.creations("second"), w.engine.applies()), (1, 1, 1));
+    assert_eq!(w.audit("address=first&event=applied")[0]["authors"], json!(["author", "reviewer"]));
+    assert_eq!(w.audit("pull=1&event=caught_up")[0]["message"], "It is applied, with #2.");
+});
+
+github_conversation!(a_recovery_that_meets_a_freeze_says_so_and_is_checked_afterwards, |w| {
+    let app = w.stack("app");
+    w.with_api().start(app.backend());
+    let pr = w.open(app.counted("db"));
+    pr.plan_passes();
+    app.state.replace(another_state());
+    pr.merge().apply_fails();
+    let (apply, held) = (pr.apply_command(), w.engine.hold("init"));
+    pr.ask(User::Reviewer, &apply);
+    held.wait_until_reached();
+    w.operate(&["freeze", "an incident"]);
+    held.release();
+    pr.bot_says("a freeze began just before its start").says("@reviewer");
+    assert_eq!(w.audit("actor=reviewer&event=apply_refused").len(), 1);
+    assert_eq!(w.stack_becomes("app", "behind")["next"]["command"], json!(null));
+
+    w.operate(&["unfreeze", "1"]);
+    w.settle();
+    let plans = w.engine.plans("app");
+    pr.ask(User::Reviewer, &apply);
+    pr.merge_comment_saying("✅ Applied");
+    assert_eq!((app.creations("db"), w.engine.plans("app")), (1, plans + 1));
 });

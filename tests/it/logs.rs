@@ -1,5 +1,7 @@
 //! A run's log as it streams. `secrets.rs` searches the finished ones.
 
+use crate::support::settings;
+
 engine_conversation!(a_secret_that_the_apply_makes_is_not_streamed_before_it_is_known, |w| {
     let app = w.stack("app");
     w.with_api().start(app.backend());
@@ -32,4 +34,20 @@ engine_conversation!(a_secret_that_the_apply_makes_is_not_streamed_before_it_is_
             .iter()
             .any(|step| step["step"] == "apply" && step["took"].as_u64() > Some(0))
     );
+});
+
+github_conversation!(the_lines_of_a_secret_and_what_prepare_printed_of_one_are_masked, |w| {
+    let app = w.stack("app");
+    let prepare = settings("stacks: [{dir: app, prepare: [[sh, -c, 'echo made Xk29fjQ7z']]}]");
+    let login = app.file(
+        "login.tf",
+        "variable \"login\" {\n  sensitive = true\n  default   = \"dbadmin\\nXk29fjQ7z\"\n}\n",
+    );
+    w.with_api().start(app.backend() + prepare);
+    let pr = w.open(login + app.provisioned("job", "echo '${nonsensitive(var.login)}'"));
+    pr.plan_passes();
+    pr.merge().apply_succeeds();
+    let shown = w.everything_shown();
+    assert!(shown.contains("made (sensitive)") && shown.contains("(local-exec): (sensitive)"));
+    assert!(!shown.contains("Xk29") && !shown.contains("dbadmin"));
 });

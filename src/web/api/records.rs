@@ -1,10 +1,11 @@
 //! Reading stacks, runs and the audit log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::extract::{Path, Query};
+use axum::extract::{Path, Query, RawQuery};
+use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -13,6 +14,7 @@ use super::Refusals;
 use crate::model::board::StackView;
 use crate::model::history::{LogLine, RunRecord, RunStatus, Timing};
 use crate::model::ids::Digest;
+use crate::model::prose::quote;
 use crate::web::queries::{AuditQuery, Page, Recorded, RunQuery, Span, StackQuery};
 use crate::web::refusal::Refusal;
 use crate::web::viewer::Viewer;
@@ -52,6 +54,24 @@ pub struct Progress {
     lines: Vec<LogLine>,
 }
 
+/// A misspelt filter would else answer with everything.
+fn only<A: IntoParams, B: IntoParams>(RawQuery(query): RawQuery) -> Result<(), Refusal> {
+    let known: BTreeSet<String> = [A::into_params(|| None), B::into_params(|| None)]
+        .concat()
+        .into_iter()
+        .map(|parameter| parameter.name)
+        .collect();
+    match form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+        .find(|(name, _)| !known.contains(&**name))
+    {
+        Some((name, _)) => Err(Refusal::new(
+            StatusCode::BAD_REQUEST,
+            format!("There is no parameter {}, only {}.", quote(&name), Vec::from_iter(known).join(", ")),
+        )),
+        None => Ok(()),
+    }
+}
+
 async fn documents(viewer: &Viewer, hashes: Vec<&Digest>) -> anyhow::Result<Documents> {
     let mut documents = Documents::new();
     for hash in hashes {
@@ -63,7 +83,12 @@ async fn documents(viewer: &Viewer, hashes: Vec<&Digest>) -> anyhow::Result<Docu
 
 /// Where each stack stands, by repository and name
 #[utoipa::path(get, path = "/api/v1/stacks", params(StackQuery), responses((status = 200, description = "A page", body = Page<StackView>), Refusals))]
-pub async fn stacks(viewer: Viewer, query: Asked<StackQuery>) -> Result<Json<Page<StackView>>, Refusal> {
+pub async fn stacks(
+    viewer: Viewer,
+    raw: RawQuery,
+    query: Asked<StackQuery>,
+) -> Result<Json<Page<StackView>>, Refusal> {
+    only::<StackQuery, StackQuery>(raw)?;
     viewer.stacks(query?.0).await.map(Json)
 }
 
@@ -71,9 +96,11 @@ pub async fn stacks(viewer: Viewer, query: Asked<StackQuery>) -> Result<Json<Pag
 #[utoipa::path(get, path = "/api/v1/runs", params(RunQuery, Span), responses((status = 200, description = "A page", body = Page<RunRecord>), Refusals))]
 pub async fn runs(
     viewer: Viewer,
+    raw: RawQuery,
     query: Asked<RunQuery>,
     span: Asked<Span>,
 ) -> Result<Json<Page<RunRecord>>, Refusal> {
+    only::<RunQuery, Span>(raw)?;
     viewer.runs(query?.0, span?.0).await.map(Json)
 }
 
@@ -101,9 +128,11 @@ pub async fn log(viewer: Viewer, path: Numbered, query: Asked<Skip>) -> Result<J
 #[utoipa::path(get, path = "/api/v1/audit", params(AuditQuery, Span), responses((status = 200, description = "A page", body = Page<Recorded>), Refusals))]
 pub async fn audit(
     viewer: Viewer,
+    raw: RawQuery,
     query: Asked<AuditQuery>,
     span: Asked<Span>,
 ) -> Result<Json<Page<Recorded>>, Refusal> {
+    only::<AuditQuery, Span>(raw)?;
     viewer.entries(query?.0, span?.0).await.map(Json)
 }
 
