@@ -24,7 +24,7 @@ from stage.world import World, run_world
 BRANCH = "resize-web"
 STACK = "prod"
 TARGET_SECONDS = 1.0
-TARGET_MEGABYTES = 50.0
+TARGET_MEGABYTES = 40.0
 POLL_SECONDS = 0.025
 # Lets Gitea and plangate finish the previous step's background work before the next reading.
 REST_SECONDS = 1.0
