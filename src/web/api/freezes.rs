@@ -19,7 +19,10 @@ use crate::web::viewer::Viewer;
 #[serde(deny_unknown_fields)]
 pub struct NewFreeze {
     /// Not blank. Pull requests show it.
-    #[schema(max_length = 300, pattern = "[^\\t-\\r \\x85\\xa0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]")]
+    #[schema(
+        max_length = 300,
+        pattern = "[^\\t-\\r \\x85\\xa0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]"
+    )]
     reason: String,
     /// Patterns such as `acme/*`. With none, every repository.
     #[serde(default)]
