@@ -1,7 +1,6 @@
 //! Wires the service together, and takes it down in order.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +33,7 @@ pub struct Startup {
     pub entrance: Entrance,
     pub engine_mirror: Option<Url>,
     pub seal_key: SealKey,
-    pub webhook_secret: SecretString,
+    pub webhook_secrets: Vec<SecretString>,
     pub redactor: Redactor,
 }
 
@@ -47,7 +46,7 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         entrance,
         engine_mirror,
         seal_key,
-        webhook_secret,
+        webhook_secrets,
         redactor,
     } = startup;
     let forge = Forge::new(kind, &url, credentials)?;
@@ -56,14 +55,9 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         Some(Downloads::new(options.data_dir.join("engines"), engine_mirror)),
     );
     let program = options.engine.program();
-    let engine = engines.choose(options.engine, None).await?.with_context(|| {
-        format!("{program} is not on PATH: install OpenTofu or Terraform, and choose with --engine")
-    })?;
-    if let Some(mut paths) = options.confinement.as_ref().map(|confinement| confinement.paths(&[])) {
-        paths.read.push(engine.path.clone());
-        engines.ask_version(&engine.path, Some(&paths)).await.with_context(|| {
-            format!("{} does not run confined. If it needs other files, as a version manager's does, name them with --allow-read", engine.path.display())
-        })?;
+    let engine = engines.require(options.engine).await?;
+    if let Some(confinement) = &options.confinement {
+        engines.try_confined(&engine, confinement).await?;
     }
     lease::reclaim(&options.work_dir).await;
     git::remove_leftovers(&options.mirrors_dir());
@@ -77,6 +71,9 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
     let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let address = listener.local_addr()?;
     tracing::info!("listening on http://{address} for {url}, with {program} {}", engine.version);
+    if options.plan_only {
+        tracing::warn!("--plan-only: nothing is applied, and merges are left to another tool");
+    }
 
     let state_address = format!("http://{}{}", own_address(address), web::STATE_ROUTE);
     let can_sign_in = entrance.api_token.is_some() || entrance.oauth.is_some();
@@ -105,7 +102,7 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         listener,
         Web {
             service: Arc::clone(&service),
-            webhook_secret,
+            webhook_secrets,
             looked,
             stopping: stopping.clone(),
             entrance,
@@ -132,11 +129,12 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         }
     };
     tokio::time::timeout(LAST_WORDS, publish).await.ok();
+    tokio::time::timeout(LAST_WORDS, service.store.close()).await.ok();
     Ok(())
 }
 
 /// Where a process on this machine reaches `listening`.
-fn own_address(listening: SocketAddr) -> SocketAddr {
+pub fn own_address(listening: SocketAddr) -> SocketAddr {
     let ip = match listening.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),

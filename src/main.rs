@@ -2,6 +2,7 @@
 //! the merge applies the very plan that was shown. `docs/architecture.md` is the map.
 
 mod app;
+mod atlantis;
 mod cli;
 mod config;
 mod discover;

@@ -9,7 +9,7 @@ use anyhow::{Context as _, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::{BLOCKED, Usage};
+use super::{BLOCKED, Listing, Usage};
 use crate::discover::impact::Impact;
 use crate::discover::{Catalog, Context, FactCache};
 use crate::engine::default_kind;
@@ -34,14 +34,9 @@ pub struct Common {
 pub struct StacksArgs {
     #[command(flatten)]
     common: Common,
+    /// How to print them
     #[arg(long, default_value = "text")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    format: Listing,
 }
 
 /// Its fields are interface: add, but never rename.
@@ -102,6 +97,13 @@ impl Checkout {
     }
 }
 
+/// The stacks of the checkout around the current directory, with its uncommitted changes.
+pub fn catalog(engine: EngineKind) -> anyhow::Result<Catalog> {
+    let mut checkout = Checkout::open(&Common { base: None, engine: Some(engine) })?;
+    let tree = checkout.mirror.tree_of(&checkout.mirror.commit_work()?)?;
+    checkout.catalog(&tree)
+}
+
 fn listed(stack: &Stack, reasons: Vec<String>) -> Listed<'_> {
     let Stack { name, dir, workspace, depends_on, removed, refusal, .. } = stack;
     Listed {
@@ -154,11 +156,11 @@ pub fn stacks(args: &StacksArgs) -> anyhow::Result<ExitCode> {
     super::unless_reader_left(printed).map(|()| ExitCode::SUCCESS)
 }
 
-fn print(format: Format, stacks: &[Listed]) -> io::Result<()> {
+fn print(format: Listing, stacks: &[Listed]) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match format {
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(stacks)?)?,
-        Format::Text => {
+        Listing::Json => writeln!(out, "{}", serde_json::to_string_pretty(stacks)?)?,
+        Listing::Text => {
             for stack in stacks {
                 let after =
                     (!stack.depends_on.is_empty()).then(|| format!("after {}", stack.depends_on.join(", ")));

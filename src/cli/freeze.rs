@@ -3,11 +3,10 @@
 use anyhow::Context;
 
 use super::Usage;
-use super::data_dir::DataDir;
+use super::data_dir::{DataDir, Operator};
 use crate::jobs::freezes::{self, Unfit};
 use crate::model::freeze::Freeze;
-use crate::model::ids::Login;
-use crate::model::prose::{Prose, one_line};
+use crate::model::prose::Prose;
 
 #[derive(clap::Args)]
 pub struct Begin {
@@ -29,22 +28,6 @@ pub struct Lift {
     id: i64,
     #[command(flatten)]
     operator: Operator,
-}
-
-#[derive(clap::Args)]
-struct Operator {
-    /// Your name, for pull requests and the audit log
-    #[arg(long, env = "USER", value_name = "NAME", default_value = "operator")]
-    by: String,
-    #[command(flatten)]
-    data_dir: DataDir,
-}
-
-impl Operator {
-    /// Nothing vouches for it, so it must not pass for a login on the forge.
-    fn name(&self) -> Login {
-        Login(format!("{} (command line)", one_line(&self.by, 60)))
-    }
 }
 
 pub fn begin(Begin { reason, repos, stacks, operator }: &Begin) -> anyhow::Result<()> {

@@ -4,12 +4,12 @@ use std::io::Write;
 
 use anyhow::Context;
 
-use super::data_dir::{DataDir, seal_key};
+use super::data_dir::DataDir;
 use crate::model::ids::{RepoName, RunId};
-use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The repository
     #[arg(value_name = "OWNER/NAME")]
     repo: String,
     /// The number that the apply report gives
@@ -19,10 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let data_dir = args.data_dir.existing()?;
     super::block_on(async {
-        let store = Store::open(&data_dir, seal_key(&data_dir)?).await?;
-        store.hash_key().await?;
+        let store = args.data_dir.open().await?;
         let state = store.rescued_state(&RepoName(args.repo.to_lowercase()), RunId(args.run)).await?;
         let state =
             state.with_context(|| format!("no state was rescued from run {} of {}", args.run, args.repo))?;

@@ -31,6 +31,7 @@ pub struct Args {
     /// The name or directory of the plan's stack, so that its own gate counts too
     #[arg(long, value_name = "STACK")]
     stack: Option<String>,
+    /// Text is in colour on a terminal, and markdown is the comment
     #[arg(long, default_value = "text")]
     format: Format,
 }

@@ -1,5 +1,9 @@
 //! Secrets come from a variable or from the file that `NAME_FILE` names, never from arguments.
 
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Context;
 use secrecy::SecretString;
 
 use super::Usage;
@@ -8,15 +12,32 @@ use crate::config;
 /// None when it is unset or empty.
 pub fn read(name: &str) -> Result<Option<SecretString>, Usage> {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let text = match (variable(name), variable(&format!("{name}_FILE"))) {
-        (Some(_), Some(_)) => return Err(Usage(format!("both {name} and {name}_FILE are set; keep one"))),
-        (Some(text), None) => text,
-        (None, Some(path)) => {
-            let bytes = std::fs::read(&path)
-                .map_err(|error| Usage(format!("{name}_FILE names {path}, which cannot be read: {error}")))?;
-            config::decode(&bytes)
+    let of_file = variable(&format!("{name}_FILE")).map(|path| {
+        let unreadable = |error| Usage(format!("{name}_FILE names {path}, which cannot be read: {error}"));
+        std::fs::read(&path).map(|bytes| config::decode(&bytes)).map_err(unreadable)
+    });
+    match (variable(name), of_file.transpose()?) {
+        (Some(one), Some(other)) if one.trim() != other.trim() => {
+            Err(Usage(format!("both {name} and {name}_FILE are set, and differ; keep one")))
         }
-        (None, None) => return Ok(None),
+        (one, other) => Ok(one
+            .or(other)
+            .as_deref()
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+            .map(SecretString::from)),
+    }
+}
+
+/// Whole or not at all, and for its owner alone.
+pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        writeln!(file, "{}", text.trim_end())?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        std::fs::File::open(dir)?.sync_all()
     };
-    Ok(Some(text.trim()).filter(|text| !text.is_empty()).map(SecretString::from))
+    write().with_context(|| format!("writing {}", path.display()))
 }

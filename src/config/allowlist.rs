@@ -47,7 +47,19 @@ impl Allowlist {
         self.0.iter().filter_map(|pattern| RepoName::parse(pattern))
     }
 
+    pub fn owners(&self) -> Vec<&str> {
+        let owners: std::collections::BTreeSet<_> =
+            self.0.iter().filter_map(|pattern| pattern.split('/').next()).collect();
+        owners.into_iter().collect()
+    }
+
     pub fn has_wildcards(&self) -> bool {
         self.0.iter().any(|pattern| pattern.contains('*'))
+    }
+}
+
+impl std::fmt::Display for Allowlist {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.join(","))
     }
 }

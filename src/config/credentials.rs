@@ -3,30 +3,35 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::or_default;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Account {
+    /// What plans get. A pull request's code can read it.
     #[serde(deserialize_with = "or_default")]
     pub plan: Access,
+    /// What applies get.
     #[serde(deserialize_with = "or_default")]
     pub apply: Access,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Access {
+    /// Variables, as written.
     #[serde(deserialize_with = "or_default")]
     pub env: BTreeMap<String, String>,
-    /// For each variable, the one of the service's that holds its value.
+    /// Variables whose values are in those of the service. `--pass-env` never passes the latter.
     #[serde(deserialize_with = "or_default")]
     pub env_from: BTreeMap<String, String>,
+    /// Files and directories that these runs may read, and no others. Name the directory of a token that is replaced while a run lasts.
     #[serde(deserialize_with = "or_default")]
     pub files: Vec<PathBuf>,
-    /// Prints more variables, once for each run.
+    /// A program and its arguments, which prints `NAME=value` lines, with or without `export` and without quotes.
     #[serde(deserialize_with = "or_default")]
     pub command: Vec<String>,
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -11,24 +12,49 @@ use crate::model::ids::is_plain_name;
 use crate::model::prose::prose;
 use crate::model::rules::{self, DEFAULT_MAX_DESTROY, Level, Policies, PolicyFile, Quorum, Rules};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
+    /// Address patterns. Destroying, replacing or forgetting a match needs approval.
     #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     protect: Vec<String>,
+    /// The same, but denied.
     #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     never_destroy: Vec<String>,
+    /// More destroys and replaces in one pull request need approval. The default is 5. On a stack, it counts that stack alone.
     max_destroy: Option<usize>,
+    /// How many people must approve. The default is 1.
     approvals: Option<NonZeroUsize>,
+    /// `true` lets the author approve.
     self_approval: Option<bool>,
+    /// `true` has any plan that is not empty need approval.
     always_approve: Option<bool>,
+    /// Logins, and teams as `@org/team`. The default is any writer.
+    #[schemars(with = "Option<Vec<String>>")]
     approvers: Option<Vec<Spanned<String>>>,
+    /// Logins. Any plan of theirs that is not empty needs approval.
     #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     bots: Vec<String>,
+    /// Levels by rule, such as `{ public-ingress: deny }`.
     #[serde(deserialize_with = "super::or_default")]
+    #[schemars(schema_with = "levels_schema")]
     rules: BTreeMap<String, Spanned<Level>>,
+    /// Rego files or directories, from the top of the repository.
     #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub policies: Vec<Spanned<String>>,
+}
+
+fn levels_schema(_: &mut SchemaGenerator) -> Schema {
+    let levels = [Level::Off, Level::Warn, Level::Approve, Level::Deny];
+    let adjustable = rules::ALL.iter().filter(|rule| rule.adjustable);
+    let properties: BTreeMap<_, _> = adjustable
+        .map(|rule| (rule.name, json_schema!({"enum": levels, "description": rule.reason})))
+        .collect();
+    json_schema!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
 }
 
 /// What one party's gates say about a stack. None is where they say nothing.

@@ -7,39 +7,51 @@ pub mod paths;
 pub mod server;
 mod span;
 mod stacks;
+mod yaml;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
 
 pub use self::gate::{Gate, Stated};
 use self::paths::Glob;
 pub use self::span::Span;
 pub use self::stacks::{ApplySetting, StackEntry};
+pub use self::yaml::{Mistake, decode, or_default, parse};
 use crate::model::prose::{Prose, prose};
 
 /// The second is accepted too, but not both.
 pub const FILE_NAMES: [&str; 2] = ["plangate.yaml", "plangate.yml"];
-const LARGEST_FILE: usize = 1 << 20;
 const MOST_PATTERNS: usize = 2000;
 
-#[derive(Debug, Default, Deserialize)]
+/// plangate.yaml, at the top of a repository.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// Globs of directories that are not stacks, with all beneath them.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub ignore: Vec<Glob>,
+    /// An older plan is checked against the real infrastructure before its apply. The default is `10m`.
     pub verify_after: Option<Span>,
+    /// An older plan is never applied. There is no default.
     pub max_age: Option<Span>,
+    /// `false` leaves stacks out of drift checks.
     pub drift: Option<bool>,
+    /// When a draft is planned: `on_push`, the default, or `on_request`.
     #[serde(deserialize_with = "or_default")]
     pub drafts: Drafts,
+    /// Entries that add or refine stacks.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<StackEntry>>")]
     pub stacks: Vec<Spanned<StackEntry>>,
+    /// The rules for all stacks.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Gate>")]
     pub gate: Gate,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Drafts {
     #[default]
@@ -47,57 +59,15 @@ pub enum Drafts {
     OnRequest,
 }
 
-/// For a key with nothing after it, as when all its lines are commented out.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<T, D::Error> {
-    Option::deserialize(value).map(Option::unwrap_or_default)
-}
-
-/// A file's text, whichever byte order mark it was saved with.
-pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
-}
-
-/// What is wrong in a settings file, and where.
-#[derive(Debug)]
-pub struct Mistake {
-    line: u64,
-    what: Prose,
-}
-
-impl Mistake {
-    /// At the place where `value` is written.
-    pub fn at<T>(value: &Spanned<T>, what: Prose) -> Self {
-        Self { line: value.referenced.line(), what }
-    }
-
-    pub fn in_file(&self, file: &str) -> Prose {
-        prose!("{}, line {}: {}", file, self.line, self.what)
-    }
-}
-
-fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
-    if text.len() > LARGEST_FILE {
-        return Err(Mistake { line: 1, what: prose!("the file is larger than the limit of 1 MiB.") });
-    }
-    let parsed: Result<Option<T>, _> = serde_saphyr::from_str(text);
-    parsed.map(Option::unwrap_or_default).map_err(|error| {
-        let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
-        Mistake {
-            line: error.location().map_or(1, |at| at.line()),
-            what: prose!("{}", plain_words(&message)),
-        }
-    })
-}
-
 impl Settings {
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let settings: Self = parse(text)?;
         let dirs = settings.stacks.iter().map(|entry| &entry.value.dir);
         if dirs.chain(&settings.ignore).filter(|glob| !glob.is_literal()).count() > MOST_PATTERNS {
-            return Err(Mistake {
-                line: 1,
-                what: prose!("there are more than the limit of {} patterns with wildcards.", MOST_PATTERNS),
-            });
+            return Err(Mistake::of_file(prose!(
+                "there are more than the limit of {} patterns with wildcards.",
+                MOST_PATTERNS
+            )));
         }
         settings.gates().try_for_each(Gate::check)?;
         settings.stacks.iter().try_for_each(stacks::check)?;
@@ -123,19 +93,6 @@ impl Settings {
     pub fn ignores(&self, path: &str) -> bool {
         self.ignore.iter().any(|glob| glob.covers(path))
     }
-}
-
-/// The parser's message without its place, and without the names of events and types.
-fn plain_words(message: &str) -> String {
-    let message = message.rsplit_once(" at line ").map_or(message, |(what, _)| what);
-    let words = [
-        ("sequence start", "a list"),
-        ("mapping start", "keys with values"),
-        ("nonzero usize", "number above 0"),
-        ("usize", "number"),
-        ("invalid u64", "expected a whole number, without quotes"),
-    ];
-    words.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
 /// A mistake at the place in the repository's settings where `value` is written.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -15,45 +16,74 @@ use crate::model::ids::RepoName;
 use crate::model::prose::prose;
 use crate::model::sources::Allowed;
 
-#[derive(Default, Deserialize)]
+/// The file of plangate's --server-config.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
+    /// The rules for all repositories. Its `policies` are relative to this file.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Gate>")]
     gate: Gate,
+    /// Entries for some repositories. Later ones win.
     #[serde(deserialize_with = "or_default")]
     repos: Vec<RepoEntry>,
+    /// Sets of credentials by name, each with a `plan` and an `apply`.
     #[serde(deserialize_with = "or_default")]
     pub credentials: BTreeMap<String, Account>,
+    /// Logins and teams that may approve in an emergency.
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     emergency: Vec<Spanned<String>>,
+    /// Patterns of the providers that stacks may use. The default is any.
     providers: Option<Vec<String>>,
+    /// Patterns of the module sources that stacks may use. The default is any.
     modules: Option<Vec<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RepoEntry {
+    /// Names or patterns, such as `acme/infra,acme/*`.
+    #[schemars(with = "String")]
     repo: Allowlist,
+    /// The tracked branch, if not the default one.
     branch: Option<String>,
+    /// Adds to the top-level list.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     emergency: Vec<Spanned<String>>,
+    /// The name of those that its stacks get.
+    #[schemars(with = "Option<String>")]
     credentials: Option<Spanned<String>>,
+    /// Replaces the top-level list.
     providers: Option<Vec<String>>,
+    /// Replaces the top-level list.
     modules: Option<Vec<String>>,
+    /// Refines the top-level gate.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Gate>")]
     gate: Gate,
+    /// Entries for some of its directories. Later ones win.
     #[serde(default, deserialize_with = "or_default")]
     stacks: Vec<StackEntry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct StackEntry {
+    /// A directory or a glob, with all beneath it.
+    #[schemars(with = "String")]
     dir: Glob,
+    /// The name of those that these stacks get.
+    #[schemars(with = "Option<String>")]
     credentials: Option<Spanned<String>>,
+    /// Replaces the repository's list.
     providers: Option<Vec<String>>,
+    /// Replaces the repository's list.
     modules: Option<Vec<String>>,
+    /// Refines the repository's gate.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Gate>")]
     gate: Gate,
 }
 
@@ -87,6 +117,14 @@ impl ServerConfig {
     pub fn gates(&self) -> impl Iterator<Item = &Gate> {
         let stacks = self.repos.iter().flat_map(|entry| &entry.stacks).map(|stack| &stack.gate);
         self.repos.iter().map(|entry| &entry.gate).chain(stacks).chain([&self.gate])
+    }
+
+    pub fn names_teams(&self) -> bool {
+        let emergency = self.repos.iter().flat_map(|entry| &entry.emergency).chain(&self.emergency);
+        self.gates()
+            .flat_map(Gate::approvers)
+            .chain(emergency.map(|name| name.value.clone()))
+            .any(|name| name.contains('/'))
     }
 
     fn entries(&self, repo: &RepoName) -> impl Iterator<Item = &RepoEntry> {

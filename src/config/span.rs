@@ -5,9 +5,10 @@ use serde::Deserialize;
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Span(pub SignedDuration);
+#[schemars(inline, extend("examples" = ["10m", "2h"]))]
+pub struct Span(#[schemars(with = "String")] pub SignedDuration);
 
 impl TryFrom<String> for Span {
     type Error = String;

@@ -1,5 +1,6 @@
 //! An entry under `stacks`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -10,37 +11,63 @@ use crate::model::prose::{is_disruptive, prose};
 use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
 use crate::model::version::Constraint;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StackEntry {
+    /// The directory, or a glob. An entry with a plain `dir` or a `workspace` is a stack of its own; any other refines the stacks that it matches.
+    #[schemars(with = "String")]
     pub dir: Glob,
+    /// The default is the directory, or `DIR:WORKSPACE` where it has several stacks.
+    #[schemars(with = "Option<String>")]
     pub name: Option<Spanned<String>>,
+    /// It is made if it does not exist.
+    #[schemars(with = "Option<String>")]
     pub workspace: Option<Spanned<String>>,
+    /// Paths from the stack's directory, or from the top with a leading `/`.
+    #[schemars(with = "Option<Vec<String>>")]
     pub var_files: Option<Vec<Spanned<String>>>,
+    /// Such paths, or `key=value`.
+    #[schemars(with = "Option<Vec<String>>")]
     pub backend_config: Option<Vec<Spanned<String>>>,
+    /// `tofu` or `terraform`.
     pub engine: Option<EngineKind>,
+    /// A version, or a constraint such as `~> 1.9`.
+    #[schemars(with = "Option<String>", extend("type" = ["string", "number"]))]
     pub engine_version: Option<Spanned<String>>,
+    /// `builtin`: plangate keeps the state, sealed, under the repository and the stack's `name`. It has no workspaces.
     pub state: Option<StateSetting>,
+    /// Replaces the top-level one.
     pub verify_after: Option<super::Span>,
+    /// Replaces the top-level one.
     pub max_age: Option<super::Span>,
+    /// Replaces the top-level one.
     pub drift: Option<bool>,
+    /// `on_merge`, the default, or `manual`: the saved plan waits for `/plangate apply`.
     pub apply: Option<ApplySetting>,
+    /// Commands that run before `init`, each a program and its arguments.
+    #[schemars(with = "Option<Vec<Vec<String>>>")]
     pub prepare: Option<Vec<Spanned<Vec<String>>>>,
+    /// More paths or globs that the stack reads.
     #[serde(default, deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub inputs: Vec<Spanned<String>>,
+    /// Stacks or directories that are applied first. If one of them is not applied, neither is this one.
     #[serde(default, deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub depends_on: Vec<Spanned<String>>,
+    /// Refines the top-level gate.
     #[serde(default, deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Gate>")]
     pub gate: Gate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StateSetting {
     Builtin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApplySetting {
     OnMerge,

@@ -39,12 +39,24 @@ fn anchors_and_merge_keys_work() {
     let text = "stacks:\n  - &base\n    dir: a\n    state: builtin\n  - <<: *base\n    dir: b\n";
     let second = &Settings::parse(text).unwrap().stacks[1].value;
     assert_eq!((second.dir.text(), second.state), ("b", Some(StateSetting::Builtin)));
+    let many: String = (0..1000).map(|number| format!("  - {{ <<: *base, dir: d{number} }}\n")).collect();
+    assert_eq!(Settings::parse(&format!("{text}{many}")).unwrap().stacks.len(), 1002);
+}
+
+#[test]
+fn aliases_that_multiply_are_refused() {
+    let levels = (1..30).map(|level| format!("  - &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
+    let text = format!("x:\n  - &a0 [x]\n{}", levels.collect::<String>());
+    assert!(parse::<serde_json::Value>(&text).is_err());
 }
 
 #[test]
 fn each_mistake_names_its_line() {
     for (text, line, word) in [
-        ("gate:\n  protect: []\n  max_destory: 1\n", 3, "max_destory"),
+        ("gate:\n  protect: []\n  max_destory: 1\n", 3, "no key `max_destory`. Did you mean `max_destroy`?"),
+        ("stacks:\n  - dir: a\n    varFiles: []\n", 3, "Did you mean `var_files`?"),
+        ("projects: []\n", 1, "The keys here are `ignore`, `verify_after`"),
+        ("gate:\n\u{a0}\u{a0}max_destroy: 1\n", 2, "no-break space"),
         ("gate:\n  approvals: 0\n", 2, "number above 0"),
         ("gate:\n  protect: x\n", 2, "expected a list`"),
         ("gate:\n  max_destroy: 1\n  max_destroy: 9\n", 3, "max_destroy"),

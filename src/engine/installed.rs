@@ -5,13 +5,14 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::download::Downloads;
 use crate::exec::environment::Variables;
 use crate::exec::process::Process;
-use crate::exec::sandbox::Paths;
+use crate::exec::sandbox::{Confinement, Paths};
 use crate::model::stack::EngineKind;
 use crate::model::version::{Version, satisfies};
 
@@ -69,6 +70,24 @@ impl Installed {
             }
         }
         Ok(None)
+    }
+
+    pub async fn require(&self, kind: EngineKind) -> anyhow::Result<Engine> {
+        let missing = || {
+            format!(
+                "{} is not on PATH: install OpenTofu or Terraform, and choose with --engine",
+                kind.program()
+            )
+        };
+        self.choose(kind, None).await?.with_context(missing)
+    }
+
+    pub async fn try_confined(&self, engine: &Engine, confinement: &Confinement) -> anyhow::Result<()> {
+        let mut paths = confinement.paths(&[]);
+        paths.read.push(engine.path.clone());
+        self.ask_version(&engine.path, Some(&paths)).await.map(drop).with_context(|| {
+            format!("{} does not run confined. If it needs other files, as a version manager's does, name them with --allow-read", engine.path.display())
+        })
     }
 
     /// In the order of [`Self::choose`]. One that is broken is left out.
@@ -136,7 +155,7 @@ fn executable(path: PathBuf) -> Option<(PathBuf, Metadata)> {
     Some((std::path::absolute(path).ok()?, meta))
 }
 
-pub(super) fn programs(path: &str, name: &str) -> impl Iterator<Item = (PathBuf, Metadata)> {
+pub fn programs(path: &str, name: &str) -> impl Iterator<Item = (PathBuf, Metadata)> {
     std::env::split_paths(path).filter_map(move |dir| executable(dir.join(name)))
 }
 

@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::apply::ApplyEnd;
 pub use self::download::Downloads;
-pub use self::installed::{Engine, Installed, default_kind};
+pub use self::installed::{Engine, Installed, default_kind, programs};
 pub use self::journal::Journal;
 pub use self::leftovers::errored_state;
 use self::output::{Output, Voice};

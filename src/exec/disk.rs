@@ -4,9 +4,13 @@ use std::path::Path;
 
 use anyhow::ensure;
 
-pub fn has_room(dir: &Path, needed_mib: u64) -> anyhow::Result<()> {
+pub fn free_mib(dir: &Path) -> anyhow::Result<u64> {
     let disk = rustix::fs::statvfs(dir)?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)
+}
+
+pub fn has_room(dir: &Path, needed_mib: u64) -> anyhow::Result<()> {
+    let free = free_mib(dir)?;
     ensure!(
         free >= needed_mib,
         "the disk is nearly full: {} has {free} MiB free, and a run needs {needed_mib} MiB. Ask plangate's operator to make room",

@@ -20,7 +20,10 @@ pub type Variables = BTreeMap<String, String>;
 pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
 /// The service's own.
-pub const SECRETS: [&str; 9] = [
+pub const SECRETS: [&str; 12] = [
+    "PLANGATE_ADMIN_TOKEN",
+    "PLANGATE_NEW_SEAL_KEY",
+    "PLANGATE_OLD_WEBHOOK_SECRET",
     "PLANGATE_WEBHOOK_SECRET",
     "PLANGATE_TOKEN",
     "PLANGATE_APP_KEY",

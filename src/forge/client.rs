@@ -15,9 +15,10 @@ use serde_json::Value;
 
 use super::{Kind, Result};
 
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const DEADLINE: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 1000;
 
+#[derive(Clone)]
 pub enum Credentials {
     Token(SecretString),
     App { id: u64, key: SecretString },

@@ -6,8 +6,12 @@ mod client;
 mod git_proxy;
 mod gitea;
 mod github;
+mod hooks;
 mod issues;
+pub mod manifest;
 mod oauth;
+mod protection;
+mod rights;
 pub mod webhook;
 mod wire;
 
@@ -24,7 +28,9 @@ use self::client::Client;
 pub use self::client::{Credentials, Error};
 pub use self::git_proxy::Fetch;
 use self::github::Installations;
+pub use self::hooks::{Hook, knock};
 pub use self::oauth::{Attempt, OauthClient};
+pub use self::rights::Need;
 use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
 use crate::model::message::Status;
@@ -105,6 +111,10 @@ impl Forge {
             None => self.client.clone(),
         };
         Ok(Repo { kind: self.kind, client, path: format!("/repos/{name}"), url: self.git_address(name) })
+    }
+
+    pub fn is_app(&self) -> bool {
+        self.installations.is_some()
     }
 
     pub fn address(&self) -> &str {

@@ -68,12 +68,13 @@ struct Comment {
 
 impl Delivery<'_> {
     /// None for an event that changes nothing that plangate looks at.
-    pub fn hint(&self, secret: &SecretString, server: &ServerConfig) -> Result<Option<Hint>, Rejection> {
+    pub fn hint(&self, secrets: &[SecretString], server: &ServerConfig) -> Result<Option<Hint>, Rejection> {
         let json = self.json();
         // Of a form, GitHub signs the body and Gitea signs the JSON in it.
-        let signed =
-            self.signs(secret, self.body) || (matches!(json, Cow::Owned(_)) && self.signs(secret, &json));
-        if !signed {
+        let signs = |secret| {
+            self.signs(secret, self.body) || (matches!(json, Cow::Owned(_)) && self.signs(secret, &json))
+        };
+        if !secrets.iter().any(signs) {
             return Err(Rejection::Signature);
         }
         if !matches!(self.event, "push" | "issue_comment" | "merge_group")
@@ -150,7 +151,7 @@ mod tests {
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
         let hint = |signature, body| {
             Delivery { event: "ping", signature, body }
-                .hint(&"It's a Secret to Everybody".into(), &ServerConfig::default())
+                .hint(&["another".into(), "It's a Secret to Everybody".into()], &ServerConfig::default())
         };
         assert_eq!(hint(signature, b"Hello, World!"), Ok(None));
         assert_eq!(hint(signature, b"Hello, World?"), Err(Rejection::Signature));

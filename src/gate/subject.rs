@@ -172,7 +172,7 @@ impl<'a> Subject<'a> {
             add(
                 &rules::INTERRUPTED,
                 prose!(
-                    "An apply was interrupted or could not save its state, so resources may exist that the state does not record."
+                    "An apply was interrupted or could not save its state, or the state comes from a backup, so resources may exist that the state does not record."
                 ),
             );
         }

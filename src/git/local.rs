@@ -45,6 +45,21 @@ impl Mirror {
         Ok(sha(commit.ok().with_context(|| format!("{name} names no commit here"))?.id()))
     }
 
+    pub fn top(&self) -> Option<&Path> {
+        self.0.workdir()
+    }
+
+    pub fn origin(&self) -> Option<String> {
+        Some(self.0.find_remote("origin").ok()?.url().ok()?.to_owned())
+    }
+
+    /// As far as this checkout can tell.
+    pub fn default_branch(&self) -> Option<String> {
+        let name = self.usual_base()?;
+        let reference = self.0.resolve_reference_from_short_name(name).ok()?;
+        Some(reference.shorthand().ok()?.trim_start_matches("origin/").to_owned())
+    }
+
     pub fn usual_base(&self) -> Option<&'static str> {
         USUAL_BASES.into_iter().find(|name| self.revision(name).is_ok())
     }

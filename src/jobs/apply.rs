@@ -18,6 +18,10 @@ use crate::store::Start;
 
 pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     let (service, run, binding) = (job.service, job.run, &job.run.task.binding);
+    // An earlier start of the service has queued it.
+    if service.options.plan_only {
+        return Ok(Outcome::Frozen);
+    }
     let bundle = job.bundle(saved).await?;
     let planned_with = service.engines.choose(binding.engine, Some(&binding.engine_version)).await;
     if planned_with.map_err(job.failing("engine"))?.is_none() {

@@ -47,6 +47,10 @@ pub async fn unanswered(
     let (mut heard, mut times) = (Heard::default(), BTreeMap::<Login, Vec<Timestamp>>::new());
     for comment in comments.map(|comment| (comment.id, comment)).collect::<BTreeMap<_, _>>().into_values() {
         let (Some(pull), Some(mut command)) = (comment.pull, command::parse(&comment.body)) else { continue };
+        // Atlantis may be the tool that applies.
+        if service.options.plan_only && matches!(command, Ok(Command::Atlantis(_))) {
+            continue;
+        }
         let times = times.entry(comment.author.clone()).or_default();
         let earlier = times.len() - times.partition_point(|time| *time <= comment.created - OVERLAP);
         times.push(comment.created);
@@ -91,7 +95,7 @@ pub async fn requests(
     {
         let mut by =
             Actor { login: comment.author, writer: false, teams: Vec::new(), is_on_emergency_list: false };
-        if command.as_ref().is_ok_and(|command| *command != Command::Help) {
+        if command.as_ref().is_ok_and(|command| !matches!(command, Command::Help | Command::Atlantis(_))) {
             let right = api.right(&by.login).await?;
             by.writer = right == Right::Write;
             let is_listed = || {

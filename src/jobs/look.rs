@@ -105,6 +105,10 @@ pub async fn look(
     urgent.extend(queue.iter().map(|queued| queued.pull));
     let known = stored.is_some();
     let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
+    // What another tool has merged is taken as applied, also by the first look that applies.
+    if service.options.plan_only || ledger.repo.only_planned {
+        ledger.repo.cursor = tip.clone();
+    }
     let now = Timestamp::now();
     let mut history = history::read(
         repository,
@@ -139,6 +143,7 @@ pub async fn look(
         comments_read: about.now,
         freezes: store.freezes().await?.into_iter().filter(|freeze| freeze.reaches(name)).collect(),
         issues,
+        pushes: store.pushes(name).await?,
         branch,
         tip,
         pulls,
@@ -236,6 +241,7 @@ async fn server(service: &Service) -> anyhow::Result<Server> {
         work_dir: options.work_dir.to_string_lossy().into_owned(),
         variables: options.environments.frozen(&service.hash_key),
         self_approval: options.self_approval,
+        plan_only: options.plan_only,
         round: options.round,
         drift_every: options.drift_every,
     })

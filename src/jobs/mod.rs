@@ -68,6 +68,7 @@ pub struct Options {
     pub plan_timeout: Duration,
     pub apply_timeout: Duration,
     pub self_approval: bool,
+    pub plan_only: bool,
     pub drift_every: Option<Duration>,
     pub keep_runs: Duration,
     pub sinks: Vec<notify::Sink>,

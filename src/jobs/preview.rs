@@ -86,6 +86,7 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
         work_dir: String::new(),
         variables: Frozen::new(&KEY, []),
         self_approval: false,
+        plan_only: false,
         round,
         drift_every: None,
     };
@@ -164,6 +165,7 @@ fn alone(server: Server, pull: Pull, tip: Sha, catalog: Catalog, impact: Impact)
         writers: None,
         freezes: Vec::new(),
         issues: BTreeMap::new(),
+        pushes: BTreeMap::new(),
     }
 }
 

@@ -34,6 +34,8 @@ pub enum Event {
     DriftGone,
     Frozen,
     Unfrozen,
+    StatePushed,
+    Restored,
 }
 
 impl Event {

@@ -44,6 +44,15 @@ pub struct RepoRecord {
     pub settings: String,
     pub last_run: RunId,
     pub last_landing: LandingId,
+    /// The last look was under `--plan-only`.
+    #[serde(default)]
+    pub only_planned: bool,
+    /// It comes from a backup, and no look has dealt with that yet.
+    #[serde(default)]
+    pub is_restored: bool,
+    /// By the forge's clock. The service that the backup came from may have applied an earlier merge.
+    #[serde(default)]
+    pub restored_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -271,6 +280,8 @@ pub struct StackRecord {
     pub outputs: BTreeMap<String, u64>,
     /// As the latest plan found it. It shows one state behind two names.
     pub lineage: String,
+    /// The last version of its built-in state that someone pushed.
+    pub pushed: i64,
     /// The stack is removed, and someone has asked for its destroy plan.
     pub destroy_asked: bool,
     /// An apply's outcome is unknown, and none has succeeded since.
@@ -401,6 +412,9 @@ impl Ledger {
             settings: String::new(),
             last_run: RunId(0),
             last_landing: LandingId(0),
+            only_planned: false,
+            is_restored: false,
+            restored_at: None,
         };
         let (pulls, landings, stacks, runs) = Default::default();
         Self { repo, pulls, landings, stacks, runs }

@@ -67,6 +67,13 @@ pub enum State {
     Failure,
 }
 
+impl Check {
+    /// Gitea's required statuses can have wildcards.
+    pub fn is_among(self, required: &[String]) -> bool {
+        required.iter().any(|pattern| super::wildcard::matches(&pattern.to_lowercase(), &super::word(self)))
+    }
+}
+
 impl Note {
     pub fn new(pull: PullNumber, topic: impl Into<String>, text: String) -> Self {
         Self { pull, topic: topic.into(), text, shows: None, in_progress: false }

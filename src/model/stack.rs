@@ -8,9 +8,24 @@ use super::ids::{Digest, StateKey};
 use super::prose::Prose;
 
 pub const DEFAULT_WORKSPACE: &str = "default";
+/// Of built-in state.
+pub const LARGEST_STATE_MIB: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
+#[schemars(extend("enum" = ["tofu", "opentofu", "terraform"]))]
 pub enum EngineKind {
     #[serde(alias = "opentofu")]
     Tofu,

@@ -110,6 +110,10 @@ impl Reconciler<'_> {
                     ..Default::default()
                 };
             }
+            _ if self.seen.server.plan_only => {
+                let reason = self.freeze_notices([].into_iter()).pop();
+                return StackView { status: StackStatus::Unmanaged, reason, ..Default::default() };
+            }
             _ => (StackStatus::InSync, record.last_apply),
         };
         StackView { status, run, ..Default::default() }

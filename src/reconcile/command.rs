@@ -32,13 +32,51 @@ pub enum Command {
     Allow(String),
     Cancel(Vec<String>),
     Unlock(String, Rescued),
+    Atlantis(Habit),
+}
+
+/// One of Atlantis's commands. It gets a hint, and is never carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    Plan,
+    Apply,
+    Other,
+}
+
+impl Habit {
+    fn of(line: &str) -> Option<Self> {
+        let line = line.to_lowercase();
+        let words: Vec<&str> = line.split_whitespace().take(3).collect();
+        // "Atlantis plan was wrong" is talk.
+        match words[..] {
+            ["atlantis", "import" | "state", _] => Some(Self::Other),
+            [_, _, word] if !word.starts_with('-') => None,
+            ["atlantis", "plan", ..] => Some(Self::Plan),
+            ["atlantis", "apply", ..] => Some(Self::Apply),
+            ["atlantis", "unlock" | "approve_policies" | "help", ..] => Some(Self::Other),
+            _ => None,
+        }
+    }
+
+    pub fn hint(self) -> Prose {
+        let hint = match self {
+            Self::Plan => prose!(
+                "Each push is planned unasked. To plan again, say `/plangate plan`, with a stack's name if you like."
+            ),
+            Self::Apply => prose!("Merge the pull request, and the plan that is shown on it is applied."),
+            Self::Other => prose!(
+                "No pull request holds a lock, and `import` and `removed` blocks take the place of commands."
+            ),
+        };
+        prose!("this repository uses plangate, not Atlantis. {} `/plangate help` lists the commands.", hint)
+    }
 }
 
 impl Command {
     /// As it would be typed, without an emergency's reason.
     pub fn words(&self) -> String {
         let (verb, arguments) = match self {
-            Self::Help => ("help", Vec::new()),
+            Self::Help | Self::Atlantis(_) => ("help", Vec::new()),
             Self::Plan(names, options) => ("plan", [names.clone(), options.arguments()].concat()),
             Self::Approve(id, reason) => (
                 "approve",
@@ -82,7 +120,7 @@ pub fn parse(comment: &str) -> Option<Result<Command, Prose>> {
     match (arguments(first), later.next()) {
         (Some(rest), None) => Some(command(rest)),
         (_, Some(_)) => Some(Err(prose!("a comment holds one command, on its first line."))),
-        (None, None) => None,
+        (None, None) => Habit::of(first).map(|habit| Ok(Command::Atlantis(habit))),
     }
 }
 
@@ -257,6 +295,8 @@ mod tests {
             "> /plangate apply 0123456789",
             "Say `/plangate plan`.",
             "/plangates plan",
+            "Atlantis plan was slower.",
+            "> atlantis apply",
             "Try:\n```\n/plangate plan\n```",
         ] {
             assert_eq!(parse(text), None, "{text:?}");

@@ -18,6 +18,9 @@ const MOST_NOTICES: usize = 3;
 
 impl Reconciler<'_> {
     pub(super) fn freeze_notices<'s>(&self, stacks: impl Iterator<Item = &'s Stack>) -> Vec<Prose> {
+        if self.seen.server.plan_only {
+            return vec![prose!("plangate runs with `--plan-only`, and applies nothing.")];
+        }
         let mut frozen: BTreeMap<i64, (&Freeze, Vec<&String>)> = BTreeMap::new();
         for (stack, freeze) in stacks.filter_map(|stack| Some((stack, self.seen.freeze(stack)?))) {
             frozen.entry(freeze.id).or_insert((freeze, Vec::new())).1.push(&stack.name);
@@ -39,7 +42,9 @@ impl Reconciler<'_> {
         let has_drifted =
             |key| self.ledger.stacks.get(key).is_some_and(|record| record.drift.found.is_some());
         let stacks = self.ledger.behind().filter(|item| !item.is_doubted).map(|item| &item.stack);
-        let doubted = stacks.filter(|stack| self.seen.freeze(stack).is_some() || has_drifted(&stack.key));
+        let doubted = stacks.filter(|stack| {
+            self.seen.server.plan_only || self.seen.freeze(stack).is_some() || has_drifted(&stack.key)
+        });
         doubted.map(|stack| stack.key.clone()).collect::<Vec<_>>().iter().for_each(|key| self.doubt(key));
     }
 

@@ -83,6 +83,7 @@ impl Reconciler<'_> {
                 )
             }
         };
+        merged.iter().for_each(|(_, merge)| self.hold_back_if_restored(merge, &mut items));
         // An order in which they can go: upstream stacks first, and destroys last and the other way round.
         items.sort_by_key(|Item { stack, .. }| {
             (stack.removed, if stack.removed { usize::MAX - stack.depth } else { stack.depth })

@@ -22,11 +22,13 @@ mod lineup;
 mod merges;
 mod observed;
 mod outcomes;
+mod plan_only;
 mod pulls;
 mod queue;
 mod recovery;
 mod reports;
 mod requests;
+mod restored;
 mod review;
 mod turns;
 
@@ -43,7 +45,7 @@ use crate::model::ledger::{Ledger, Progress};
 use crate::model::message::Message;
 use crate::model::options::Options;
 use crate::model::run::{Run, Task};
-use crate::model::stack::Stack;
+use crate::model::stack::{Backend, Stack};
 use crate::model::version::satisfies;
 
 struct Reconciler<'a> {
@@ -69,9 +71,12 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     reconciler.track_pulls();
     reconciler.track_reviews();
     reconciler.track_lineages();
+    reconciler.track_pushes();
+    reconciler.track_plan_only();
+    let requests = reconciler.resume_after_restore();
     // An approval made just before a merge counts, though both are heard in one look.
     let (early, late): (Vec<_>, Vec<_>) =
-        seen.requests.iter().partition(|request| reconciler.precedes_landing(request));
+        requests.into_iter().partition(|request| reconciler.precedes_landing(request));
     early.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.land();
     reconciler.advance_applies();
@@ -172,6 +177,17 @@ impl<'a> Reconciler<'a> {
         let Ledger { runs, stacks, .. } = &mut *self.ledger;
         for (run, planned) in runs.values().filter_map(|run| Some((run, run.planned()?))) {
             stacks.entry(run.task.stack.key.clone()).or_default().lineage.clone_from(&planned.state.lineage);
+        }
+    }
+
+    fn track_pushes(&mut self) {
+        for Stack { key, backend, .. } in self.seen.catalog.stacks.iter().map(|found| &found.stack) {
+            if let Backend::Builtin { name } = backend
+                && let Some(version) = self.seen.pushes.get(name)
+            {
+                let record = self.ledger.stacks.entry(key.clone()).or_default();
+                record.epoch += u64::from(std::mem::replace(&mut record.pushed, *version) != *version);
+            }
         }
     }
 

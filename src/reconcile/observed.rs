@@ -51,6 +51,8 @@ pub struct Observed {
     pub freezes: Vec<Freeze>,
     /// plangate's issues about drift, which take commands as a merged pull request does.
     pub issues: BTreeMap<StateKey, PullNumber>,
+    /// By a built-in state's name, the last version that someone pushed.
+    pub pushes: BTreeMap<String, i64>,
 }
 
 /// What sets of policies say about finished plans.
@@ -66,6 +68,7 @@ pub struct Server {
     pub work_dir: String,
     pub variables: Frozen,
     pub self_approval: bool,
+    pub plan_only: bool,
     pub round: Duration,
     pub drift_every: Option<Duration>,
 }

@@ -223,6 +223,7 @@ impl Reconciler<'_> {
             ruling: ruling.as_ref(),
             freezes: self.freeze_notices(lineup.0.iter().map(|(affected, _)| &affected.stack)),
             preview: self.seen.server.preview,
+            plan_only: self.seen.server.plan_only,
         };
         let page = render::summary(&Situation::Reviewed(review), &pull.head, &self.seen.branch);
         (page, ruling, lineup.deferred().map(|stack| stack.key.clone()).collect())

@@ -38,12 +38,14 @@ impl Reconciler<'_> {
             }
             (command, _) => command,
         };
-        let text = if command == Ok(Command::Help) {
-            render::help()
-        } else {
-            let answer = command.and_then(|command| self.carry_out(request, &command, &pull));
-            self.audit_command(request, &pull, &answer);
-            render::answer(&request.by.login, answer)
+        let text = match command {
+            Ok(Command::Help) => render::help(),
+            Ok(Command::Atlantis(verb)) => render::answer(&request.by.login, Err(verb.hint())),
+            command => {
+                let answer = command.and_then(|command| self.carry_out(request, &command, &pull));
+                self.audit_command(request, &pull, &answer);
+                render::answer(&request.by.login, answer)
+            }
         };
         self.messages.push(Message::Comment(Note::new(
             pull.number,
@@ -60,6 +62,9 @@ impl Reconciler<'_> {
             return Err(prose!("only pull requests to {} are planned and applied.", self.seen.branch));
         }
         let open = self.seen.trials.contains_key(&pull.number);
+        if pull.merge().is_some() || matches!(command, Command::Apply(_) | Command::Unlock(..)) {
+            self.refuse_if_plan_only()?;
+        }
         match command {
             _ if !open && pull.merge().is_none() => Err(prose!("this pull request is closed.")),
             Command::Approve(_, Some(_)) if !request.by.is_on_emergency_list => Err(prose!(
@@ -98,7 +103,7 @@ impl Reconciler<'_> {
                     .map(|()| prose!("Applying plan {}. The result will be in the apply report above.", id))
             }
             Command::Allow(commit) if open => self.allow(pull, commit),
-            Command::Allow(_) | Command::Defer(_) | Command::Help => {
+            Command::Allow(_) | Command::Defer(_) | Command::Help | Command::Atlantis(_) => {
                 Err(prose!("this pull request is already merged."))
             }
         }

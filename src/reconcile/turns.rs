@@ -93,11 +93,10 @@ impl Reconciler<'_> {
             return Some(behind(prose!("It {} {}, which was not applied.", how, failed.stack.name)));
         }
         let does_something = fresh.is_ok_and(|(_, planned)| !planned.summary.is_empty());
-        let is_frozen = does_something && self.seen.freeze(stack).is_some();
+        let is_frozen = self.seen.server.plan_only || (does_something && self.seen.freeze(stack).is_some());
         if !ahead.is_empty() || is_frozen || (*manual && does_something) {
             let is_offered = ahead.is_empty() && !is_frozen;
             let landing = self.ledger.landings.get_mut(&id)?;
-
             landing.alert_due |= is_offered && !std::mem::replace(&mut landing.items[index].announced, true);
             return Some(Progress::Parked { plan, id: plan_id });
         }

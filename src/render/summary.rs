@@ -32,7 +32,6 @@ pub enum Situation<'a> {
 
 pub struct Review<'a> {
     pub rows: Vec<Row<'a>>,
-
     pub unread: &'a [String],
     /// None until every stack has a plan.
     pub ruling: Option<&'a Ruling>,
@@ -41,6 +40,8 @@ pub struct Review<'a> {
     pub freezes: Vec<Prose>,
     /// No pull request exists, so there is nothing to approve or to merge.
     pub preview: bool,
+    /// Another tool applies.
+    pub plan_only: bool,
 }
 
 #[derive(Serialize)]
@@ -59,8 +60,9 @@ pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
     if let Situation::Reviewed(review) = situation {
         lead.items.extend(
             budget
-                .fit(10, &review.freezes, |notice| {
-                    prose!("{} After a merge, the plan waits until that is lifted.", notice)
+                .fit(10, &review.freezes, |notice| match review.plan_only {
+                    true => notice.clone(),
+                    false => prose!("{} After a merge, the plan waits until that is lifted.", notice),
                 })
                 .shown,
         );
@@ -280,7 +282,9 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         row.is_manual && row.deferred.is_none() && row.summary().is_some_and(|summary| !summary.is_empty())
     };
     let manual: Vec<&str> = review.rows.iter().filter(is_manual).map(|row| row.name).collect();
-    let merging = if (manual.is_empty() && review.freezes.is_empty()) || deferred > 0 {
+    let merging = if review.plan_only {
+        prose!("No rule blocks this plan.")
+    } else if (manual.is_empty() && review.freezes.is_empty()) || deferred > 0 {
         merging
     } else {
         prose!("Merging clears exactly this plan for its apply.")
@@ -304,7 +308,7 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         }
     };
     lead.items.extend(ruling.emergency.iter().map(|approval| emergency(approval, None)));
-    lead.items.extend((!manual.is_empty()).then(|| {
+    lead.items.extend((!manual.is_empty() && !review.plan_only).then(|| {
         prose!(
             "Manual: {}. After the merge, that plan and those that depend on it wait for `/plangate apply`.",
             Prose::list(&manual)

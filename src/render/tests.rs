@@ -36,6 +36,7 @@ fn comment(stacks: &[(String, &Summary)]) -> String {
         rows: rows.collect(),
         freezes: Vec::new(),
         preview: false,
+        plan_only: false,
         unread: &[],
         ruling: Some(&ruling),
         lacks_approvers: true,

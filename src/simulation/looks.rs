@@ -189,6 +189,7 @@ impl Simulation<'_> {
             writers: None,
             freezes: self.freeze.iter().cloned().collect(),
             issues: BTreeMap::new(),
+            pushes: BTreeMap::new(),
         }
     }
 
@@ -198,6 +199,7 @@ impl Simulation<'_> {
             engine: EngineKind::Tofu,
             engines: vec![(EngineKind::Tofu, "1.11.5".to_owned())],
             preview: false,
+            plan_only: false,
             work_dir: if is_bound_to_all { self.world.main.len().to_string() } else { String::new() },
             variables: Frozen::new(&HashKey([0; 32]), []),
             self_approval: false,

@@ -131,6 +131,9 @@ impl Store {
             runs::retire(&mut tx, repo, *id).await?;
         }
         outbox::put(&mut tx, repo, news).await?;
+        if before.is_some_and(|before| before.repo.is_restored) {
+            outbox::mark_all_tried(&mut tx, repo).await?;
+        }
         for comment in decision.answered {
             hints::mark_answered(&mut tx, repo, comment).await?;
         }

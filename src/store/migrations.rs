@@ -1,31 +1,67 @@
 //! The schema, as the steps that lead to it. A released step is never changed: add one.
 
 use anyhow::{Context, bail};
-use sqlx::{AnyPool, Row};
+use sqlx::Row;
 
-const STEPS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+use super::Store;
 
-pub async fn run(pool: &AnyPool) -> anyhow::Result<()> {
-    sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await?;
-    let done: i64 = sqlx::query("SELECT count(*) FROM migrations").fetch_one(pool).await?.try_get(0)?;
-    if done > STEPS.len() as i64 {
-        bail!(
-            "the database has format {done}, from a newer plangate; this release reads up to format {}",
-            STEPS.len()
-        );
-    }
-    for (version, step) in (1_i64..).zip(STEPS).skip(done as usize) {
-        let mut tx = pool.begin().await?;
-        sqlx::query("INSERT INTO migrations (version) VALUES ($1)").bind(version).execute(&mut *tx).await?;
-        sqlx::raw_sql(*step)
-            .execute(&mut *tx)
-            .await
-            .with_context(|| format!("migrating to format {version}"))?;
-        if version == 3 {
-            super::history::adopt_runs(&mut tx).await.context("migrating to format 3")?;
+const STEPS: [&str; 4] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
+pub const FORMAT: i64 = STEPS.len() as i64;
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+impl Store {
+    /// A newer one than this release reads is an error.
+    pub async fn format(&self) -> anyhow::Result<i64> {
+        let query = sqlx::query("SELECT * FROM migrations ORDER BY version DESC LIMIT 1");
+        let last = query.persistent(false).fetch_optional(&self.writer).await;
+        let Some(last) = last.with_context(|| format!("{} is not a database of plangate's", self.name))?
+        else {
+            return Ok(0);
+        };
+        let format = last.try_get("version")?;
+        if format > FORMAT {
+            let release = last
+                .try_get::<String, _>("made_by")
+                .map(|release| format!(", {release}"))
+                .unwrap_or_default();
+            bail!(
+                "{} has format {format}, from a newer plangate{release}. This is {RELEASE}, which reads up to format {FORMAT}: \
+                 upgrade, or restore a backup from before",
+                self.name
+            );
         }
-        tx.commit().await?;
+        Ok(format)
     }
-    Ok(())
+
+    pub async fn migrate(&self) -> anyhow::Result<()> {
+        sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)")
+            .execute(&self.writer)
+            .await?;
+        for (version, step) in (1_i64..).zip(STEPS).skip(self.format().await? as usize) {
+            let take = async {
+                let mut tx = self.writer.begin().await?;
+                sqlx::query("INSERT INTO migrations (version) VALUES ($1)")
+                    .bind(version)
+                    .execute(&mut *tx)
+                    .await?;
+                sqlx::raw_sql(step).execute(&mut *tx).await?;
+                match version {
+                    ..3 => {}
+                    3 => super::history::adopt_runs(&mut tx).await?,
+                    _ => {
+                        let query = sqlx::query("UPDATE migrations SET made_by = $1 WHERE version = $2");
+                        query.bind(RELEASE).bind(version).execute(&mut *tx).await?;
+                    }
+                }
+                anyhow::Ok(tx.commit().await?)
+            };
+            take.await.with_context(|| format!("migrating to format {version}"))?;
+        }
+        Ok(())
+    }
 }

@@ -3,6 +3,7 @@
 //! Every transaction opens with a write, so that SQLite waits for its turn instead of failing.
 
 mod audit;
+mod backup;
 mod batch;
 mod boards;
 mod documents;
@@ -15,6 +16,8 @@ mod migrations;
 mod names;
 mod notifications;
 mod outbox;
+mod plans;
+mod rotation;
 mod runs;
 mod seal;
 mod search;
@@ -26,7 +29,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::{AnyPool, Row};
+use sqlx::{AnyConnection, AnyPool, Connection, Row};
 
 pub use self::audit::{AuditFilter, Link};
 pub use self::boards::PackedBoard;
@@ -35,15 +38,20 @@ pub use self::hints::Hints;
 pub use self::history::RunFilter;
 pub use self::ledger::Decision;
 pub use self::logs::PackedLog;
+pub use self::migrations::FORMAT;
 pub use self::outbox::Due;
 pub use self::runs::{Claimed, PlanFiles, Remains, Start, Wanted};
 pub use self::seal::{SealKey, random};
 pub use self::search::{Cursor, Found, Moment, Window};
 pub use self::sessions::Session;
-pub use self::state::{Grant, Lock};
+pub use self::state::{Grant, Lock, StateVersion};
 use crate::model::hash::HashKey;
 
 pub const FILE_NAME: &str = "plangate.db";
+const HASH_KEY_PLACE: &str = "hash key";
+/// "Apply started" must outlast a power cut.
+const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                           PRAGMA journal_size_limit = 16777216";
 
 type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 
@@ -55,33 +63,62 @@ pub struct Store {
     /// One connection, so that writers queue for it. At SQLite's own lock they would sleep and poll.
     writer: AnyPool,
     key: SealKey,
+    /// For messages.
+    pub name: String,
 }
 
 impl Store {
+    /// Makes the database, or brings it up to this release's format.
     pub async fn open(data_dir: &Path, key: SealKey) -> anyhow::Result<Self> {
+        let store = Self::connect(&data_dir.join(FILE_NAME), key).await?;
+        store.migrate().await.map(|()| store)
+    }
+
+    /// Leaves its format as it is.
+    pub async fn connect(file: &Path, key: SealKey) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        let file = data_dir.join(FILE_NAME);
-        let url = url::Url::from_file_path(&file)
-            .map_err(|()| anyhow!("{} is not an absolute path", file.display()))?;
+        let name = file.display().to_string();
+        let url = url::Url::from_file_path(file).map_err(|()| anyhow!("{name} is not an absolute path"))?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
-        let opening = || format!("opening {}", file.display());
-        let writer = pool(1).connect(&url).await.with_context(opening)?;
-        migrations::run(&writer).await?;
-        let readers = pool(3).connect(&url).await.with_context(opening)?;
-        Ok(Self { readers, browsers: pool(2).connect_lazy(&url)?, writer, key })
+        // A pool would keep trying, and then say only that it ran out of time.
+        let probe = async {
+            let mut connection = AnyConnection::connect(&url).await?;
+            sqlx::raw_sql(PRAGMAS).execute(&mut connection).await?;
+            connection.close().await
+        };
+        probe.await.with_context(|| format!("opening {name}"))?;
+        let writer = pool(1).connect_lazy(&url)?;
+        Ok(Self {
+            readers: pool(3).connect_lazy(&url)?,
+            browsers: pool(2).connect_lazy(&url)?,
+            writer,
+            key,
+            name,
+        })
+    }
+
+    /// Leaves one whole file behind.
+    pub async fn close(&self) {
+        for pool in [&self.readers, &self.browsers, &self.writer] {
+            pool.close().await;
+        }
     }
 
     /// Made once. Opening it also proves that the seal key is the one that this database was made with.
     pub async fn hash_key(&self) -> anyhow::Result<HashKey> {
         sqlx::query("INSERT INTO keys (name, sealed) VALUES ('hash', $1) ON CONFLICT DO NOTHING")
-            .bind(self.key.seal(&random::<32>(), "hash key"))
+            .bind(self.key.seal(&random::<32>(), HASH_KEY_PLACE))
             .execute(&self.writer)
             .await?;
+        self.check_key().await
+    }
+
+    pub async fn check_key(&self) -> anyhow::Result<HashKey> {
         let sealed: Vec<u8> = sqlx::query("SELECT sealed FROM keys WHERE name = 'hash'")
             .fetch_one(&self.readers)
             .await?
             .try_get(0)?;
-        let key = self.key.open(&sealed, "hash key").and_then(|key| key.try_into().ok());
+        let key = self.key.open(&sealed, HASH_KEY_PLACE).and_then(|key| key.try_into().ok());
         key.map(HashKey).context("this is not the seal key that the database was made with: restore PLANGATE_SEAL_KEY or the data directory's seal.key")
     }
 
@@ -100,9 +137,6 @@ impl Store {
 }
 
 fn pool(connections: u32) -> AnyPoolOptions {
-    // "Apply started" must outlast a power cut.
-    const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                           PRAGMA journal_size_limit = 16777216";
     AnyPoolOptions::new().max_connections(connections).test_before_acquire(false).after_connect(
         |connection, _| Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) }),
     )

@@ -3,10 +3,8 @@
 use anyhow::ensure;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::runs::rescue_place;
-use super::state::state_place;
 use super::{Store, Transaction, freezes, json};
-use crate::model::ids::{RepoName, RunId};
+use crate::model::ids::RepoName;
 use crate::model::ledger::Landing;
 
 const TABLES: [&str; 20] = [
@@ -71,33 +69,8 @@ impl Store {
             sqlx::query(sql).bind(&from.0).bind(&to.0).execute(&mut *tx).await?;
         }
         freezes::follow(&mut tx, from, to).await?;
-        self.reseal(&mut tx, from, to).await?;
+        self.reseal_states(&mut tx, from, to).await?;
         Ok(tx.commit().await?)
-    }
-
-    /// What does not open stays as it is, and goes on reading as damaged.
-    async fn reseal(&self, tx: &mut Transaction, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
-        let moved = |sealed: Vec<u8>, place: &dyn Fn(&RepoName) -> String| {
-            self.key.open(&sealed, &place(from)).map_or(sealed, |plain| self.key.seal(&plain, &place(to)))
-        };
-        let query = sqlx::query_as("SELECT name, version FROM states WHERE repo = $1");
-        let states: Vec<(String, i64)> = query.bind(&to.0).fetch_all(&mut **tx).await?;
-        for (name, version) in states {
-            let row = |sql: &'static str| sqlx::query(sql).bind(&to.0).bind(&name).bind(version);
-            let select = row("SELECT sealed FROM states WHERE repo = $1 AND name = $2 AND version = $3");
-            let sealed = select.fetch_one(&mut **tx).await?.try_get(0)?;
-            let sealed = moved(sealed, &|repo| state_place(repo, &name));
-            let update = row("UPDATE states SET sealed = $4 WHERE repo = $1 AND name = $2 AND version = $3");
-            update.bind(sealed).execute(&mut **tx).await?;
-        }
-        let query = sqlx::query_as("SELECT run, sealed FROM rescued_states WHERE repo = $1");
-        let rescued: Vec<(i64, Vec<u8>)> = query.bind(&to.0).fetch_all(&mut **tx).await?;
-        for (run, sealed) in rescued {
-            let sealed = moved(sealed, &|repo| rescue_place(repo, RunId(run)));
-            let update = sqlx::query("UPDATE rescued_states SET sealed = $3 WHERE repo = $1 AND run = $2");
-            update.bind(&to.0).bind(run).bind(sealed).execute(&mut **tx).await?;
-        }
-        Ok(())
     }
 
     /// For a repository that was deleted and made again. Its pull requests and comments are new

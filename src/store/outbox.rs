@@ -45,6 +45,12 @@ pub(super) async fn resend(tx: &mut Transaction, repo: &RepoName, comment: Comme
     query.bind(&repo.0).bind(comment.0).execute(&mut **tx).await.map(drop)
 }
 
+/// The forge may have comments from after a backup, which are then found and edited.
+pub(super) async fn mark_all_tried(tx: &mut Transaction, repo: &RepoName) -> sqlx::Result<()> {
+    let query = sqlx::query("UPDATE outbox SET tried = 1 WHERE repo = $1 AND sent <> version");
+    query.bind(&repo.0).execute(&mut **tx).await.map(drop)
+}
+
 fn body_hash(comment: &Comment) -> String {
     Hasher::new("comment").add(&comment.body).finish().0
 }

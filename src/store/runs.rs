@@ -1,13 +1,14 @@
-//! The job queue, and what runs leave behind.
+//! The job queue.
 //!
 //! Indexes, not code, make sure that one run at a time has a state and that a plan has one apply.
 
-use sqlx::Row;
+use sqlx::{AssertSqlSafe, Row};
 
+use super::plans::json_place;
 use super::{Document, PackedLog, Store, Transaction, batch, freezes, hints, history, json, now, random};
 use crate::model::freeze::Freeze;
 use crate::model::hash::Hasher;
-use crate::model::ids::{Digest, PullNumber, RepoName, RunId};
+use crate::model::ids::{PullNumber, RepoName, RunId};
 use crate::model::run::{Failure, Loss, Outcome, Run, Step, Task};
 
 /// A run that this process has taken from the queue.
@@ -48,10 +49,6 @@ const DRIFT_TURN: i64 = 2;
 pub struct Wanted {
     pub retired: bool,
     pub cancelled: bool,
-}
-
-fn json_place(seal: &Digest) -> String {
-    format!("plan JSON {seal}")
 }
 
 impl Claimed {
@@ -137,6 +134,19 @@ pub(super) async fn retire(tx: &mut Transaction, repo: &RepoName, id: RunId) -> 
         "DELETE FROM runs WHERE repo = $1 AND id = $2 AND applies IS NULL AND state = 'done'",
     ] {
         sqlx::query(sql).bind(&repo.0).bind(id.0).execute(&mut **tx).await?;
+    }
+    Ok(())
+}
+
+/// Ends the runs that meet `condition`, with an outcome that nobody knows.
+pub(super) async fn interrupt(tx: &mut Transaction, condition: &'static str) -> anyhow::Result<()> {
+    let sql = format!(
+        "UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE {condition} RETURNING repo, id"
+    );
+    let query = sqlx::query_as::<_, (String, i64)>(AssertSqlSafe(sql))
+        .bind(serde_json::to_string(&Outcome::Interrupted)?);
+    for (repo, id) in query.fetch_all(&mut **tx).await? {
+        history::end(tx, &RepoName(repo), RunId(id), &Outcome::Interrupted, None).await?;
     }
     Ok(())
 }
@@ -237,13 +247,7 @@ impl Store {
     /// interrupted and never run again, and anything else goes back into the queue.
     pub async fn take_over_runs(&self) -> anyhow::Result<()> {
         let mut tx = self.writer.begin().await?;
-        let sql = "UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE state = 'running' AND (started = 1 OR retired = 1)
-                   RETURNING repo, id";
-        let query =
-            sqlx::query_as::<_, (String, i64)>(sql).bind(serde_json::to_string(&Outcome::Interrupted)?);
-        for (repo, id) in query.fetch_all(&mut *tx).await? {
-            history::end(&mut tx, &RepoName(repo), RunId(id), &Outcome::Interrupted, None).await?;
-        }
+        interrupt(&mut tx, "state = 'running' AND (started = 1 OR retired = 1)").await?;
         for sql in [
             "UPDATE history SET status = 'queued', started = 0 WHERE (repo, id) IN (SELECT repo, id FROM runs WHERE state = 'running')",
             "UPDATE runs SET state = 'queued', token_hash = NULL WHERE state = 'running'",
@@ -280,63 +284,4 @@ impl Store {
             .await?;
         Ok(())
     }
-
-    /// None unless it is there, whole, and sealed with this very binding.
-    pub async fn open_saved_plan(
-        &self,
-        repo: &RepoName,
-        run: RunId,
-        seal: &Digest,
-    ) -> anyhow::Result<Option<Vec<u8>>> {
-        self.open_plan("SELECT sealed FROM saved_plans WHERE repo = $1 AND run = $2", repo, run, &seal.0)
-            .await
-    }
-
-    pub async fn open_plan_json(
-        &self,
-        repo: &RepoName,
-        run: RunId,
-        seal: &Digest,
-    ) -> anyhow::Result<Option<Vec<u8>>> {
-        self.open_plan(
-            "SELECT sealed_json FROM saved_plans WHERE repo = $1 AND run = $2",
-            repo,
-            run,
-            &json_place(seal),
-        )
-        .await
-    }
-
-    async fn open_plan(
-        &self,
-        sql: &'static str,
-        repo: &RepoName,
-        run: RunId,
-        place: &str,
-    ) -> anyhow::Result<Option<Vec<u8>>> {
-        let row = sqlx::query(sql).bind(&repo.0).bind(run.0).fetch_optional(&self.readers).await?;
-        let sealed: Option<Vec<u8>> = row.and_then(|row| row.try_get(0).ok());
-        Ok(sealed.and_then(|sealed| self.key.open(&sealed, place)))
-    }
-
-    pub async fn rescue_state(&self, repo: &RepoName, run: RunId, state: &[u8]) -> anyhow::Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO rescued_states (repo, run, sealed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        );
-        let sealed = self.key.seal(state, &rescue_place(repo, run));
-        query.bind(&repo.0).bind(run.0).bind(sealed).execute(&self.writer).await?;
-        Ok(())
-    }
-
-    pub async fn rescued_state(&self, repo: &RepoName, run: RunId) -> anyhow::Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar("SELECT sealed FROM rescued_states WHERE repo = $1 AND run = $2")
-            .bind(&repo.0)
-            .bind(run.0);
-        let sealed: Option<Vec<u8>> = query.fetch_optional(&self.readers).await?;
-        Ok(sealed.and_then(|sealed| self.key.open(&sealed, &rescue_place(repo, run))))
-    }
-}
-
-pub(super) fn rescue_place(repo: &RepoName, run: RunId) -> String {
-    format!("rescued state {repo} {run}")
 }

@@ -1,11 +1,18 @@
 //! Built-in state: sealed versions, and locks.
 
-use anyhow::Context;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use serde::Serialize;
 use sqlx::Row;
 
+use super::audit::{self, Draft};
 use super::runs::token_hash;
-use super::{Store, json};
-use crate::model::ids::{RepoName, RunId};
+use super::{Store, Transaction, hints, json};
+use crate::model::audit::{Concerned, Entry, Event};
+use crate::model::ids::{Login, RepoName, RunId};
+use crate::model::prose::prose;
 use crate::model::run::Task;
 use crate::model::stack::Backend;
 
@@ -28,10 +35,27 @@ pub struct Lock {
     pub info: String,
 }
 
-impl Grant {
-    fn place(&self) -> String {
-        state_place(&self.repo, &self.name)
-    }
+#[derive(Serialize)]
+pub struct StateVersion {
+    pub repo: RepoName,
+    pub name: String,
+    pub version: i64,
+    pub written: Timestamp,
+    pub pushed_by: Option<String>,
+}
+
+async fn add_version(
+    tx: &mut Transaction,
+    (repo, name): (&RepoName, &str),
+    sealed: Vec<u8>,
+    by: Option<&Login>,
+) -> sqlx::Result<i64> {
+    let sql = "INSERT INTO states (repo, name, version, written_at, sealed, pushed_by)
+               SELECT $1, $2, coalesce(max(version), 0) + 1, $3, $4, $5 FROM states WHERE repo = $1 AND name = $2 RETURNING version";
+    let query = sqlx::query_scalar(sql).bind(&repo.0).bind(name).bind(Timestamp::now().as_second());
+    let version = query.bind(sealed).bind(by.map(|by| by.0.clone())).fetch_all(&mut **tx).await?[0];
+    let query = sqlx::query("DELETE FROM states WHERE repo = $1 AND name = $2 AND version <= $3");
+    query.bind(&repo.0).bind(name).bind(version - VERSIONS_KEPT).execute(&mut **tx).await.map(|_| version)
 }
 
 pub(super) fn state_place(repo: &RepoName, name: &str) -> String {
@@ -51,37 +75,93 @@ impl Store {
         Ok(Some(Grant { repo: task.binding.repo, name, run: RunId(row.try_get("id")?), may_write }))
     }
 
-    /// A state that does not open is an error, never an empty state.
     pub async fn read_state(&self, grant: &Grant) -> anyhow::Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar(
-            "SELECT sealed FROM states WHERE repo = $1 AND name = $2 ORDER BY version DESC LIMIT 1",
-        );
-        let sealed: Option<Vec<u8>> =
-            query.bind(&grant.repo.0).bind(&grant.name).fetch_optional(&self.readers).await?;
+        self.state(&grant.repo, &grant.name, None).await
+    }
+
+    /// That version, or the latest. A state that does not open is an error, never an empty state.
+    pub async fn state(
+        &self,
+        repo: &RepoName,
+        name: &str,
+        version: Option<i64>,
+    ) -> anyhow::Result<Option<Vec<u8>>> {
+        let sql = "SELECT sealed FROM states WHERE repo = $1 AND name = $2 AND version = coalesce($3, version) ORDER BY version DESC LIMIT 1";
+        let sealed: Option<Vec<u8>> = sqlx::query_scalar(sql)
+            .bind(&repo.0)
+            .bind(name)
+            .bind(version)
+            .fetch_optional(&self.readers)
+            .await?;
+        let place = state_place(repo, name);
         sealed
-            .map(|sealed| {
-                self.key
-                    .open(&sealed, &grant.place())
-                    .with_context(|| format!("the {} is damaged", grant.place()))
-            })
+            .map(|sealed| self.key.open(&sealed, &place).with_context(|| format!("the {place} is damaged")))
             .transpose()
     }
 
     pub async fn write_state(&self, grant: &Grant, state: &[u8]) -> anyhow::Result<()> {
-        let sealed = self.key.seal(state, &grant.place());
+        let sealed = self.key.seal(state, &state_place(&grant.repo, &grant.name));
         let mut tx = self.writer.begin().await?;
-        let sql = "INSERT INTO states (repo, name, version, written_at, sealed)
-                   SELECT $1, $2, coalesce(max(version), 0) + 1, $3, $4 FROM states WHERE repo = $1 AND name = $2";
-        sqlx::query(sql)
-            .bind(&grant.repo.0)
-            .bind(&grant.name)
-            .bind(jiff::Timestamp::now().as_second())
-            .bind(sealed)
-            .execute(&mut *tx)
-            .await?;
-        let sql = "DELETE FROM states WHERE repo = $1 AND name = $2 AND version <= (SELECT max(version) FROM states WHERE repo = $1 AND name = $2) - $3";
-        sqlx::query(sql).bind(&grant.repo.0).bind(&grant.name).bind(VERSIONS_KEPT).execute(&mut *tx).await?;
+        add_version(&mut tx, (&grant.repo, &grant.name), sealed, None).await?;
         Ok(tx.commit().await?)
+    }
+
+    /// Adds a version after `last`, unless an apply has written another or is about to.
+    pub async fn push_state(
+        &self,
+        repo: &RepoName,
+        name: &str,
+        last: i64,
+        state: &[u8],
+        by: &Login,
+    ) -> anyhow::Result<i64> {
+        let sealed = self.key.seal(state, &state_place(repo, name));
+        let mut tx = self.writer.begin().await?;
+        let version = add_version(&mut tx, (repo, name), sealed, Some(by)).await?;
+        let applies = sqlx::query(
+            "SELECT task FROM runs WHERE repo = $1 AND state = 'running' AND (applies IS NOT NULL OR started = 1)",
+        );
+        let applies = applies.bind(&repo.0).fetch_all(&mut *tx).await?;
+        let applies: Vec<Task> = applies.iter().map(|row| json(row, "task")).collect::<Result<_, _>>()?;
+        let is_in_use =
+            applies.iter().any(|task| task.stack.backend == Backend::Builtin { name: name.to_owned() });
+        ensure!(
+            version == last + 1 && !is_in_use,
+            "an apply is writing that state: pull it again once that has ended"
+        );
+        let message = prose!("Version {} of its built-in state was pushed.", version.unsigned_abs());
+        let entry = Entry {
+            actor: Some(by.clone()),
+            stacks: vec![Concerned::new(name, None)],
+            ..Entry::new(Event::StatePushed, message)
+        };
+        audit::append(&mut tx, repo, vec![Draft(entry, None)], &[]).await?;
+        hints::add(&mut tx, repo, None).await?;
+        tx.commit().await?;
+        Ok(version)
+    }
+
+    /// By repository and name, newest first.
+    pub async fn state_versions(&self) -> anyhow::Result<Vec<StateVersion>> {
+        let sql =
+            "SELECT repo, name, version, written_at, pushed_by FROM states ORDER BY repo, name, version DESC";
+        let version = |(repo, name, version, written, pushed_by)| {
+            Ok(StateVersion {
+                repo: RepoName(repo),
+                name,
+                version,
+                written: Timestamp::from_second(written)?,
+                pushed_by,
+            })
+        };
+        sqlx::query_as(sql).fetch_all(&self.browsers).await?.into_iter().map(version).collect()
+    }
+
+    /// By name, the last version that someone pushed.
+    pub async fn pushes(&self, repo: &RepoName) -> anyhow::Result<BTreeMap<String, i64>> {
+        let sql =
+            "SELECT name, max(version) FROM states WHERE repo = $1 AND pushed_by IS NOT NULL GROUP BY name";
+        Ok(sqlx::query_as(sql).bind(&repo.0).fetch_all(&self.readers).await?.into_iter().collect())
     }
 
     /// Takes the lock if it is free, and returns whichever lock is held afterwards. The lock of an

@@ -1,12 +1,14 @@
 //! The HTTP routes.
 
 mod api;
+mod assets;
 mod git;
 mod guard;
 mod metrics;
 mod pages;
 mod queries;
 mod refusal;
+pub mod setup;
 mod state;
 mod viewer;
 mod webhook;
@@ -30,7 +32,8 @@ pub const STATE_ROUTE: &str = "/state";
 
 pub struct Web {
     pub service: Arc<Service>,
-    pub webhook_secret: SecretString,
+    /// Two while it is being changed, and none under `--no-webhook`.
+    pub webhook_secrets: Vec<SecretString>,
     /// Whether the first look at the repositories is over.
     pub looked: watch::Receiver<bool>,
     pub stopping: CancellationToken,

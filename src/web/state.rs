@@ -11,9 +11,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::{Answer, Web, answer, body, internal};
+use crate::model::stack::LARGEST_STATE_MIB;
 use crate::store::{Grant, Lock, Store};
-
-const LARGEST_STATE_MIB: usize = 256;
 
 #[derive(Deserialize)]
 pub struct LockId {

@@ -25,12 +25,15 @@ pub async fn hear(State(web): State<Arc<Web>>, request: Request) -> Answer {
 }
 
 async fn take(web: &Web, request: Request) -> Result<Answer, Answer> {
+    if web.webhook_secrets.is_empty() {
+        return Err(answer(StatusCode::NOT_FOUND, "plangate runs with --no-webhook"));
+    }
     let event = header(&request, ["x-gitea-event", "x-github-event"]);
     let signature = header(&request, ["x-hub-signature-256", "x-gitea-signature"]);
     let late = |_| answer(StatusCode::REQUEST_TIMEOUT, "the body took longer than the limit of 30 seconds");
     let (body, _room) = tokio::time::timeout(SLOWEST_BODY, read(request)).await.map_err(late)??;
     match (Delivery { event: &event, signature: &signature, body: &body })
-        .hint(&web.webhook_secret, &web.service.options.server_config)
+        .hint(&web.webhook_secrets, &web.service.options.server_config)
     {
         Err(rejection @ Rejection::Signature) => Err(answer(StatusCode::UNAUTHORIZED, rejection)),
         Err(rejection @ Rejection::Body) => Err(answer(StatusCode::BAD_REQUEST, rejection)),

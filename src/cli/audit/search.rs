@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::Source;
+use crate::cli::Listing;
 use crate::model::audit::{Entry, Event};
 use crate::model::ids::{Login, PlanId, PullNumber};
 use crate::model::prose::{Prose, one_line};
@@ -20,27 +21,26 @@ pub struct Args {
     /// The same. A day counts as a whole
     #[arg(long, value_name = "DATE")]
     until: Option<Moment>,
+    /// A stack's name
     #[arg(long, value_name = "NAME")]
     stack: Option<String>,
+    /// What happened
     #[arg(long)]
     event: Option<Event>,
+    /// Who did it
     #[arg(long, value_name = "LOGIN")]
     actor: Option<String>,
+    /// A pull request's number
     #[arg(long, value_name = "NUMBER")]
     pull: Option<i64>,
+    /// A plan id
     #[arg(long, value_name = "ID")]
     plan_id: Option<String>,
+    /// Text, or one JSON entry on each line
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: Listing,
     #[command(flatten)]
     source: Source,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    /// One entry on each line
-    Json,
 }
 
 pub async fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
@@ -62,8 +62,8 @@ pub async fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
         }
         for link in &found.items {
             match args.format {
-                Format::Text => writeln!(out, "{}", text(link, &link.entry()?))?,
-                Format::Json => writeln!(out, "{}", link.json)?,
+                Listing::Text => writeln!(out, "{}", text(link, &link.entry()?))?,
+                Listing::Json => writeln!(out, "{}", link.json)?,
             }
         }
         window.after = found.next.and_then(|next| Cursor::try_from(next).ok());

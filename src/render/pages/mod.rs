@@ -38,7 +38,7 @@ static TEMPLATES: LazyLock<Tera> = LazyLock::new(|| {
     });
     let all = templates!(
         "parts", "layout", "stacks", "runs", "review", "run", "audit", "entry", "freezes", "sign-in",
-        "refusal"
+        "refusal", "setup"
     );
     tera.add_raw_templates(all).unwrap_or_else(|error| panic!("the built-in templates parse: {error}"));
     tera

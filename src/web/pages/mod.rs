@@ -12,7 +12,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, Uri, header};
+use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
@@ -30,16 +30,6 @@ use crate::render::pages::{self, Review, Sieve};
 type Shown = Result<Html<String>, Refusal>;
 
 pub fn routes(web: &Arc<Web>) -> Router<Arc<Web>> {
-    macro_rules! asset {
-        ($name:literal, $kind:literal) => {
-            get(async || {
-                (
-                    [(header::CONTENT_TYPE, $kind), (header::CACHE_CONTROL, "max-age=300")],
-                    include_str!(concat!("../../../templates/assets/", $name)),
-                )
-            })
-        };
-    }
     Router::new()
         .route("/", get(stacks::show))
         .route("/runs", get(runs::list))
@@ -54,9 +44,7 @@ pub fn routes(web: &Arc<Web>) -> Router<Arc<Web>> {
         .route("/sign-in/forge", get(sign_in::to_forge))
         .route("/sign-in/callback", get(sign_in::from_forge))
         .route("/sign-out", post(sign_in::out))
-        .route("/assets/style.css", asset!("style.css", "text/css; charset=utf-8"))
-        .route("/assets/live.js", asset!("live.js", "text/javascript; charset=utf-8"))
-        .route("/assets/icon.svg", asset!("icon.svg", "image/svg+xml"))
+        .merge(super::assets::routes())
         .fallback(async || Refusal::not_found())
         .layer(from_fn_with_state(Arc::clone(web), guard::same_origin))
         .layer(from_fn_with_state(Arc::clone(web), explain))

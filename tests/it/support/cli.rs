@@ -61,6 +61,18 @@ pub fn run(command: &mut Command, input: &[u8]) -> Ended {
 }
 
 impl Ended {
+    /// Requires the exit code, and the words in either output.
+    #[track_caller]
+    pub fn says(&self, code: i32, words: &str) -> &Self {
+        let (stdout, stderr) = (&self.stdout, &self.stderr);
+        assert!(
+            self.code == code && (stdout.contains(words) || stderr.contains(words)),
+            "not {code} and {words:?}, but {}:\n{stdout}{stderr}",
+            self.code
+        );
+        self
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))

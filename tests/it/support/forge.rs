@@ -145,6 +145,9 @@ pub trait Forge {
     /// The variables that give plangate the bot's identity.
     fn credentials(&self) -> Vec<(&'static str, String)>;
 
+    /// A new token of `user`'s. The scopes count only on Gitea.
+    fn token_of(&self, user: User, scopes: &[&str]) -> String;
+
     /// Brings a branch into `local` and returns its tip.
     fn fetch(&self, local: &Git, branch: &str) -> String;
     /// Points `head` at `sha`, by force if need be.

@@ -74,7 +74,7 @@ impl Relay {
         Self { server, road }
     }
 
-    pub(super) fn url(&self) -> &str {
+    pub fn url(&self) -> &str {
         &self.server.url
     }
 
@@ -139,7 +139,7 @@ impl Relay {
     }
 
     /// Waits until the forge has announced the test's actions, and nothing is on its way.
-    pub(super) fn drain(&self) {
+    pub fn drain(&self) {
         self.await_expected();
         wait::until("the service to answer its webhooks", || {
             (Arc::strong_count(&self.road().travelling) == 1).then_some(())

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::cli::{self, Ended};
 use super::delivery::Delivery;
 use super::http::client;
 use super::process::{Tether, isolated};
@@ -190,6 +191,30 @@ impl Service {
         }
     }
 
+    /// Any other command, with the service's variables and its data directory.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = isolated(env!("CARGO_BIN_EXE_plangate"));
+        command.args(arguments).env("PLANGATE_DATA_DIR", self.data_dir());
+        command.envs(self.environment.borrow().iter()).current_dir(&self.dir);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ended {
+        cli::run(&mut self.command(arguments), b"")
+    }
+
+    pub fn doctor(&self) -> Ended {
+        cli::run(&mut self.with_flags("doctor"), b"")
+    }
+
+    fn with_flags(&self, name: &str) -> Command {
+        let mut command = self.command(&[name]);
+        for (name, value) in self.flags.borrow().iter() {
+            command.arg(name).args(value);
+        }
+        command
+    }
+
     /// Returns the length of the log before this start.
     fn spawn(&self) -> usize {
         assert!(!self.is_started(), "the service is running already");
@@ -197,14 +222,8 @@ impl Service {
         let mut options = File::options();
         let log = options.create(true).append(true).open(self.log_path());
         let log = log.unwrap();
-        let mut command = isolated(env!("CARGO_BIN_EXE_plangate"));
-        command.arg("serve");
-        for (name, value) in self.flags.borrow().iter() {
-            command.arg(name).args(value);
-        }
-        let child = command
-            .envs(self.environment.borrow().iter())
-            .current_dir(&self.dir)
+        let child = self
+            .with_flags("serve")
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)

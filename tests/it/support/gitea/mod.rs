@@ -57,6 +57,11 @@ impl GiteaRepository {
         );
     }
 
+    /// Calls the repository's API as its administrator.
+    pub fn administer(&self, method: &str, path: &str, body: Value) -> Value {
+        self.insist(self.writers.administrator(), method, path, body)
+    }
+
     fn make(&self, webhook_url: &str) {
         let writers = self.writers;
         let admin = writers.administrator();
@@ -133,6 +138,11 @@ impl Forge for GiteaRepository {
 
     fn credentials(&self) -> Vec<(&'static str, String)> {
         vec![("PLANGATE_TOKEN", GITEA.bot_token.clone())]
+    }
+
+    fn token_of(&self, user: User, scopes: &[&str]) -> String {
+        let request = json!({"name": format!("{} {scopes:?}", self.name.borrow()), "scopes": scopes});
+        text(&GITEA.call(user, "POST", &format!("/users/{}/tokens", user.login()), &request)["sha1"])
     }
 
     fn fetch(&self, local: &Git, branch: &str) -> String {

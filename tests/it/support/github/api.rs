@@ -49,6 +49,9 @@ impl Hub {
 
     fn perform(&mut self, operation: &Operation, request: &Request) -> Reply {
         let answer = match self.auth.api_caller(request) {
+            None if operation.id == "apps/create-from-manifest" => {
+                Some(self.redeem(&operation.arguments["code"]))
+            }
             None if let Some(user) = self.signed_in(request) => self.route_person(user, operation),
             None => Some(Answer::Refused(401, "Bad credentials")),
             Some(caller) if !admits(&operation.id, caller) => {

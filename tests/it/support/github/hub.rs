@@ -29,6 +29,7 @@ pub struct Hub {
     pub comments: Vec<(u64, Comment)>,
     pub issues: Vec<Issue>,
     pub grants: Vec<Grant>,
+    pub settings: super::settings::Settings,
     /// Each with its commit.
     pub statuses: Vec<(String, Status)>,
     pub last_id: u64,

@@ -15,6 +15,7 @@ mod oauth;
 mod people;
 mod routes;
 mod schema;
+mod settings;
 mod smart_http;
 mod views;
 
@@ -67,6 +68,7 @@ impl GitHub {
             comments: Vec::new(),
             issues: Vec::new(),
             grants: Vec::new(),
+            settings: Default::default(),
             statuses: Vec::new(),
             // Beyond 32 bits, as GitHub's ids are.
             last_id: 5_000_000_000,
@@ -186,6 +188,9 @@ fn answer(hub: &Mutex<Hub>, request: &Request) -> Option<Reply> {
     }
     if request.path == "/login/oauth/access_token" {
         return Some(hub.exchange_code(request));
+    }
+    if let Some(page) = hub.serve_page(request) {
+        return Some(page);
     }
     let repository = format!("/{}.git", hub.full_name());
     let Some(path) = request.path.strip_prefix(&repository) else {

@@ -23,6 +23,11 @@ impl Forge for GitHub {
         self.hub().auth.variables()
     }
 
+    fn token_of(&self, user: User, _: &[&str]) -> String {
+        assert_eq!(user, User::Admin);
+        super::settings::ADMIN_TOKEN.to_owned()
+    }
+
     fn fetch(&self, local: &Git, branch: &str) -> String {
         let hub = self.hub();
         let tip = hub.tip(branch);

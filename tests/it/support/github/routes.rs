@@ -22,6 +22,8 @@ impl Hub {
         let number = |name: &str| text(name).parse::<u64>().unwrap_or(0);
         if !self.has_subject_of(operation) {
             return Some(NOT_FOUND);
+        } else if let Some(answer) = self.route_settings(operation, request) {
+            return Some(answer);
         }
         Some(match operation.id.as_str() {
             "users/get-authenticated" => Answer::One(self.user_json(User::Bot)),

@@ -25,7 +25,9 @@ impl Schema {
     }
 
     pub fn declares(&self, property: &str) -> bool {
-        self.tree["properties"].get(property).is_some()
+        let mut parts = Vec::new();
+        flatten(&self.tree, None, &mut parts);
+        parts.iter().any(|part| part["properties"].get(property).is_some())
     }
 
     pub fn is_textual(&self) -> bool {
@@ -53,23 +55,26 @@ fn admit_nulls(schema: &mut Value) {
     }
 }
 
-/// Every schema that applies at once: all parts of an `allOf`, and a choice's first but null.
-fn flatten<'a>(schema: &'a Value, parts: &mut Vec<&'a Value>) {
+/// Every schema that applies at once: all parts of an `allOf`, and of a choice the one that `known` names, or the first but null.
+fn flatten<'a>(schema: &'a Value, known: Option<&Value>, parts: &mut Vec<&'a Value>) {
     parts.push(schema);
     let all = schema["allOf"].as_array().into_iter().flatten();
     let first = ["oneOf", "anyOf"].map(|choice| {
-        let mut choices = schema[choice].as_array()?.iter();
-        choices.find(|choice| choice["type"] != "null")
+        let (mut choices, kind) =
+            (schema[choice].as_array()?.iter(), known.and_then(|known| known.get("type")));
+        let named =
+            choices.clone().find(|choice| Some(&choice["allOf"][0]["properties"]["type"]["enum"][0]) == kind);
+        named.or_else(|| choices.find(|choice| choice["type"] != "null"))
     });
     for part in all.chain(first.into_iter().flatten()) {
-        flatten(part, parts);
+        flatten(part, known, parts);
     }
 }
 
 fn complete(schemas: &[&Value], known: Option<&Value>) -> Value {
     let mut parts = Vec::new();
     for schema in schemas {
-        flatten(schema, &mut parts);
+        flatten(schema, known, &mut parts);
     }
     match known {
         Some(Value::Object(fields)) => complete_object(&parts, fields),

@@ -53,7 +53,8 @@ impl Hub {
     }
 
     pub fn app_json(&self) -> Value {
-        json!({"id": APP_ID, "slug": APP_SLUG, "name": APP_SLUG, "owner": self.owner_json()})
+        let events = self.settings.manifest["default_events"].as_array().cloned().unwrap_or_default();
+        json!({"id": APP_ID, "slug": APP_SLUG, "name": APP_SLUG, "owner": self.owner_json(), "events": events})
     }
 
     pub fn installation_json(&self) -> Value {
@@ -63,6 +64,7 @@ impl Hub {
             "id": INSTALLATION_ID,
             "app_id": APP_ID,
             "app_slug": APP_SLUG,
+            "permissions": self.settings.manifest["default_permissions"].as_object().cloned().unwrap_or_default(),
             "account": owner,
             "target_id": owner["id"],
             "target_type": owner["type"],

@@ -226,11 +226,19 @@ impl World {
     }
 
     #[track_caller]
-    fn gitea(&self) -> &GiteaRepository {
+    pub fn gitea(&self) -> &GiteaRepository {
         match &self.repository {
             Repository::Gitea(gitea) => gitea,
             Repository::GitHub(_) => panic!("this conversation is on GitHub"),
         }
+    }
+
+    pub fn token_of(&self, user: User, scopes: &[&str]) -> String {
+        self.forge().token_of(user, scopes)
+    }
+
+    pub fn forge_url(&self) -> String {
+        self.forge().url()
     }
 
     pub fn full_name(&self) -> String {

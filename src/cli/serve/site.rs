@@ -3,7 +3,7 @@
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::{Usage, secrets};
+use crate::cli::{Usage, secrets};
 use crate::forge::OauthClient;
 use crate::jobs::notify::Sink;
 use crate::model::ids::Login;
@@ -23,7 +23,7 @@ pub struct Args {
     operators: Vec<String>,
 }
 
-fn origin(text: &str) -> Result<String, &'static str> {
+pub fn origin(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let origin = url.as_ref().map(|url| url.origin().ascii_serialization());
     origin

@@ -1,0 +1,134 @@
+//! Atlantis's files, as far as they are carried over. Each other key is kept by name, to be accounted for.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::config::or_default;
+
+pub type Rest = BTreeMap<String, IgnoredAny>;
+pub type Workflows = BTreeMap<String, Option<Workflow>>;
+
+/// `atlantis.yaml`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RepoFile {
+    #[serde(deserialize_with = "or_default")]
+    pub projects: Vec<Project>,
+    #[serde(deserialize_with = "or_default")]
+    pub workflows: Workflows,
+    pub autodiscover: Option<Autodiscover>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Project {
+    pub dir: Option<String>,
+    pub name: Option<String>,
+    pub workspace: Option<String>,
+    pub branch: Option<String>,
+    pub workflow: Option<String>,
+    pub terraform_distribution: Option<String>,
+    pub terraform_version: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub autoplan: Autoplan,
+    pub apply_requirements: Option<Vec<String>>,
+    #[serde(deserialize_with = "or_default")]
+    pub execution_order_group: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub depends_on: Vec<String>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Autoplan {
+    pub enabled: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    pub when_modified: Vec<String>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Autodiscover {
+    pub mode: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub ignore_paths: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Workflow {
+    pub plan: Option<Stage>,
+    pub apply: Option<Stage>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Stage {
+    pub steps: Option<Vec<Value>>,
+}
+
+/// `repos.yaml`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ServerFile {
+    #[serde(deserialize_with = "or_default")]
+    pub repos: Vec<RepoEntry>,
+    #[serde(deserialize_with = "or_default")]
+    pub workflows: Workflows,
+    #[serde(deserialize_with = "or_default")]
+    pub policies: Policies,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RepoEntry {
+    pub id: String,
+    pub branch: Option<String>,
+    pub workflow: Option<String>,
+    pub apply_requirements: Option<Vec<String>>,
+    pub allowed_overrides: Option<Vec<String>>,
+    pub autodiscover: Option<Autodiscover>,
+    pub repo_config_file: Option<String>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Policies {
+    #[serde(deserialize_with = "or_default")]
+    pub policy_sets: Vec<PolicySet>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PolicySet {
+    pub path: String,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+/// The server's flags, as the file of its `--config`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Flags {
+    pub default_tf_distribution: Option<String>,
+    pub autodiscover_mode: Option<String>,
+    #[serde(flatten)]
+    pub rest: Rest,
+}

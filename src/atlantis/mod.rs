@@ -1,0 +1,147 @@
+//! Turns Atlantis's settings into ours, and says what it could not carry over.
+//!
+//! It never guesses at a state. A project whose state cannot be told is left out, and one whose plan may differ waits for a person.
+
+mod files;
+mod notes;
+mod places;
+mod project;
+mod server;
+mod shell;
+mod workflow;
+mod written;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::files::{Flags, RepoFile, ServerFile};
+pub use self::notes::{Notes, Weight};
+use self::places::Placed;
+use self::written::{Entry, Gate, Settings, is_default};
+use crate::config::ApplySetting;
+use crate::config::paths;
+use crate::model::prose::prose;
+use crate::model::stack::EngineKind;
+
+#[derive(Default)]
+pub struct Source {
+    pub own: RepoFile,
+    pub server: ServerFile,
+    pub flags: Flags,
+    /// As `repos.yaml` names it: `HOST/OWNER/NAME`.
+    pub repo: String,
+    /// The one that plangate will track.
+    pub branch: String,
+    pub files: BTreeSet<String>,
+    /// The directories that hold Terraform or Terragrunt files.
+    pub code: BTreeSet<String>,
+    /// The directories of the stacks that plangate finds without settings.
+    pub found: BTreeSet<String>,
+}
+
+pub struct Imported {
+    pub settings: String,
+    /// None where there is nothing to say.
+    pub server_config: Option<String>,
+    pub stacks: usize,
+    pub notes: Notes,
+}
+
+impl Source {
+    /// Atlantis's default is Terraform, and plangate's is OpenTofu.
+    pub fn engine(&self) -> EngineKind {
+        self.flags
+            .default_tf_distribution
+            .as_deref()
+            .and_then(workflow::engine_named)
+            .unwrap_or(EngineKind::Terraform)
+    }
+
+    /// Without any, the settings are taken at their word.
+    fn has_code(&self) -> bool {
+        !self.code.is_empty()
+    }
+
+    fn holds_code(&self, dir: &str) -> bool {
+        self.code.contains(dir)
+    }
+
+    fn has(&self, dir: &str, file: &str) -> bool {
+        paths::join(dir, file).is_some_and(|path| self.files.contains(&path))
+    }
+}
+
+struct Importer<'a> {
+    source: &'a Source,
+    notes: Notes,
+}
+
+pub fn import(source: &Source) -> anyhow::Result<Imported> {
+    let mut importer = Importer { source, notes: Notes::default() };
+    importer.notes.account_for(&source.own.rest, None);
+    importer.notes.account_for(&source.flags.rest, None);
+    let server = source.server.convert(&mut importer.notes);
+
+    let (projects, mut ignore) = importer.projects();
+    let mut kept: Vec<(&Placed, Entry)> = projects
+        .iter()
+        .filter_map(|placed| Some((placed, importer.entry(&placed.project, &placed.dir, &placed.label)?)))
+        .collect();
+    importer.order(&mut kept);
+    let mut siblings = BTreeMap::<&str, usize>::new();
+    kept.iter().for_each(|(placed, _)| *siblings.entry(&placed.dir).or_default() += 1);
+    for (placed, entry) in &mut kept {
+        let own = entry
+            .workspace
+            .as_ref()
+            .filter(|_| siblings[&*placed.dir] > 1)
+            .map_or(placed.dir.clone(), |name| format!("{}:{name}", placed.dir));
+        entry.name = Some(placed.label.clone()).filter(|name| *name != own);
+    }
+
+    // `ignore` would also hide the projects beneath a directory.
+    let above: BTreeSet<&str> = siblings.keys().flat_map(|dir| paths::lineage(dir)).collect();
+    let mut stacks =
+        vec![Entry { dir: "**".to_owned(), engine: Some(source.engine()), ..Default::default() }];
+    let others = source
+        .found
+        .iter()
+        .chain(projects.iter().map(|placed| &placed.dir).filter(|dir| source.holds_code(dir)));
+    for dir in others.filter(|dir| !siblings.contains_key(dir.as_str())).collect::<BTreeSet<_>>() {
+        if !above.contains(dir.as_str()) {
+            ignore.insert(globset::escape(dir));
+        } else if source.found.contains(dir) {
+            stacks.push(Entry { dir: dir.clone(), apply: Some(ApplySetting::Manual), ..Default::default() });
+            importer.notes.add(
+                Weight::Manual,
+                prose!(
+                    "It is no project that was carried over, but `ignore` would also hide those beneath it."
+                ),
+                Some(dir),
+            );
+        }
+    }
+
+    let count = kept.len();
+    let requirements = source.server.setting(&source.repo, |entry| &entry.apply_requirements);
+    let by_default =
+        kept.is_empty() && requirements.is_some_and(|needs| needs.iter().any(|need| need == "approved"));
+    let always_approve = (by_default
+        || (count > 0 && kept.iter().all(|(_, entry)| entry.gate.always_approve.is_some())))
+    .then_some(true);
+    for (placed, mut entry) in kept {
+        entry.gate.always_approve.take_if(|_| always_approve.is_some());
+        let is_plain = entry == Entry { dir: entry.dir.clone(), ..Default::default() };
+        stacks.extend((placed.is_listed || !is_plain).then_some(entry));
+    }
+    let settings = Settings { ignore, gate: Gate { always_approve, ..Default::default() }, stacks };
+    let server_config = (!is_default(&server)).then(|| serde_saphyr::to_string(&server)).transpose()?;
+    Ok(Imported {
+        settings: serde_saphyr::to_string(&settings)?,
+        server_config,
+        stacks: count,
+        notes: importer.notes,
+    })
+}
+
+#[cfg(test)]
+mod tests;

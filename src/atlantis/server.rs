@@ -1,0 +1,141 @@
+//! What `repos.yaml` says: about one repository, and as plangate's `--server-config`.
+
+use regex::Regex;
+use serde::Serialize;
+
+use super::files::{RepoEntry, ServerFile};
+use super::notes::{Notes, Weight};
+use super::{Gate, is_default};
+use crate::config::allowlist::Allowlist;
+use crate::model::prose::prose;
+
+#[derive(Default, PartialEq, Serialize)]
+pub struct ServerConfig {
+    #[serde(skip_serializing_if = "is_default")]
+    gate: Gate,
+    #[serde(skip_serializing_if = "is_default")]
+    repos: Vec<Entry>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct Entry {
+    repo: String,
+    #[serde(skip_serializing_if = "is_default")]
+    branch: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    gate: Gate,
+}
+
+/// What stands between the slashes.
+fn pattern(written: &str) -> Option<&str> {
+    written.strip_prefix('/')?.strip_suffix('/')
+}
+
+/// None where the pattern cannot be read.
+pub fn matches(written: &str, text: &str) -> Option<bool> {
+    pattern(written).map_or(Some(written == text), |pattern| Some(Regex::new(pattern).ok()?.is_match(text)))
+}
+
+/// With `*` for `.*`, if a pattern holds nothing else but plain text.
+fn plainly(written: &str) -> Option<String> {
+    let Some(pattern) = pattern(written) else { return Some(written.to_owned()) };
+    let text = pattern
+        .trim_start_matches('^')
+        .trim_end_matches('$')
+        .replace(".*", "*")
+        .replace(".+", "*")
+        .replace('\\', "");
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "*-./_".contains(c)).then_some(text)
+}
+
+/// An id has the host first, and ours has none.
+fn allowlist(id: &str) -> Option<String> {
+    let text = plainly(id)?;
+    let repos = match text.split('/').collect::<Vec<_>>()[..] {
+        ["*"] => "*/*".to_owned(),
+        [host, "*"] if host.contains('.') => "*/*".to_owned(),
+        [.., owner, name] => format!("{owner}/{name}"),
+        _ => return None,
+    };
+    repos.parse::<Allowlist>().is_ok().then_some(repos)
+}
+
+impl ServerFile {
+    /// The last one wins, key by key. `repo` is `HOST/OWNER/NAME`.
+    pub fn setting<'a, T>(
+        &'a self,
+        repo: &str,
+        key: impl Fn(&'a RepoEntry) -> &'a Option<T>,
+    ) -> Option<&'a T> {
+        let entries = self.repos.iter().rev().filter(|entry| matches(&entry.id, repo) == Some(true));
+        entries.filter_map(|entry| key(entry).as_ref()).next()
+    }
+
+    pub fn branch(&self, repo: &str) -> Option<String> {
+        plainly(self.setting(repo, |entry| &entry.branch)?).filter(|branch| !branch.contains('*'))
+    }
+
+    pub(super) fn convert(&self, notes: &mut Notes) -> ServerConfig {
+        let mut config = ServerConfig::default();
+        notes.account_for(&self.rest, None);
+        notes.account_for(&self.policies.rest, None);
+        for set in &self.policies.policy_sets {
+            notes.account_for(&set.rest, None);
+            notes.add(
+                Weight::Changed,
+                prose!(
+                    "The policies in {} judge every plan. Copy them to that path for plangate, or change it.",
+                    set.path
+                ),
+                None,
+            );
+            config.gate.policies.push(set.path.clone());
+        }
+        for entry in &self.repos {
+            notes.account_for(&entry.rest, None);
+            let branch = entry.branch.as_deref().filter(|branch| plainly(branch).as_deref() != Some("*"));
+            let tracked = branch.and_then(plainly).filter(|branch| !branch.contains('*'));
+            if let Some(branch) = branch.filter(|_| tracked.is_none()) {
+                notes.add(Weight::NotCarried, prose!("The branches {}: plangate tracks one, the default branch unless `branch` names another.", branch), None);
+            }
+            // What a repository may override is written into its own settings.
+            let is_open = entry.allowed_overrides.iter().flatten().any(|key| key == "apply_requirements");
+            let always_approve =
+                entry.apply_requirements.as_ref().map(|needs| needs_approval(needs, notes, None) && !is_open);
+            let always_approve = always_approve.filter(|is_on| {
+                *is_on || config.repos.iter().any(|earlier| earlier.gate.always_approve.is_some())
+            });
+            let gate = Gate { always_approve, ..Default::default() };
+            match allowlist(&entry.id) {
+                _ if tracked.is_none() && is_default(&gate) => {}
+                Some(repo) => config.repos.push(Entry { repo, branch: tracked, gate }),
+                None => notes.add(
+                    Weight::NotCarried,
+                    prose!("The entry for {}: `repo` takes only names and `*`. Add it by hand.", entry.id),
+                    None,
+                ),
+            }
+        }
+        config
+    }
+}
+
+pub fn needs_approval(requirements: &[String], notes: &mut Notes, project: Option<&str>) -> bool {
+    for requirement in requirements {
+        let (weight, why) = match requirement.as_str() {
+            "approved" => (
+                Weight::Changed,
+                prose!(
+                    "it became `always_approve`, which takes `/plangate approve`. If the branch's protection requires a review, you can drop that."
+                ),
+            ),
+            "mergeable" | "undiverged" => (
+                Weight::NotCarried,
+                prose!("it always holds, since only what was merged is applied, and only from a fresh plan."),
+            ),
+            _ => (Weight::NotCarried, prose!("plangate has no such requirement.")),
+        };
+        notes.add(weight, prose!("The requirement {}: {}", requirement, why), project);
+    }
+    requirements.iter().any(|requirement| requirement == "approved")
+}

@@ -1,0 +1,38 @@
+//! Reads a `run` step as far as it is a list of plain commands. Nothing is run.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// What a `$` is left in could be anything.
+pub fn is_known(word: &str) -> bool {
+    !word.contains(['$', '`']) && !word.contains("{{")
+}
+
+pub fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$(?:(\w+)|\{(\w+)\})").expect("the pattern is valid"));
+    let value = |found: &Captures| {
+        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
+        variables.get(name).cloned().unwrap_or(found[0].to_owned())
+    };
+    VARIABLE.replace_all(text, value).into_owned()
+}
+
+/// Each as its words, without redirections. One that does not split is a single unknown word.
+pub fn commands(script: &str) -> Vec<Vec<String>> {
+    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:"(?:\\.|[^"\\])*"|'[^']*'|\$\([^)]*\)|>&|[^\n;|&])+"#).expect("the pattern is valid")
+    });
+    let lines: Vec<&str> = script.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+    let script = lines.join("\n").replace("\\\n", " ");
+    let words = |piece: &str| {
+        let words = shlex::split(piece).unwrap_or(vec!["$(...)".to_owned()]);
+        words
+            .into_iter()
+            .take_while(|word| !word.trim_start_matches(['1', '2']).starts_with('>'))
+            .collect::<Vec<_>>()
+    };
+    PIECE.find_iter(&script).map(|piece| words(piece.as_str())).filter(|words| !words.is_empty()).collect()
+}

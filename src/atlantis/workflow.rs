@@ -1,0 +1,288 @@
+//! What a workflow does for one project, in terms of a stack's settings.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::files::{Stage, Workflow};
+use super::notes::Weight::{self, LeftOut, Manual, NotCarried};
+use super::shell::{commands, expand, is_known};
+use crate::config::paths::file_name;
+use crate::model::prose::{Prose, prose};
+use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
+use crate::redact::is_telling;
+
+/// They change how the engine talks, or what plangate decides by itself.
+const IDLE_FLAGS: &str = "input no-color lock lock-timeout out reconfigure upgrade compact-warnings concise parallelism json
+    detailed-exitcode lockfile get auto-approve non-interactive terragrunt-non-interactive log-level terragrunt-log-level";
+const IDLE_PROGRAMS: &str = "echo printf true set pwd ls exit fi else done";
+const IDLE_VARIABLES: &str = "TF_IN_AUTOMATION TF_INPUT TF_LOG TF_PLUGIN_CACHE_DIR";
+/// They read the code, and leave it as it is.
+const CHECKERS: &str = "tflint tfsec checkov trivy terrascan infracost conftest snyk";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|each| each == word)
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub workspace: String,
+    pub var_files: Vec<String>,
+    pub backend_config: Vec<String>,
+    pub engine: Option<EngineKind>,
+    /// The built-in step plans, and adds `env/WORKSPACE.tfvars`.
+    pub is_built_in: bool,
+    pub notes: Vec<(Weight, Prose)>,
+    variables: BTreeMap<String, String>,
+    selected: Option<String>,
+    has_planned: bool,
+    is_applying: bool,
+    /// Something has run before the plan that could have chosen a workspace.
+    is_opaque: bool,
+}
+
+impl Reading {
+    /// `variables` are those that Atlantis gives every step.
+    pub fn of(workflow: &Workflow, variables: BTreeMap<String, String>) -> Self {
+        let mut reading = Self { workspace: variables["WORKSPACE"].clone(), variables, ..Default::default() };
+        reading.stage(&workflow.plan, &["init", "plan"]);
+        if !reading.has_planned {
+            reading.note(LeftOut, prose!("Its workflow makes no plan that could be followed, and plangate applies only plans that it made itself."));
+        }
+        reading.is_applying = true;
+        reading.stage(&workflow.apply, &["apply"]);
+        reading
+    }
+
+    fn note(&mut self, weight: Weight, note: Prose) {
+        self.notes.push((weight, note));
+    }
+
+    /// For a step that is dropped: one after the plan and before the apply changes neither.
+    fn weight(&self) -> Weight {
+        if self.has_planned && !self.is_applying { NotCarried } else { Manual }
+    }
+
+    fn stage(&mut self, stage: &Option<Stage>, default: &[&str]) {
+        let default: Vec<Value> = default.iter().map(|name| (*name).into()).collect();
+        let steps = stage.as_ref().and_then(|stage| stage.steps.as_ref()).unwrap_or(&default);
+        let mut applies = false;
+        for step in steps {
+            let first = step
+                .as_object()
+                .and_then(|step| step.iter().next())
+                .map(|(name, value)| (name.as_str(), value));
+            match first.unwrap_or((step.as_str().unwrap_or_default(), &Value::Null)) {
+                ("run", run) => {
+                    for words in commands(&text(run.get("command").unwrap_or(run))) {
+                        applies |= words.iter().any(|word| word == "apply");
+                        self.command(&words);
+                    }
+                }
+                ("env", env) => {
+                    let echoed = match &commands(&text(&env["command"]))[..] {
+                        [words] if words[0] == "echo" => words[1..].join(" "),
+                        _ => "$(...)".to_owned(),
+                    };
+                    self.set(&text(&env["name"]), &env.get("value").map_or(echoed, text));
+                }
+                (name @ ("init" | "plan" | "apply"), step) => {
+                    // Atlantis joins them, and hands them to a shell.
+                    let arguments: Vec<String> = step["extra_args"].as_array().into_iter().flatten().map(text).collect();
+                    self.is_built_in |= name == "plan";
+                    applies |= name == "apply";
+                    self.engine_command(name, &commands(&arguments.join(" ")).concat());
+                }
+                ("show" | "policy_check", _) => {}
+                ("multienv", _) => self.note(self.weight(), prose!("A `multienv` step is dropped. `credentials` in the server's configuration can have a `command` that prints variables.")),
+                (name, _) => self.note(self.weight(), prose!("The step {} is unknown, and dropped.", name)),
+            }
+        }
+        if self.is_applying && !applies {
+            self.note(
+                Manual,
+                prose!(
+                    "Its workflow has no apply that could be followed, while plangate applies the saved plan."
+                ),
+            );
+        }
+    }
+
+    fn set(&mut self, name: &str, value: &str) {
+        let value = expand(value, &self.variables);
+        match name {
+            "TF_WORKSPACE" => {}
+            "TERRAGRUNT_TFPATH" | "TG_TF_PATH" => self.engine = engine_named(&value).or(self.engine),
+            _ if name.starts_with("TF_CLI_ARGS") => {
+                let words = commands(&value).concat();
+                if !self.is_applying {
+                    self.flags(&words);
+                }
+            }
+            _ if is_among(IDLE_VARIABLES, name) || name.starts_with("INFRACOST") => {}
+            _ => self.note(self.weight(), prose!("Its workflow sets {}. If the engine reads that, give it as `credentials` in the server's configuration.", name)),
+        }
+        self.variables.insert(name.to_owned(), value);
+    }
+
+    fn command(&mut self, words: &[String]) {
+        let Some((first, rest)) = words.split_first() else { return };
+        let program = expand(first, &self.variables);
+        let is_engine = engine_named(&program).is_some() || file_name(&program) == "terragrunt";
+        match first.split_once('=') {
+            Some((name, value)) => self.set(name, value),
+            None if is_among("export then else do", first) => {}
+            None if first == "if" => {
+                return self.note(
+                    self.weight(),
+                    prose!("Its workflow has an `if`, and all of its branches were read as one."),
+                );
+            }
+            None if is_engine => {
+                self.engine = engine_named(&program).or(self.engine);
+                let verb = rest.iter().position(|word| !word.starts_with('-')).unwrap_or_default();
+                let arguments = [&rest[..verb], rest.get(verb + 1..).unwrap_or_default()].concat();
+                return self.engine_command(rest.get(verb).map_or("", String::as_str), &arguments);
+            }
+            None => return self.other_program(file_name(&program), rest),
+        }
+        if rest.first().is_some_and(|word| !word.contains(')')) && !first.contains("$(") {
+            self.command(rest);
+        }
+    }
+
+    fn other_program(&mut self, program: &str, arguments: &[String]) {
+        let clears_cache =
+            program == "rm" && arguments.iter().all(|word| word.starts_with('-') || word.contains(".terra"));
+        if is_among(IDLE_PROGRAMS, program) || clears_cache {
+        } else if is_among(CHECKERS, program) {
+            self.note(NotCarried, prose!("Its workflow runs {}. Run that in your CI.", program));
+        } else if program == "cd" && !self.has_planned {
+            self.note(LeftOut, prose!("Its workflow plans in another directory."));
+        } else {
+            self.is_opaque |= !self.has_planned;
+            self.note(self.weight(), prose!("Its workflow runs {}, which is dropped. What builds files for the plan belongs in `prepare`.", program));
+        }
+    }
+
+    fn engine_command(&mut self, verb: &str, arguments: &[String]) {
+        match verb {
+            // A saved plan holds its variables.
+            "apply" if self.is_applying => {}
+            "init" | "workspace" if self.is_applying => {}
+            "fmt" | "validate" | "show" | "version" | "output" | "get" | "providers" | "hclfmt" => {}
+            "init" => self.flags(arguments),
+            "workspace" => {
+                self.selected = arguments
+                    .iter()
+                    .skip(1)
+                    .rfind(|word| !word.starts_with('-'))
+                    .map(|name| expand(name, &self.variables))
+                    .or(self.selected.take())
+            }
+            "plan" if !self.is_applying => {
+                self.flags(arguments);
+                self.settle_workspace();
+                self.has_planned = true;
+            }
+            _ => {
+                self.note(self.weight(), prose!("Its workflow runs the engine's {}, which is dropped.", verb))
+            }
+        }
+    }
+
+    /// Only the built-in step selects the project's workspace by itself.
+    fn settle_workspace(&mut self) {
+        let chosen = self
+            .variables
+            .get("TF_WORKSPACE")
+            .or(self.selected.as_ref().filter(|_| !self.is_built_in))
+            .cloned();
+        match chosen {
+            Some(name) if is_known(&name) => self.workspace = name,
+            None if self.is_built_in || self.workspace == DEFAULT_WORKSPACE => {}
+            None if !self.is_opaque => {
+                self.workspace = DEFAULT_WORKSPACE.to_owned();
+                self.note(
+                    Manual,
+                    prose!(
+                        "Its workflow never selects its workspace, so it is taken to use the default one."
+                    ),
+                );
+            }
+            _ => self.note(
+                LeftOut,
+                prose!("Its workspace is chosen while it runs, and a guess could build everything twice."),
+            ),
+        }
+    }
+
+    fn flags(&mut self, words: &[String]) {
+        let words: Vec<String> = words.iter().map(|word| expand(word, &self.variables)).collect();
+        let mut words = words.iter().peekable();
+        while let Some(word) = words.next() {
+            let Some(flag) = word.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else {
+                if !word.contains("COMMENT_ARGS") && word.starts_with('$') && word != "$(printf" {
+                    self.note(
+                        Manual,
+                        prose!("Some of the engine's arguments are computed while it runs, and are dropped."),
+                    );
+                }
+                continue;
+            };
+            let (flag, value) =
+                flag.split_once('=').map_or((flag, None), |(flag, value)| (flag, Some(value)));
+            let value = value
+                .or_else(|| words.next_if(|next| !next.starts_with('-')).map(String::as_str))
+                .unwrap_or_default();
+            match flag {
+                "var-file" if is_known(value) => self.var_files.push(value.to_owned()),
+                "var-file" => self.note(
+                    Manual,
+                    prose!("A `-var-file` is computed while it runs. Name it under `var_files`."),
+                ),
+                "var" => self.note(
+                    Manual,
+                    prose!(
+                        "`-var` sets {}. Put it into a file under `var_files`.",
+                        value.split('=').next().unwrap_or_default()
+                    ),
+                ),
+                "backend-config"
+                    if value.split_once('=').is_some_and(|(key, _)| is_telling(key) && key != "key") =>
+                {
+                    self.note(
+                        Manual,
+                        prose!("A `-backend-config` holds a secret. Give it to the backend as a variable."),
+                    );
+                }
+                "backend-config" if is_known(value) => self.backend_config.push(value.to_owned()),
+                "backend-config"
+                | "chdir"
+                | "backend"
+                | "state"
+                | "all"
+                | "working-dir"
+                | "terragrunt-working-dir" => {
+                    self.note(LeftOut, prose!("With its {}, the state that it uses cannot be told, and a guess could build everything twice.", format!("-{flag}")));
+                }
+                "refresh" if value != "false" => {}
+                _ if is_among(IDLE_FLAGS, flag) => {}
+                _ => self.note(Manual, prose!("The engine's flag {} is dropped.", format!("-{flag}"))),
+            }
+        }
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Also `terraform1.5.7` and `tofu${ATLANTIS_TERRAFORM_VERSION}`.
+pub fn engine_named(program: &str) -> Option<EngineKind> {
+    match file_name(program).split(|c: char| c.is_ascii_digit() || c == '$').next()? {
+        "terraform" => Some(EngineKind::Terraform),
+        "tofu" | "opentofu" => Some(EngineKind::Tofu),
+        _ => None,
+    }
+}

@@ -1,0 +1,54 @@
+//! `plangate.yaml` as it is written, without the keys that have nothing to say.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::config::ApplySetting;
+use crate::model::stack::EngineKind;
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Serialize)]
+pub struct Settings {
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Gate,
+    pub stacks: Vec<Entry>,
+}
+
+#[derive(Default, PartialEq, Serialize)]
+pub struct Entry {
+    pub dir: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub engine: Option<EngineKind>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub engine_version: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub var_files: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backend_config: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inputs: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub depends_on: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub apply: Option<ApplySetting>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Gate,
+}
+
+#[derive(Default, PartialEq, Serialize)]
+pub struct Gate {
+    #[serde(skip_serializing_if = "is_default")]
+    pub always_approve: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub policies: Vec<String>,
+}

@@ -1,0 +1,95 @@
+//! `plangate backup` and `restore`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::data_dir::{self, DataDir, KEY_FILE, Operator};
+use crate::store::{self, SealKey, Store};
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The file to make
+    file: PathBuf,
+    #[command(flatten)]
+    data_dir: DataDir,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A file that `plangate backup` made
+    file: PathBuf,
+    #[command(flatten)]
+    operator: Operator,
+}
+
+pub async fn back_up(Backup { file, data_dir }: &Backup) -> anyhow::Result<()> {
+    let (file, store) = (std::path::absolute(file)?, data_dir.connect(SealKey::new(store::random())).await?);
+    let format = store.format().await?;
+    ensure!(
+        !file.exists(),
+        "{} exists, and a backup takes the place of nothing: name a new file",
+        file.display()
+    );
+    let dir = file.parent().unwrap_or(Path::new("/"));
+    let write = async {
+        let partial = NamedTempFile::new_in(dir)?;
+        store.back_up(partial.path()).await?;
+        partial.persist_noclobber(&file)?.sync_all()?;
+        anyhow::Ok(File::open(dir)?.sync_all()?)
+    };
+    write.await.with_context(|| format!("writing {}", file.display()))?;
+    println!(
+        "{} holds the database, in format {format}. The seal key is not in it: keep that too, somewhere else.",
+        file.display()
+    );
+    Ok(())
+}
+
+pub async fn restore(Restore { file, operator }: &Restore) -> anyhow::Result<()> {
+    let mut backup = File::open(file).with_context(|| format!("reading {}", file.display()))?;
+    let dir = data_dir::make(&operator.data_dir.path)?;
+    let _lock = data_dir::lock(&dir).context("stop the service, or restore into another --data-dir")?;
+    let database = dir.join(store::FILE_NAME);
+    for file in ["", "-wal"].map(|suffix| dir.join(format!("{}{suffix}", store::FILE_NAME))) {
+        ensure!(
+            !file.exists(),
+            "{} exists: move it away, or restore into another --data-dir",
+            file.display()
+        );
+    }
+    let key = data_dir::given_key(&dir)?.with_context(|| {
+        format!(
+            "a backup opens only with its seal key: set PLANGATE_SEAL_KEY, or copy {KEY_FILE} into {}",
+            dir.display()
+        )
+    })?;
+
+    let scratch = TempDir::new_in(&dir)?;
+    let copy = scratch.path().join(store::FILE_NAME);
+    let prepare = async {
+        std::io::copy(&mut backup, &mut File::create(&copy)?)?;
+        let mut store = Store::connect(&copy, key)
+            .await
+            .ok()
+            .context("it is not a backup of plangate's, or is cut short")?;
+        store.name = "it".to_owned();
+        store.format().await?;
+        store.check_pages().await?;
+        store.check_key().await?;
+        store.migrate().await?;
+        store.mark_restored(&operator.name()).await?;
+        store.close().await;
+        anyhow::Ok(())
+    };
+    prepare.await.with_context(|| format!("{} cannot be restored", file.display()))?;
+    std::fs::rename(copy, &database)?;
+    File::open(&dir)?.sync_all()?;
+    println!(
+        "{} is restored. Start plangate: what was merged since the backup gets a recovery plan, and is not applied unasked.",
+        database.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! The credentials' rights, the webhook and branch protection.
+
+use http::StatusCode;
+use url::Url;
+
+use super::Report;
+use crate::app::own_address;
+use crate::cli::forge::served;
+use crate::cli::serve;
+use crate::config::allowlist::Allowlist;
+use crate::config::server::ServerConfig;
+use crate::forge::{self, Credentials, Forge, Hook, Need, Repo};
+use crate::model::ids::RepoName;
+use crate::model::message::Check;
+
+const RUN_SETUP: &str = "Run `plangate setup` with --public-url, and with an administrator's token in PLANGATE_ADMIN_TOKEN unless plangate is an App.";
+
+pub async fn check(
+    report: &mut Report,
+    args: &serve::Args,
+    config: &ServerConfig,
+    (repos, url, credentials): (&Allowlist, &Url, Credentials),
+) -> anyhow::Result<()> {
+    let greet = async {
+        let forge = Forge::new(args.forge.kind, url, credentials)?;
+        let (bot, repos) = (forge.bot().await?.clone(), served(&forge, repos).await?);
+        anyhow::Ok((forge, bot, repos))
+    };
+    let (forge, bot, repos) = match greet.await {
+        Ok(greeted) => greeted,
+        Err(error) => {
+            let fix = match error.downcast_ref().map(forge::Error::status) {
+                None | Some(Some(StatusCode::UNAUTHORIZED)) => {
+                    "The token or the App's key is wrong or has expired: make a new one. An App also needs a clock that is right."
+                }
+                Some(Some(StatusCode::FORBIDDEN)) => {
+                    "Let the token read its own account. On Gitea that is the scope read:user."
+                }
+                Some(_) => {
+                    "Check --forge and --forge-url, and that this machine reaches the forge and trusts its certificate."
+                }
+            };
+            report.fault("forge", error, fix);
+            return Ok(());
+        }
+    };
+    report.ok(
+        "forge",
+        format!("plangate speaks as {bot} on {}, and ignores that account's commands", forge.address()),
+    );
+    if repos.is_empty() {
+        report.fault(
+            "rights",
+            "the credentials reach no repository that --repos matches",
+            "Correct --repos, or give plangate access.",
+        );
+    }
+
+    let administrator = args.forge.administrator()?;
+    for name in &repos {
+        let repo = async {
+            let api = forge.repo(name).await?;
+            let about = api.describe().await?;
+            rights(report, (&forge, &api), name, &needs(args, config)).await?;
+            protection(report, args, (&api, name), config.branch(name).unwrap_or(&about.default_branch))
+                .await;
+            if !args.no_webhook && !forge.is_app() {
+                hooks(
+                    report,
+                    args,
+                    &name.0,
+                    administrator.as_ref().unwrap_or(&forge).repo(name).await?.hooks().await,
+                );
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = repo.await {
+            let fix = if forge.is_app() {
+                "Check its name, and install the App on it."
+            } else {
+                "Check its name, and give plangate's account write access to it, and its token too."
+            };
+            report.fault("rights", format!("{name}: {error:#}"), fix);
+        }
+    }
+    if args.no_webhook {
+        report.ok(
+            "webhook",
+            format!(
+                "none is needed: plangate looks every {}",
+                humantime::format_duration(args.reconcile_every)
+            ),
+        );
+        return Ok(());
+    } else if forge.is_app() {
+        hooks(report, args, "the App", forge.app_hook().await.map(Vec::from_iter));
+    }
+    knock(report, args).await;
+    Ok(())
+}
+
+fn needs(args: &serve::Args, config: &ServerConfig) -> Vec<Need> {
+    let extras = [args.drift_every.map(|_| Need::Issues), config.names_teams().then_some(Need::Teams)];
+    [Need::Fetch, Need::Comment, Need::Status].into_iter().chain(extras.into_iter().flatten()).collect()
+}
+
+async fn rights(
+    report: &mut Report,
+    (forge, api): (&Forge, &Repo),
+    name: &RepoName,
+    needs: &[Need],
+) -> anyhow::Result<()> {
+    let (lacking, holder) =
+        (forge.lacks(api, needs).await?, if forge.is_app() { "the App" } else { "the token" });
+    for need in &lacking {
+        report.fault(
+            "rights",
+            format!("{name}: plangate cannot {}", need.purpose()),
+            format!("Give {holder} {}.", forge.right_for(*need)),
+        );
+    }
+    if lacking.is_empty() {
+        report.ok(
+            "rights",
+            format!(
+                "{name}: plangate can {}",
+                needs.iter().map(|need| need.purpose()).collect::<Vec<_>>().join(", ")
+            ),
+        );
+    }
+    Ok(())
+}
+
+async fn protection(report: &mut Report, args: &serve::Args, (api, name): (&Repo, &RepoName), branch: &str) {
+    let required = match api.required_statuses(branch).await {
+        Ok(required) => required,
+        Err(error) => {
+            return report.fault(
+                "protection",
+                format!("{name}: {error}"),
+                format!("Push {branch}, or name the tracked branch in --server-config."),
+            );
+        }
+    };
+    let never_comes = |status: &&String| {
+        *status == "plangate/apply" || (!args.plan_only && status.starts_with("atlantis/"))
+    };
+    for status in required.iter().filter(never_comes) {
+        let what = format!(
+            "{name}: {branch} requires {status}, and plangate applies only after the merge, so nothing can be merged"
+        );
+        report.fault("protection", what, format!("Take {status} out of the branch's required statuses."));
+    }
+    match (Check::Plan.is_among(&required), args.plan_only) {
+        (true, _) => report.ok("protection", format!("{name}: {branch} requires plangate/plan")),
+        (false, true) => report.ok("protection", format!("{name}: {branch} does not require plangate/plan, which suits --plan-only")),
+        (false, false) => report.warn(
+            "protection",
+            format!("{name}: {branch} does not require plangate/plan, so a blocked change can be merged, which leaves its stack behind"),
+            "Run `plangate setup --require-status`, with an administrator's token in PLANGATE_ADMIN_TOKEN.",
+        ),
+    }
+}
+
+fn hooks(report: &mut Report, args: &serve::Args, whose: &str, hooks: forge::Result<Vec<Hook>>) {
+    let hooks = match hooks {
+        Ok(hooks) => hooks,
+        Err(error) => {
+            return report.warn(
+                "webhook",
+                format!("{whose}: its webhooks could not be checked ({error})"),
+                "Run this with an administrator's token in PLANGATE_ADMIN_TOKEN.",
+            );
+        }
+    };
+    let address = format!("{}/webhook", args.site.public_url.as_deref().unwrap_or_default());
+    let Some(hook) =
+        hooks.iter().filter(|hook| hook.url.ends_with(&address)).max_by_key(|hook| hook.is_active)
+    else {
+        let what = format!(
+            "{whose} has no webhook to {address}. Unless its organization has one, every answer waits for the timer"
+        );
+        return report.warn("webhook", what, RUN_SETUP);
+    };
+    let what = |trouble: &str| format!("{whose}: the webhook to {} {trouble}", hook.url);
+    match hook.last_status {
+        _ if !hook.is_active => report.fault("webhook", what("is switched off"), RUN_SETUP),
+        _ if !hook.missing_events.is_empty() => {
+            report.fault(
+                "webhook",
+                what("lacks events"),
+                format!("Add these in its settings: {}.", hook.missing_events.join(", ")),
+            );
+        }
+        Some(401) => report.fault("webhook", what("has another secret than plangate"), RUN_SETUP),
+        Some(status @ (..200 | 300..)) => {
+            report.warn(
+                "webhook",
+                what(&format!("failed its last delivery, with status {status}")),
+                "Start plangate, and let the forge reach that address.",
+            );
+        }
+        _ => report.ok("webhook", what("has all events")),
+    }
+}
+
+async fn knock(report: &mut Report, args: &serve::Args) {
+    let Some(secret) = args.webhook_secrets().unwrap_or_default().into_iter().next() else { return };
+    let site = args.site.public_url.clone().unwrap_or(format!("http://{}", own_address(args.listen)));
+    let address = format!("{site}/webhook");
+    match forge::knock(&address, &secret).await {
+        Ok(StatusCode::OK) => report.ok("webhook", format!("{address} takes the secret")),
+        Ok(StatusCode::UNAUTHORIZED) => report.fault(
+            "webhook",
+            format!("{address} refuses this secret"),
+            "Restart plangate with it, and let /webhook through the proxy without a login.",
+        ),
+        Ok(status) => report.warn(
+            "webhook",
+            format!("{address} answers {status}"),
+            "Start plangate, and have the proxy pass that address on to --listen.",
+        ),
+        Err(_) => report.warn(
+            "webhook",
+            format!("nothing answers at {address}"),
+            "Start plangate, and run this again.",
+        ),
+    }
+}

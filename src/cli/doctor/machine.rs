@@ -1,0 +1,123 @@
+//! The engines, confinement, the disk and the database.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobSet;
+use rustix::fs::{Access, access};
+
+use super::Report;
+use crate::cli::{data_dir, serve, variables};
+use crate::config::server::ServerConfig;
+use crate::engine::{Downloads, Installed, default_kind, programs};
+use crate::exec::environment::Environments;
+use crate::exec::{disk, landlock};
+use crate::store::{self, FORMAT};
+
+/// The AWS provider alone takes most of 1 GiB, in the stock and in a run.
+const COMFORTABLE_MIB: u64 = 3 << 10;
+
+pub async fn check(report: &mut Report, args: &serve::Args, config: &ServerConfig) {
+    let data = std::path::absolute(&args.data_dir.path).unwrap_or_default();
+    let work = args.work_dir.as_ref().and_then(|dir| std::path::absolute(dir).ok());
+    let pass = GlobSet::new(&args.pass_env).unwrap_or_default();
+    match Environments::new(&variables(), &pass, &config.credentials) {
+        Ok(environments) => runs(report, args, environments, [&data, work.as_ref().unwrap_or(&data)]).await,
+        Err(error) => {
+            report.fault("settings", error, "Correct `credentials` in --server-config, or set what it names.")
+        }
+    }
+    [&data].into_iter().chain(&work).for_each(|dir| room(report, dir, args.min_free_mib));
+    database(report, args, &data).await;
+}
+
+async fn runs(report: &mut Report, args: &serve::Args, mut environments: Environments, own: [&PathBuf; 2]) {
+    let path = environments.path.clone();
+    let engines = Installed::on(&path, Some(Downloads::new(own[0].join("engines"), None)));
+    let kind = args.engine.unwrap_or_else(|| default_kind(&path));
+    let engine = engines.require(kind).await;
+    match &engine {
+        Ok(engine) => {
+            report.ok("engines", format!("{} {} at {}", kind.title(), engine.version, engine.path.display()))
+        }
+        Err(error) => report.fault(
+            "engines",
+            error,
+            format!("Put a working {} on the PATH that plangate starts with.", kind.program()),
+        ),
+    }
+    if programs(&path, "git").next().is_none() {
+        report.warn("engines", "git is not on PATH, so no module can come from a repository", "Install Git.");
+    }
+
+    match (args.confinement(&mut environments, own), engine) {
+        (Err(_), _) => report.fault(
+            "confinement",
+            "this system has no Landlock, so serve will not start",
+            "Use Linux 5.19 or newer with `landlock` among its security modules. To try plangate on code that you trust, add --unconfined.",
+        ),
+        (Ok(None), _) => report.warn("confinement", "it is off: a pull request's code can read all of plangate's secrets", "Leave out --unconfined."),
+        (Ok(Some(confinement)), Ok(engine)) => match (engines.try_confined(&engine, &confinement).await, landlock::gaps().unwrap_or_default()) {
+            (Err(error), _) => report.fault("confinement", error, "Name that directory with --allow-read, or put the engine itself on PATH."),
+            (Ok(()), gaps) if gaps.is_empty() => report.ok("confinement", "the engine runs under Landlock"),
+            (Ok(()), gaps) => report.warn(
+                "confinement",
+                format!("the engine runs under Landlock, but on this kernel a run can still {}", gaps.join(", and ")),
+                "Use a newer kernel. Until then, give plangate an account that has no other rights and no Docker socket.",
+            ),
+        },
+        (Ok(Some(_)), Err(_)) => report.ok("confinement", "this system has Landlock"),
+    }
+}
+
+fn room(report: &mut Report, dir: &Path, needed: u64) {
+    let (existing, shown) = (dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir), dir.display());
+    let is_usable = existing.is_dir() && access(existing, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    let Some(free) = disk::free_mib(existing).ok().filter(|_| is_usable) else {
+        return report.fault(
+            "disk",
+            format!("{} is not a directory that this account can write to", existing.display()),
+            "Give it to plangate's account, or name another.",
+        );
+    };
+    let (what, fix) = (
+        format!("{free} MiB are free for {shown}"),
+        "Make room. While plangate is stopped, mirrors/ in the data directory can be deleted.",
+    );
+    if free < needed {
+        report.fault("disk", format!("{what}, and no run starts with less than {needed}"), fix);
+    } else if free < COMFORTABLE_MIB {
+        report.warn("disk", format!("{what}, and one cloud provider can take 1,000"), fix);
+    } else {
+        report.ok("disk", what);
+    }
+}
+
+async fn database(report: &mut Report, args: &serve::Args, dir: &Path) {
+    const KEY: &str = "Give plangate the key that the database was last sealed with.";
+    if !dir.join(store::FILE_NAME).exists() {
+        return match data_dir::given_key(dir) {
+            Ok(_) => report
+                .ok("database", format!("there is none yet, and serve will make it in {}", dir.display())),
+            Err(error) => report.fault("database", error, "Correct the key."),
+        };
+    }
+    let checked = async {
+        let damaged = |error| (error, "Move it away, and bring a backup back with `plangate restore`.");
+        let store = args
+            .data_dir
+            .connect(data_dir::seal_key(dir).map_err(|error| (error, KEY))?)
+            .await
+            .map_err(damaged)?;
+        store.check_pages().await.map_err(damaged)?;
+        let format = store.format().await.map_err(|error| {
+            (error, "Run the release that wrote it, or bring a backup back with `plangate restore`.")
+        })?;
+        store.check_key().await.map_err(|error| (error, KEY))?;
+        let upgrade = if format < FORMAT { ". The next start migrates it, so back it up first" } else { "" };
+        Ok(format!("{} is whole, has format {format}, and opens with the seal key{upgrade}", store.name))
+    };
+    match checked.await {
+        Ok(what) => report.ok("database", what),
+        Err((error, fix)) => report.fault("database", error, fix),
+    }
+}

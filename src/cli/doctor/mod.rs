@@ -1,0 +1,68 @@
+//! `plangate doctor`: tries what `serve` would need with the same flags, and changes nothing.
+
+mod forge;
+mod machine;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use super::{files, serve};
+use crate::model::prose::{Prose, one_line};
+
+pub const VARIABLES: &str = "It reads the variables of `plangate serve`. With PLANGATE_ADMIN_TOKEN, it also sees a repository's webhooks.";
+
+#[derive(Default)]
+struct Report {
+    faults: usize,
+    warnings: usize,
+}
+
+impl Report {
+    fn ok(&self, topic: &str, what: impl Display) {
+        line("ok", topic, what);
+    }
+
+    /// plangate works, but less well or less safely. So too for what could not be checked.
+    fn warn(&mut self, topic: &str, what: impl Display, fix: impl Display) {
+        self.warnings += 1;
+        line("warn", topic, what);
+        line("", "  fix:", fix);
+    }
+
+    fn fault(&mut self, topic: &str, what: impl Display, fix: impl Display) {
+        self.faults += 1;
+        line("FAULT", topic, what);
+        line("", "  fix:", fix);
+    }
+}
+
+fn line(mark: &str, topic: &str, what: impl Display) {
+    writeln!(std::io::stdout(), "{mark:6}{topic:12} {}", one_line(&format!("{what:#}"), 1000)).ok();
+}
+
+pub async fn run(args: &serve::Args) -> anyhow::Result<ExitCode> {
+    let mut report = Report::default();
+    for mistake in args.mistakes() {
+        report.fault("settings", mistake, "Give doctor the flags and variables that serve gets, or the --env-file that `plangate setup` wrote.");
+    }
+    let config =
+        args.server_config.as_deref().map(files::server_config).transpose().unwrap_or_else(|error| {
+            report.fault(
+                "settings",
+                error,
+                "Correct the file of --server-config. `plangate schema server` describes it to an editor.",
+            );
+            None
+        });
+    let (config, _) = config.unwrap_or_default();
+    machine::check(&mut report, args, &config).await;
+    if let (Ok(repos), Ok(url), Ok(credentials)) =
+        (args.forge.repos(), args.forge.url(), args.forge.credentials())
+    {
+        forge::check(&mut report, args, &config, (&repos, &url, credentials)).await?;
+    }
+    let (faults, warnings) = (Prose::count(report.faults, "fault"), Prose::count(report.warnings, "warning"));
+    super::unless_reader_left(writeln!(std::io::stdout(), "\n{faults} and {warnings}."))?;
+    Ok(if report.faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

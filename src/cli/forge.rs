@@ -1,0 +1,81 @@
+//! The flags and variables that name the forge and the repositories, and open them.
+
+use std::collections::BTreeSet;
+
+use secrecy::ExposeSecret;
+use url::Url;
+
+use super::{Usage, secrets};
+use crate::config::allowlist::Allowlist;
+use crate::forge::{Credentials, Forge, Kind};
+use crate::model::ids::RepoName;
+
+#[derive(clap::Args)]
+#[group(id = "where")]
+pub struct Args {
+    /// The kind of forge
+    #[arg(long = "forge", env = "PLANGATE_FORGE", value_name = "FORGE", default_value = "github")]
+    pub kind: Kind,
+    /// The forge's web address [default: GitHub's]
+    #[arg(long, env = "PLANGATE_FORGE_URL", value_name = "URL")]
+    forge_url: Option<Url>,
+    /// The repositories to serve, such as acme/infra,acme/*; required
+    #[arg(long, env = "PLANGATE_REPOS", value_name = "LIST")]
+    repos: Option<Allowlist>,
+}
+
+impl Args {
+    pub fn repos(&self) -> Result<Allowlist, Usage> {
+        let none = "no allowlist: name the repositories with --repos or PLANGATE_REPOS, such as acme/infra";
+        self.repos.clone().filter(|repos| !repos.is_empty()).ok_or_else(|| Usage(none.to_owned()))
+    }
+
+    pub fn url(&self) -> Result<Url, Usage> {
+        let github = Url::parse("https://github.com").ok().filter(|_| self.kind == Kind::Github);
+        let url = self
+            .forge_url
+            .clone()
+            .or(github)
+            .ok_or_else(|| Usage("--forge gitea needs --forge-url".to_owned()))?;
+        let plain = matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none();
+        let web = !url.path().contains("/api/v") && url.host_str() != Some("api.github.com");
+        (plain && web).then_some(url).ok_or_else(|| Usage("--forge-url is the forge's web address, such as https://git.example.com: not its API's, and without a login".to_owned()))
+    }
+
+    pub fn credentials(&self) -> Result<Credentials, Usage> {
+        let usage = |text: &str| Err(Usage(text.to_owned()));
+        match (
+            secrets::read("PLANGATE_TOKEN")?,
+            secrets::read("PLANGATE_APP_ID")?,
+            secrets::read("PLANGATE_APP_KEY")?,
+        ) {
+            (Some(token), None, None) => Ok(Credentials::Token(token)),
+            (None, Some(_), Some(_)) if self.kind == Kind::Gitea => {
+                usage("Gitea has no Apps: set PLANGATE_TOKEN")
+            }
+            (None, Some(id), Some(key)) => match id.expose_secret().parse() {
+                Ok(id) => Ok(Credentials::App { id, key }),
+                Err(_) => usage("PLANGATE_APP_ID must be the App's number, not its client id"),
+            },
+            (Some(_), ..) => usage("both PLANGATE_TOKEN and an App's variables are set; keep one"),
+            (None, ..) => usage(
+                "no credentials for the forge: set PLANGATE_TOKEN, or PLANGATE_APP_ID with PLANGATE_APP_KEY. `plangate setup` makes an App",
+            ),
+        }
+    }
+
+    /// For hooks and branch protection, which the service's own credentials need not reach.
+    pub fn administrator(&self) -> anyhow::Result<Option<Forge>> {
+        let token = secrets::read("PLANGATE_ADMIN_TOKEN")?;
+        token.map(|token| Forge::new(self.kind, &self.url()?, Credentials::Token(token))).transpose()
+    }
+}
+
+/// Those that `allowlist` names, and those within the credentials' reach that it matches.
+pub async fn served(forge: &Forge, allowlist: &Allowlist) -> anyhow::Result<BTreeSet<RepoName>> {
+    let reachable = if allowlist.has_wildcards() { forge.repositories().await? } else { Vec::new() };
+    Ok(reachable.into_iter().filter(|repo| allowlist.allows(repo)).chain(allowlist.named()).collect())
+}

@@ -1,0 +1,56 @@
+//! `plangate rotate-seal-key`. If it is cut short, running it again finishes it.
+
+use std::fs::{self, File};
+
+use anyhow::{Context, bail};
+
+use super::Usage;
+use super::data_dir::{self, DataDir, KEY_FILE};
+use crate::model::prose::Prose;
+
+pub const VARIABLES: &str = "With the key in the data directory, a new one is made. With PLANGATE_SEAL_KEY, set PLANGATE_NEW_SEAL_KEY too.";
+
+pub async fn run(data_dir: &DataDir) -> anyhow::Result<()> {
+    let dir = data_dir.existing()?;
+    let _lock = data_dir::lock(&dir).context("stop the service first")?;
+    let (current, next) = (dir.join(KEY_FILE), dir.join(format!("{KEY_FILE}.next")));
+    let (old, given) = (data_dir::seal_key(&dir)?, data_dir::key_in_variable("PLANGATE_NEW_SEAL_KEY")?);
+    let new = match given.clone().map_or_else(|| data_dir::key_in_file(&next), |key| Ok(Some(key)))? {
+        Some(key) => key,
+        None if data_dir::key_in_variable("PLANGATE_SEAL_KEY")?.is_some() => {
+            bail!(Usage(
+                "set PLANGATE_NEW_SEAL_KEY to the next key, such as `openssl rand -base64 32` prints".into()
+            ))
+        }
+        None => data_dir::make_key(&next)?,
+    };
+
+    if data_dir.connect(new.clone()).await?.check_key().await.is_err() {
+        let store = data_dir.connect(old).await?;
+        store.migrate().await?;
+        let done = store.rotate(&new).await?;
+        done.damaged.iter().for_each(|what| {
+            eprintln!("warning: {what} did not open with the old key either, and is left as it is")
+        });
+        println!("Sealed {} with the new key.", Prose::count(done.count, "value"));
+    }
+    if current.exists() {
+        let retired =
+            dir.join(format!("{KEY_FILE}.until-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
+        fs::hard_link(&current, &retired)?;
+        println!(
+            "Earlier backups need the old key, which is now {}. Move it to where you keep keys.",
+            retired.display()
+        );
+    }
+    match given {
+        Some(_) => {
+            fs::remove_file(current).ok();
+            println!(
+                "Start plangate with the new key as PLANGATE_SEAL_KEY. Earlier backups need the old one."
+            );
+        }
+        None => fs::rename(next, current)?,
+    }
+    Ok(File::open(dir)?.sync_all()?)
+}

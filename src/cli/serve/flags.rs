@@ -1,0 +1,214 @@
+//! The flags of `plangate serve`, which `plangate doctor` takes too.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::BoolishValueParser;
+use globset::Glob;
+use secrecy::SecretString;
+use tracing_subscriber::filter::LevelFilter;
+use url::Url;
+
+use super::{log, site};
+use crate::cli::data_dir::DataDir;
+use crate::cli::{Usage, forge, secrets};
+use crate::config::allowlist::Allowlist;
+use crate::engine::Mirror;
+use crate::exec::environment::{Environments, SECRETS};
+use crate::exec::landlock;
+use crate::exec::sandbox::Confinement;
+use crate::model::stack::EngineKind;
+
+pub const VARIABLES: &str = "\
+Secrets (each also as NAME_FILE, the path of a file that holds it):
+  PLANGATE_WEBHOOK_SECRET   The secret of the forge's webhook; required, unless --no-webhook
+  PLANGATE_OLD_WEBHOOK_SECRET   Accepted too, while that is being changed
+  PLANGATE_TOKEN            A token with write access to the repositories, or
+  PLANGATE_APP_KEY          a GitHub App's private key, with PLANGATE_APP_ID
+  PLANGATE_SEAL_KEY         32 bytes in base64 [default: made once in the data directory]
+  PLANGATE_API_TOKEN        Opens /api/v1 and /metrics, and the pages where there is no OAuth
+  PLANGATE_OAUTH_CLIENT_SECRET   Goes with --oauth-client-id
+  PLANGATE_SLACK_URL        A Slack-compatible webhook for failed applies and drift
+  PLANGATE_NOTIFY_URL       Any other webhook for those, signed with PLANGATE_NOTIFY_SECRET
+
+Variables for runs:
+  PLANGATE_PLAN_ENV_X       Sets X for plans, where a pull request's code can read it
+  PLANGATE_APPLY_ENV_X      Sets X for applies
+  PLANGATE_INIT_ENV_X       Sets X for `init` alone, on top of those
+  PLANGATE_PREPARE_ENV_X    Sets X for `prepare` commands, which get none of the others";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub forge: forge::Args,
+    /// Plain HTTP: put a proxy with TLS in front
+    #[arg(long, env = "PLANGATE_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:4180")]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub data_dir: DataDir,
+    /// Where stacks are checked out and run. Saved plans hold this path, and go stale if it changes [default: work/ in the data directory]
+    #[arg(long, env = "PLANGATE_WORK_DIR", value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    /// The engine of stacks that name none, found on PATH [default: tofu if it is there, else terraform]
+    #[arg(long, env = "PLANGATE_ENGINE")]
+    pub engine: Option<EngineKind>,
+    /// Download engines from here, and not from their makers
+    #[arg(long, env = "PLANGATE_ENGINE_MIRROR", value_name = "URL")]
+    pub engine_mirror: Option<Url>,
+    /// The repositories on the forge from which stacks may fetch modules [default: those of --repos]
+    #[arg(long, env = "PLANGATE_MODULE_REPOS", value_name = "LIST")]
+    pub module_repos: Option<Allowlist>,
+    /// Take providers only from this directory or https address
+    #[arg(long, env = "PLANGATE_PROVIDER_MIRROR", value_name = "DIR|URL", value_parser = mirror)]
+    pub provider_mirror: Option<Mirror>,
+    /// Variables to hand to runs, such as 'AWS_*,ARM_*'. A pull request's code can read them
+    #[arg(long, env = "PLANGATE_PASS_ENV", value_name = "LIST", value_delimiter = ',', value_parser = |name: &str| Glob::new(name.trim()))]
+    pub pass_env: Vec<Glob>,
+    /// More paths that runs may read, and run programs from
+    #[arg(long, env = "PLANGATE_ALLOW_READ", value_name = "LIST", value_delimiter = ',', value_parser = existing)]
+    pub allow_read: Vec<PathBuf>,
+    /// Paths that all runs may write to, a pull request's code too
+    #[arg(long, env = "PLANGATE_ALLOW_WRITE", value_name = "LIST", value_delimiter = ',', value_parser = existing)]
+    pub allow_write: Vec<PathBuf>,
+    /// Do not confine runs. A pull request's code can then read all of plangate's secrets
+    #[arg(long, env = "PLANGATE_UNCONFINED", value_parser = BoolishValueParser::new())]
+    pub unconfined: bool,
+    /// No run starts with less free space than this on the disk
+    #[arg(long, env = "PLANGATE_MIN_FREE_MIB", value_name = "N", default_value = "200")]
+    pub min_free_mib: u64,
+    /// Rules and credentials per repository and stack, which no repository can loosen
+    #[arg(long, env = "PLANGATE_SERVER_CONFIG", value_name = "FILE")]
+    pub server_config: Option<PathBuf>,
+    /// How often to look at each repository without a webhook. A commit that no pull request claims within that time is a direct push
+    #[arg(long, env = "PLANGATE_RECONCILE_EVERY", value_name = "TIME", default_value = "60s", value_parser = duration)]
+    pub reconcile_every: Duration,
+    /// Plans and applies at once [default: the number of cores, at least 2]
+    #[arg(long, env = "PLANGATE_MAX_RUNS", value_name = "N")]
+    pub max_runs: Option<NonZeroUsize>,
+    /// Run a plan's steps in turn, in less memory [default: with under 3 GiB for each of --max-runs]
+    #[arg(long, env = "PLANGATE_FRUGAL", value_parser = BoolishValueParser::new())]
+    pub frugal: bool,
+    /// A plan that takes longer is killed
+    #[arg(long, env = "PLANGATE_PLAN_TIMEOUT", value_name = "TIME", default_value = "30m", value_parser = duration)]
+    pub plan_timeout: Duration,
+    /// An apply that takes longer is interrupted, and has two minutes to save its state
+    #[arg(long, env = "PLANGATE_APPLY_TIMEOUT", value_name = "TIME", default_value = "2h", value_parser = duration)]
+    pub apply_timeout: Duration,
+    /// Let authors approve their own plans, in every repository
+    #[arg(long, env = "PLANGATE_SELF_APPROVAL", value_parser = BoolishValueParser::new())]
+    pub self_approval: bool,
+    /// Comment, but apply nothing and leave merges to another tool
+    #[arg(long, env = "PLANGATE_PLAN_ONLY", value_parser = BoolishValueParser::new())]
+    pub plan_only: bool,
+    /// Take no webhooks and need no secret for them: the timer does it all
+    #[arg(long, env = "PLANGATE_NO_WEBHOOK", value_parser = BoolishValueParser::new())]
+    pub no_webhook: bool,
+    /// How often to plan each stack's tracked branch and report drift in an issue [default: never]
+    #[arg(long, env = "PLANGATE_DRIFT_EVERY", value_name = "TIME", value_parser = duration)]
+    pub drift_every: Option<Duration>,
+    /// How long runs and their logs are kept. The audit log keeps its plans for good
+    #[arg(long, env = "PLANGATE_KEEP_RUNS", value_name = "TIME", default_value = "90d", value_parser = duration)]
+    pub keep_runs: Duration,
+    #[command(flatten)]
+    pub site: site::Args,
+    /// Of the lines on standard error
+    #[arg(long, env = "PLANGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: log::Format,
+    /// off, error, warn, info, debug or trace
+    #[arg(long, env = "PLANGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let usable = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= 365 * 24 * 3600;
+    humantime::parse_duration(text)
+        .ok()
+        .filter(usable)
+        .ok_or_else(|| "expected a time such as 30s, 10m or 2h, above zero and up to a year".to_owned())
+}
+
+fn existing(text: &str) -> std::io::Result<PathBuf> {
+    Path::new(text.trim()).canonicalize()
+}
+
+fn mirror(text: &str) -> Result<Mirror, String> {
+    match Url::parse(text) {
+        Ok(url) if url.scheme() == "https" => Ok(Mirror::Network(url)),
+        Ok(_) => Err("the engines take only an https address or a directory".to_owned()),
+        Err(_) => Path::new(text)
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_dir())
+            .map(Mirror::Directory)
+            .ok_or_else(|| "it is not a directory".to_owned()),
+    }
+}
+
+impl Args {
+    pub fn confinement(
+        &self,
+        environments: &mut Environments,
+        own: [&PathBuf; 2],
+    ) -> anyhow::Result<Option<Confinement>> {
+        if self.unconfined {
+            tracing::warn!("runs are not confined: a pull request's code can read all of plangate's secrets");
+            return Ok(None);
+        }
+        let gaps = landlock::gaps().context(
+            "this system cannot confine runs, which takes Landlock of Linux 5.19 or newer. \
+             --unconfined starts all the same, and lets a pull request's code read all of plangate's secrets",
+        )?;
+        if !gaps.is_empty() {
+            tracing::warn!("on this kernel, a confined run can still {}", gaps.join(", and "));
+        }
+        if environments.withhold("TF_PLUGIN_CACHE_DIR") {
+            tracing::warn!(
+                "runs do not get TF_PLUGIN_CACHE_DIR, since one could poison it for all: use --provider-mirror"
+            );
+        }
+        let secrets = SECRETS.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
+        Ok(Some(Confinement {
+            programs: environments.path.clone(),
+            mirror: match &self.provider_mirror {
+                Some(Mirror::Directory(dir)) => Some(dir.clone()),
+                _ => None,
+            },
+            read: self.allow_read.clone(),
+            write: self.allow_write.clone(),
+            private: own
+                .into_iter()
+                .chain(&self.server_config)
+                .chain(&crate::cli::env_file::named())
+                .cloned()
+                .chain(secrets.map(PathBuf::from))
+                .collect(),
+            credentials: environments.files(),
+        }))
+    }
+
+    pub fn webhook_secrets(&self) -> Result<Vec<SecretString>, Usage> {
+        if self.no_webhook {
+            return Ok(Vec::new());
+        }
+        let none = "no webhook secret: set PLANGATE_WEBHOOK_SECRET or PLANGATE_WEBHOOK_SECRET_FILE, or do without with --no-webhook";
+        let secret = secrets::read("PLANGATE_WEBHOOK_SECRET")?.ok_or_else(|| Usage(none.to_owned()))?;
+        Ok([secret].into_iter().chain(secrets::read("PLANGATE_OLD_WEBHOOK_SECRET")?).collect())
+    }
+
+    /// All that is missing or wrong, so that it can be named at once.
+    pub fn mistakes(&self) -> Vec<String> {
+        let (forge, site) = (&self.forge, &self.site);
+        let mistakes = [
+            forge.repos().err(),
+            self.webhook_secrets().err(),
+            forge.credentials().err(),
+            forge.url().err(),
+            site.entrance().err(),
+            site::sinks().err(),
+        ];
+        mistakes.into_iter().flatten().map(|mistake| mistake.0).collect()
+    }
+}

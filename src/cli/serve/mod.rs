@@ -1,0 +1,86 @@
+//! `plangate serve`: from its flags and variables to a running service.
+
+mod flags;
+mod log;
+pub mod site;
+
+use anyhow::ensure;
+use globset::GlobSet;
+use secrecy::ExposeSecret;
+
+pub use self::flags::{Args, VARIABLES};
+use super::{Usage, data_dir, files};
+use crate::app::{self, Startup};
+use crate::exec::environment::Environments;
+use crate::exec::memory;
+use crate::forge::Credentials;
+use crate::git;
+use crate::jobs::Options;
+use crate::redact::Redactor;
+
+const SHORTEST_SAFE_TOKEN: usize = 16;
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mistakes = args.mistakes();
+    ensure!(mistakes.is_empty(), Usage(mistakes.join("\nerror: ")));
+    let (repos, webhook_secrets, credentials) =
+        (args.forge.repos()?, args.webhook_secrets()?, args.forge.credentials()?);
+    let forge_url = args.forge.url()?;
+    let (entrance, sinks) = (args.site.entrance()?, site::sinks()?);
+    let (server_config, server_policies) =
+        args.server_config.as_deref().map(files::server_config).transpose()?.unwrap_or_default();
+    git::set_timeouts()?;
+
+    let data_dir = data_dir::make(&args.data_dir.path)?;
+    let _lock = data_dir::lock(&data_dir)?;
+    let work_dir = data_dir::make(&args.work_dir.clone().unwrap_or(data_dir.join("work")))?;
+    let mut environments =
+        Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?, &server_config.credentials)?;
+    let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
+    let own = webhook_secrets.iter().chain([forge_secret]).map(ExposeSecret::expose_secret);
+    let redactor = Redactor::default()
+        .and(own.chain(site::secrets_of(&entrance, &sinks)))
+        .and_variables(environments.all());
+    log::start(args.log_level, args.log_format, redactor.clone());
+    if entrance.api_token.as_ref().is_some_and(|token| token.expose_secret().len() < SHORTEST_SAFE_TOKEN) {
+        tracing::warn!("PLANGATE_API_TOKEN is short enough to guess: make one with `openssl rand -hex 32`");
+    }
+    let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
+    let max_runs = args.max_runs.map_or(cores, usize::from);
+    let options = Options {
+        confinement: args.confinement(&mut environments, [&data_dir, &work_dir])?,
+        min_free_mib: args.min_free_mib,
+        module_repos: args.module_repos.unwrap_or(repos.clone()),
+        repos,
+        data_dir: data_dir.clone(),
+        work_dir,
+        engine: args.engine.unwrap_or_else(|| crate::engine::default_kind(&environments.path)),
+        provider_mirror: args.provider_mirror,
+        environments,
+        round: args.reconcile_every,
+        max_runs,
+        room: memory::room(max_runs).filter(|_| !args.frugal),
+        plan_timeout: args.plan_timeout,
+        apply_timeout: args.apply_timeout,
+        self_approval: args.self_approval,
+        plan_only: args.plan_only,
+        drift_every: args.drift_every,
+        keep_runs: args.keep_runs,
+        sinks,
+        server_config: server_config.into(),
+        server_policies,
+    };
+    let seal_key = data_dir::seal_key(&data_dir)?;
+    let forge = (args.forge.kind, forge_url, credentials);
+    super::block_on(app::serve(Startup {
+        options,
+        forge,
+        listen: args.listen,
+        public_url: args.site.public_url,
+        entrance,
+        engine_mirror: args.engine_mirror,
+        seal_key,
+        webhook_secrets,
+        redactor,
+    }))
+}

@@ -1,0 +1,68 @@
+//! Has a person make a GitHub App in their browser, and install it.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+
+use super::home::Home;
+use crate::cli::forge::served;
+use crate::config::allowlist::Allowlist;
+use crate::forge::manifest::Manifest;
+use crate::forge::{Credentials, Forge};
+use crate::web;
+
+/// GitHub gives up on a manifest by then.
+const PATIENCE: Duration = Duration::from_secs(3600);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(2);
+
+pub async fn make(home: &Home, manifest: Manifest, listen: SocketAddr) -> anyhow::Result<Credentials> {
+    let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
+    let has_site = manifest.site.is_some();
+    let (address, mut made) = web::setup::offer(listener, manifest)?;
+    println!(
+        "To make the GitHub App, open this in a browser. From another machine, forward its port first with `ssh -L`.\n\n  {address}\n"
+    );
+    let app =
+        timeout(PATIENCE, made.recv()).await.ok().flatten().context("no App was made within an hour")?;
+
+    let (key, install) = (app.pem.as_str().into(), app.install_address());
+    home.keep("PLANGATE_APP_KEY", &key)?;
+    home.set("PLANGATE_APP_ID", &app.id.to_string())?;
+    if let Some(secret) = app.webhook_secret {
+        home.keep("PLANGATE_WEBHOOK_SECRET", &secret.into())?;
+    }
+    if has_site {
+        home.keep("PLANGATE_OAUTH_CLIENT_SECRET", &app.client_secret.into())?;
+        home.set("PLANGATE_OAUTH_CLIENT_ID", &app.client_id)?;
+    }
+    println!("Made the App {}. Install it on the repositories: {install}", app.id);
+    Ok(Credentials::App { id: app.id, key })
+}
+
+pub async fn wait_until_installed(forge: &Forge, repos: &Allowlist) -> anyhow::Result<()> {
+    let installed = async {
+        let mut awaited = String::new();
+        loop {
+            let all = served(forge, repos).await?;
+            let mut missing = all.is_empty().then(|| "a repository of --repos".to_owned());
+            for repo in all {
+                match forge.repo(&repo).await {
+                    Err(error) if error.is_not_found() => missing = missing.or(Some(repo.0)),
+                    found => drop(found?),
+                }
+            }
+            let Some(missing) = missing else { return anyhow::Ok(()) };
+            if missing != awaited {
+                println!("Waiting until the App is installed on {missing}.");
+            }
+            awaited = missing;
+            sleep(BETWEEN_CHECKS).await;
+        }
+    };
+    timeout(PATIENCE, installed)
+        .await
+        .context("the App was not installed within an hour: install it, and run this again")?
+}

@@ -1,0 +1,164 @@
+//! `plangate state`: built-in state, for people. It works on the database, also while the service runs.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+
+use super::data_dir::{DataDir, Operator};
+use super::{Listing, unless_reader_left};
+use crate::config::{self, suggestion};
+use crate::model::ids::RepoName;
+use crate::model::prose::one_line;
+use crate::model::stack::LARGEST_STATE_MIB;
+use crate::store::{StateVersion, Store};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the built-in states, or the versions of one
+    List {
+        /// Only this repository
+        #[arg(value_name = "OWNER/NAME")]
+        repo: Option<String>,
+        /// The versions of this stack's
+        stack: Option<String>,
+        /// How to print them
+        #[arg(long, default_value = "text")]
+        format: Listing,
+        #[command(flatten)]
+        data_dir: DataDir,
+    },
+    /// Print a state, as `state push` of either engine takes it. It holds secrets
+    Pull {
+        #[command(flatten)]
+        which: Which,
+        /// An earlier version [default: the latest]
+        #[arg(long, value_name = "N")]
+        version: Option<i64>,
+        #[command(flatten)]
+        data_dir: DataDir,
+    },
+    /// Add a version. Saved plans of the stack are made again
+    Push {
+        #[command(flatten)]
+        which: Which,
+        /// The state, or - for standard input
+        file: PathBuf,
+        /// Take it although it has another lineage, or is not newer
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        operator: Operator,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The repository
+    #[arg(value_name = "OWNER/NAME")]
+    repo: String,
+    /// The stack's name
+    stack: String,
+}
+
+/// What even an encrypted state shows.
+#[derive(Deserialize)]
+struct Header {
+    lineage: String,
+    serial: u64,
+}
+
+pub async fn run(command: &Command) -> anyhow::Result<()> {
+    match command {
+        Command::List { repo, stack, format, data_dir } => {
+            let mut versions = data_dir.open_without_key().await?.state_versions().await?;
+            versions.retain(|each| repo.as_ref().is_none_or(|repo| each.repo.0.eq_ignore_ascii_case(repo)));
+            match stack {
+                Some(stack) => versions.retain(|each| each.name == *stack),
+                None => versions.dedup_by(|a, b| (&a.repo, &a.name) == (&b.repo, &b.name)),
+            }
+            unless_reader_left(list(&versions, *format))
+        }
+        Command::Pull { which: Which { repo, stack }, version, data_dir } => {
+            let (store, repo) = (data_dir.open().await?, RepoName(repo.to_lowercase()));
+            let state = store.state(&repo, stack, *version).await?;
+            let known = store.state_versions().await?;
+            let near =
+                suggestion(stack, known.iter().map(|each| each.name.as_str()).filter(|name| name != stack));
+            let which = version.map(|version| format!("version {version} of a ")).unwrap_or_default();
+            let missing = || {
+                format!(
+                    "{repo} has no {which}built-in state named {stack}.{near} `plangate state list` shows what there is"
+                )
+            };
+            unless_reader_left(io::stdout().write_all(&state.with_context(missing)?))
+        }
+        Command::Push { which: Which { repo, stack }, file, force, operator } => {
+            let (store, repo) = (operator.data_dir.open().await?, RepoName(repo.to_lowercase()));
+            ensure!(store.known_repos().await?.contains(&repo), "plangate has never looked at {repo}");
+            let state = read(file).with_context(|| format!("reading {}", file.display()))?;
+            let header: Header = serde_json::from_str(&state).ok().with_context(|| {
+                format!("{} is not a state: JSON with a lineage and a serial", file.display())
+            })?;
+            let versions = store.state_versions().await?;
+            let last = versions
+                .iter()
+                .find(|each| each.repo == repo && each.name == *stack)
+                .map_or(0, |each| each.version);
+            if !force {
+                check_follows(&store, (&repo, stack, last), &header).await?;
+            }
+            match store.push_state(&repo, stack, last, state.as_bytes(), &operator.name()).await? {
+                1 => println!(
+                    "{repo} has a new state, for the stack with `state: builtin` and the name {stack}."
+                ),
+                version => println!("Pushed version {version}. Version {last} is kept."),
+            }
+            Ok(())
+        }
+    }
+}
+
+fn list(versions: &[StateVersion], format: Listing) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if let Listing::Json = format {
+        return writeln!(out, "{}", serde_json::to_string_pretty(versions)?);
+    } else if versions.is_empty() {
+        eprintln!("There is no such built-in state.");
+    }
+    versions.iter().try_for_each(|StateVersion { repo, name, version, written, pushed_by }| {
+        let by = pushed_by.as_ref().map_or("applied".to_owned(), |by| format!("pushed by {by}"));
+        writeln!(out, "{repo}  {}  version {version}  {written}  {by}", one_line(name, usize::MAX))
+    })
+}
+
+fn read(file: &Path) -> anyhow::Result<String> {
+    let source: Box<dyn Read> =
+        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(file)?) };
+    let (mut bytes, largest) = (Vec::new(), LARGEST_STATE_MIB << 20);
+    source.take(largest as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= largest, "it is larger than the limit of {LARGEST_STATE_MIB} MiB");
+    Ok(config::decode(&bytes))
+}
+
+async fn check_follows(
+    store: &Store,
+    (repo, stack, last): (&RepoName, &str, i64),
+    new: &Header,
+) -> anyhow::Result<()> {
+    let Some(old) = store.state(repo, stack, Some(last)).await? else { return Ok(()) };
+    let old: Header =
+        serde_json::from_slice(&old).context("the stored state has no lineage. --force replaces it")?;
+    ensure!(
+        new.lineage == old.lineage,
+        "that is another state than {stack}'s: its lineage differs. --force replaces it all the same"
+    );
+    ensure!(
+        new.serial > old.serial,
+        "that state has serial {}, and the stored one {}, so it may lack what was applied since. --force takes it all the same",
+        new.serial,
+        old.serial
+    );
+    Ok(())
+}

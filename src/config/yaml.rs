@@ -1,0 +1,89 @@
+//! Reads a settings file as people save it, and says in plain words where it is wrong.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Error, Spanned, UserMessageFormatter};
+
+use super::suggestion;
+use crate::model::prose::{Prose, prose};
+
+const LARGEST_FILE: usize = 1 << 20;
+
+/// What is wrong in a settings file, and where.
+#[derive(Debug)]
+pub struct Mistake {
+    line: u64,
+    what: Prose,
+}
+
+impl Mistake {
+    /// At the place where `value` is written.
+    pub fn at<T>(value: &Spanned<T>, what: Prose) -> Self {
+        Self { line: value.referenced.line(), what }
+    }
+
+    pub fn of_file(what: Prose) -> Self {
+        Self { line: 1, what }
+    }
+
+    pub fn in_file(&self, file: &str) -> Prose {
+        prose!("{}, line {}: {}", file, self.line, self.what)
+    }
+}
+
+/// A file's text, whichever byte order mark it was saved with.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// For a key with nothing after it, as when all its lines are commented out.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<T, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
+pub fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
+    if text.len() > LARGEST_FILE {
+        return Err(Mistake::of_file(prose!("the file is larger than the limit of 1 MiB.")));
+    }
+    // Hundreds of stacks may share one anchor. What the aliases stand for is limited all the same.
+    let options =
+        serde_saphyr::options! { budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false } };
+    let parsed: Result<Option<T>, _> = serde_saphyr::from_str_with_options(text, options);
+    parsed.map(Option::unwrap_or_default).map_err(|error| {
+        let line = error.location().map_or(1, |at| at.line());
+        let written = text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+        Mistake { line, what: prose!("{}{}", explain(error.without_snippet()), unseen(written)) }
+    })
+}
+
+fn explain(error: &Error) -> Prose {
+    if let Error::SerdeUnknownField { field, expected, .. } = error {
+        let near = Some(suggestion(field, expected.iter().copied())).filter(|near| *near != Prose::default());
+        let all = || prose!(" The keys here are {}.", Prose::trusted(format!("`{}`", expected.join("`, `"))));
+        return prose!("there is no key {}.{}", field, near.unwrap_or_else(all));
+    }
+    let message = error.render_with_formatter(&UserMessageFormatter);
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+    let words = [
+        ("sequence start", "a list"),
+        ("mapping start", "keys with values"),
+        ("nonzero usize", "number above 0"),
+        ("usize", "number"),
+        ("invalid u64", "expected a whole number, without quotes"),
+    ];
+    prose!(
+        "{}",
+        words.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours))
+    )
+}
+
+/// What a word processor or a web page leaves in a line, and an editor hardly shows.
+fn unseen(line: &str) -> Prose {
+    if line.contains('\u{a0}') {
+        prose!(" The line has a no-break space: type a plain one.")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        prose!(" The line has curly quotes: type plain ones.")
+    } else {
+        Prose::default()
+    }
+}

@@ -1,0 +1,32 @@
+//! `--plan-only`: another tool applies. The look has moved the cursor to the tip, so no merge lands.
+
+use super::Reconciler;
+use crate::model::ledger::{Phase, PullRecord};
+use crate::model::prose::{Prose, prose};
+
+impl Reconciler<'_> {
+    pub(super) fn track_plan_only(&mut self) {
+        let is_on = self.seen.server.plan_only;
+        let was_on = std::mem::replace(&mut self.ledger.repo.only_planned, is_on);
+        if is_on || was_on {
+            for record in
+                self.ledger.pulls.values_mut().filter(|record| matches!(record.phase, Phase::Merged { .. }))
+            {
+                *record = PullRecord { phase: Phase::Landed, ..Default::default() };
+            }
+        }
+        // The other tool may have written to any state, so the open pull requests are planned again.
+        if was_on && !is_on {
+            self.ledger.stacks.values_mut().for_each(|record| record.epoch += 1);
+        }
+    }
+
+    pub(super) fn refuse_if_plan_only(&self) -> Result<(), Prose> {
+        match self.seen.server.plan_only {
+            true => Err(prose!(
+                "plangate runs with `--plan-only`, so it plans only open pull requests, and changes nothing."
+            )),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! After a restore. The service that the backup came from may have gone on, so no plan is applied that it could have
+//! started, and no command that it could have carried out is carried out again.
+
+use std::collections::BTreeSet;
+
+use super::command::Command;
+use super::landings::behind;
+use super::{Reconciler, Request};
+use crate::model::forge::Merge;
+use crate::model::ids::{PullNumber, StateKey};
+use crate::model::ledger::{Item, Progress};
+use crate::model::prose::prose;
+use crate::model::stack::Backend;
+
+fn perhaps_applied() -> Progress {
+    behind(prose!("plangate was restored from a backup, and may have applied this since that was made."))
+}
+
+impl<'a> Reconciler<'a> {
+    /// Gives the requests that still count.
+    pub(super) fn resume_after_restore(&mut self) -> Vec<&'a Request> {
+        let seen = self.seen;
+        if !std::mem::take(&mut self.ledger.repo.is_restored) {
+            return seen.requests.iter().collect();
+        }
+        self.ledger.repo.restored_at = Some(seen.comments_read);
+        // One that is refused now, as the report has changed since the backup, may have counted then.
+        let is_a_start = |request: &&Request| {
+            matches!(request.command, Ok(Command::Apply(_) | Command::Unlock(..)) | Err(_))
+        };
+        let commanded: BTreeSet<PullNumber> =
+            seen.requests.iter().filter(is_a_start).map(|request| request.pull).collect();
+        let mut unsure: BTreeSet<StateKey> = seen.moving.clone();
+        unsure.extend(seen.settled.iter().flat_map(|settled| settled.impact.keys()).cloned());
+        for landing in self.ledger.landings.values_mut() {
+            let was_commanded = landing.audience().any(|pull| commanded.contains(&pull));
+            for item in landing.items.iter_mut().filter(|item| !item.progress.is_applied()) {
+                let has_plan = matches!(item.progress, Progress::Waiting { .. } | Progress::Parked { .. });
+                if has_plan && (was_commanded || !item.manual) {
+                    (item.progress, landing.alert_due) = (perhaps_applied(), true);
+                } else if !was_commanded {
+                    continue;
+                }
+                unsure.insert(item.stack.key.clone());
+            }
+        }
+        // A command can also bring a plan and an apply to any stack that nothing had changed.
+        let names =
+            seen.requests.iter().filter(|request| commanded.contains(&request.pull)).flat_map(|request| {
+                match &request.command {
+                    Ok(Command::Plan(names, _)) => &names[..],
+                    _ => &[],
+                }
+            });
+        unsure
+            .extend(names.filter_map(|name| seen.catalog.by_name(name)).map(|found| found.stack.key.clone()));
+        unsure.extend(
+            seen.issues.iter().filter(|(_, issue)| commanded.contains(issue)).map(|(key, _)| key.clone()),
+        );
+        unsure.iter().for_each(|key| self.distrust(key));
+
+        let is_harmless = |request: &&Request| {
+            seen.trials.contains_key(&request.pull)
+                && !matches!(request.command, Ok(Command::Cancel(_) | Command::Unlock(..)))
+        };
+        seen.requests.iter().filter(is_harmless).collect()
+    }
+
+    /// Built-in state went back with the backup, so it does not record what was built since.
+    fn distrust(&mut self, key: &StateKey) {
+        let is_ours = self
+            .seen
+            .catalog
+            .by_key(key)
+            .is_none_or(|found| matches!(found.stack.backend, Backend::Builtin { .. }));
+        let record = self.ledger.stacks.entry(key.clone()).or_default();
+        record.epoch += 1;
+        record.interrupted |= is_ours;
+    }
+
+    pub(super) fn hold_back_if_restored(&self, merge: &Merge, items: &mut [Item]) {
+        if self.ledger.repo.restored_at.is_some_and(|restored| merge.at < restored) {
+            items
+                .iter_mut()
+                .filter(|item| !item.progress.is_applied())
+                .for_each(|item| item.progress = perhaps_applied());
+        }
+    }
+}
