@@ -108,6 +108,9 @@ PARTS: dict[str, Part] = {
     "browser": SystemPrograms(
         ("chromium", "chromium-driver", "fonts-dejavu-core"), ("chromium", "chromedriver")
     ),
+    "checkers": Programs(
+        ("cargo-deny==0.19.0", "actionlint==1.7.12"), ("cargo-deny", "actionlint")
+    ),
     "linters": Programs(
         ("shellcheck==0.11.0", "ruff==0.15.9", "mypy==1.20.0", "python=3.13"),
         ("shellcheck", "ruff", "mypy"),
