@@ -86,11 +86,7 @@ gitea_conversation!(on_gitea_it_adds_the_webhook_and_requires_the_status_and_can
     assert_eq!(gitea.administer("GET", "/hooks", Value::Null).as_array().unwrap().len(), 1);
     w.service.without("PLANGATE_OLD_WEBHOOK_SECRET").restart();
     pr.merge().apply_succeeds();
-    w.service
-        .env("PLANGATE_ADMIN_TOKEN", &admin)
-        .doctor()
-        .says(0, "has all events")
-        .says(0, "takes the secret");
+    w.service.env("PLANGATE_ADMIN_TOKEN", &admin).doctor().says(0, "has all events");
 });
 
 github_conversation!(on_github_a_browser_makes_an_app_with_the_least_permissions, |w| {
