@@ -4,6 +4,7 @@
 mod app;
 mod atlantis;
 mod cli;
+mod cluster;
 mod config;
 mod discover;
 mod engine;

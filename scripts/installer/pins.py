@@ -102,7 +102,11 @@ PARTS: dict[str, Part] = {
     "moto": Programs(("moto==5.1.22", "flask-cors==6.0.2", "python=3.13"), ("moto_server",)),
     "conftest": Programs(("conftest==0.68.0",), ("conftest",)),
     "terragrunt": Programs(("terragrunt==1.0.6",), ("terragrunt",), into="terragrunt"),
-    "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_ctl", "psql")),
+    "postgresql": Programs(("postgresql==18.4",), ("postgres", "initdb", "pg_dump", "psql")),
+    "kubernetes": Programs(
+        ("kubernetes-server==1.34.3", "etcd==3.4.16", "kubernetes-helm==4.2.0"),
+        ("kube-apiserver", "kube-controller-manager", "etcd", "helm"),
+    ),
     "prometheus": Programs(("prometheus==2.34.0",), ("prometheus",)),
     "schemathesis": PythonPrograms("python=3.13", ("schemathesis==4.32.5",), ("schemathesis",)),
     "browser": SystemPrograms(
@@ -119,5 +123,6 @@ PARTS: dict[str, Part] = {
 
 SETS: dict[str, tuple[str, ...]] = {
     "demo": ("engines", "gitea", "providers"),
-    "bench": ("engines", "gitea", "providers", "cloud-providers", "moto"),
+    "bench": ("engines", "gitea", "providers", "cloud-providers", "moto", "postgresql"),
+    "soak": ("engines", "gitea", "providers", "postgresql"),
 }

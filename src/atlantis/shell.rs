@@ -20,10 +20,17 @@ pub fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
     VARIABLE.replace_all(text, value).into_owned()
 }
 
-/// Each as its words, without redirections. One that does not split is a single unknown word.
+/// Stands for the program of a redirection into a file.
+pub const WRITES: &str = ">";
+
+/// Each as its words. A redirection into a file follows as a command of its own, and one that does not split is a single unknown word.
 pub fn commands(script: &str) -> Vec<Vec<String>> {
     static PIECE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?:"(?:\\.|[^"\\])*"|'[^']*'|\$\([^)]*\)|>&|[^\n;|&])+"#).expect("the pattern is valid")
+    });
+    static TARGET: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:\\.|[^"\\])*"|'[^']*'|>+\s*["']?([^&\s"'>][^\s"']*)["']?"#)
+            .expect("the pattern is valid")
     });
     let lines: Vec<&str> = script.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
     let script = lines.join("\n").replace("\\\n", " ");
@@ -34,5 +41,16 @@ pub fn commands(script: &str) -> Vec<Vec<String>> {
             .take_while(|word| !word.trim_start_matches(['1', '2']).starts_with('>'))
             .collect::<Vec<_>>()
     };
-    PIECE.find_iter(&script).map(|piece| words(piece.as_str())).filter(|words| !words.is_empty()).collect()
+    let with_writes = |piece: &str| {
+        let files = TARGET.captures_iter(piece).filter_map(|found| found.get(1)).map(|file| file.as_str());
+        let writes = files
+            .filter(|file| !file.starts_with("/dev/"))
+            .map(|file| vec![WRITES.to_owned(), file.to_owned()]);
+        [words(piece)].into_iter().chain(writes).collect::<Vec<_>>()
+    };
+    PIECE
+        .find_iter(&script)
+        .flat_map(|piece| with_writes(piece.as_str()))
+        .filter(|words| !words.is_empty())
+        .collect()
 }

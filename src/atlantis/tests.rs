@@ -76,6 +76,9 @@ fn a_project_whose_state_cannot_be_told_is_left_out() {
         "[{run: ./select.sh}, {run: terraform plan -out $PLANFILE}]",
         "[{run: cd prod && terraform plan}]",
         "[{run: terraform -chdir=prod plan}]",
+        "[{run: printf text >backend_override.tf}, init, plan]",
+        "[{run: cp prod.hcl backend.tf}, init, plan]",
+        "[{init: {extra_args: ['-backend-config=conn_str=postgres://tf:hunter2@db/tf']}}, plan]",
     ] {
         let (entry, notes) = with_steps(steps);
         assert_eq!((entry, notes[0].0), (Value::Null, Weight::LeftOut), "{steps}");
@@ -87,6 +90,12 @@ fn a_plan_that_may_differ_waits_for_a_person_and_no_note_quotes_a_value() {
     for (steps, words) in [
         ("[init, {plan: {extra_args: [-var, password=hunter2]}}]", "`-var` sets `password`"),
         ("[{env: {name: TF_VAR_key, value: hunter2}}, init, plan]", "sets `TF_VAR_key`"),
+        ("[{run: echo 'key = hunter2' > prod.auto.tfvars}, init, plan]", "writes `prod.auto.tfvars`"),
+        (
+            "[init, plan]\n    apply:\n      steps: [{run: terraform apply -auto-approve -target=module.a}]",
+            "a plan of its own",
+        ),
+        ("[init, plan]\n    apply:\n      steps: [{run: echo never && exit 1}, apply]", "stop itself"),
         ("[{run: ./fetch hunter2}, init, plan]", "runs `fetch`"),
         ("[{init: {extra_args: [-backend-config=password=hunter2]}}, plan]", "holds a secret"),
         ("[init, {plan: {extra_args: [-target=module.a]}}]", "`-target`"),

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::files::{Stage, Workflow};
 use super::notes::Weight::{self, LeftOut, Manual, NotCarried};
-use super::shell::{commands, expand, is_known};
+use super::shell::{WRITES, commands, expand, is_known};
 use crate::config::paths::file_name;
 use crate::model::prose::{Prose, prose};
 use crate::model::stack::{DEFAULT_WORKSPACE, EngineKind};
-use crate::redact::is_telling;
+use crate::redact::{Redactor, is_telling};
 
 /// They change how the engine talks, or what plangate decides by itself.
 const IDLE_FLAGS: &str = "input no-color lock lock-timeout out reconfigure upgrade compact-warnings concise parallelism json
@@ -142,6 +142,14 @@ impl Reading {
                 self.engine = engine_named(&program).or(self.engine);
                 let verb = rest.iter().position(|word| !word.starts_with('-')).unwrap_or_default();
                 let arguments = [&rest[..verb], rest.get(verb + 1..).unwrap_or_default()].concat();
+                let is_choice = |word: &String| {
+                    ["-target", "-var", "-destroy", "-replace"].iter().any(|flag| word.starts_with(flag))
+                };
+                let plans_anew =
+                    arguments.iter().all(|word| word.starts_with('-')) || arguments.iter().any(is_choice);
+                if self.is_applying && rest.get(verb).is_some_and(|verb| verb == "apply") && plans_anew {
+                    self.note(Manual, prose!("Its apply makes a plan of its own, while plangate applies the one that was shown."));
+                }
                 return self.engine_command(rest.get(verb).map_or("", String::as_str), &arguments);
             }
             None => return self.other_program(file_name(&program), rest),
@@ -154,9 +162,24 @@ impl Reading {
     fn other_program(&mut self, program: &str, arguments: &[String]) {
         let clears_cache =
             program == "rm" && arguments.iter().all(|word| word.starts_with('-') || word.contains(".terra"));
-        if is_among(IDLE_PROGRAMS, program) || clears_cache {
+        let is_code =
+            |word: &String| [".tf", ".tf.json", ".tofu", ".tfbackend"].iter().any(|end| word.ends_with(end));
+        if program == "exit" && arguments.first().is_some_and(|code| code != "0") {
+            self.note(self.weight(), prose!("Its workflow can stop itself with `exit`, which is dropped."));
+        } else if is_among(IDLE_PROGRAMS, program) || clears_cache || (program == WRITES && self.has_planned)
+        {
         } else if is_among(CHECKERS, program) {
             self.note(NotCarried, prose!("Its workflow runs {}. Run that in your CI.", program));
+        } else if !self.has_planned && arguments.iter().any(is_code) {
+            self.note(
+                LeftOut,
+                prose!("Its workflow writes code before the plan, so the state that it uses cannot be told."),
+            );
+        } else if program == WRITES {
+            self.note(
+                Manual,
+                prose!("Its workflow writes {}. Commit that file, or make it in `prepare`.", arguments[0]),
+            );
         } else if program == "cd" && !self.has_planned {
             self.note(LeftOut, prose!("Its workflow plans in another directory."));
         } else {
@@ -255,6 +278,13 @@ impl Reading {
                         Manual,
                         prose!("A `-backend-config` holds a secret. Give it to the backend as a variable."),
                     );
+                }
+                "backend-config"
+                    if !Redactor::default()
+                        .secrets_in(value.split_once('=').unwrap_or_default().1)
+                        .is_empty() =>
+                {
+                    self.note(LeftOut, prose!("A `-backend-config` names its state with a secret in it, which must not be committed. Give that to the backend as a variable."));
                 }
                 "backend-config" if is_known(value) => self.backend_config.push(value.to_owned()),
                 "backend-config"

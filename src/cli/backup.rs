@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::data_dir::{self, DataDir, KEY_FILE, Operator};
-use crate::store::{self, SealKey, Store};
+use crate::store::{self, Address, SealKey, Store};
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -50,10 +50,10 @@ pub async fn back_up(Backup { file, data_dir }: &Backup) -> anyhow::Result<()> {
 
 pub async fn restore(Restore { file, operator }: &Restore) -> anyhow::Result<()> {
     let mut backup = File::open(file).with_context(|| format!("reading {}", file.display()))?;
-    let dir = data_dir::make(&operator.data_dir.path)?;
-    let _lock = data_dir::lock(&dir).context("stop the service, or restore into another --data-dir")?;
-    let database = dir.join(store::FILE_NAME);
-    for file in ["", "-wal"].map(|suffix| dir.join(format!("{}{suffix}", store::FILE_NAME))) {
+    let dir = data_dir::make_ignored(&operator.data_dir.path)?;
+    let _lock = operator.data_dir.lock().context("stop the service, or restore into another --data-dir")?;
+    let address = operator.data_dir.address()?;
+    for file in operator.data_dir.files().iter().take(2) {
         ensure!(
             !file.exists(),
             "{} exists: move it away, or restore into another --data-dir",
@@ -67,29 +67,38 @@ pub async fn restore(Restore { file, operator }: &Restore) -> anyhow::Result<()>
         )
     })?;
 
-    let scratch = TempDir::new_in(&dir)?;
+    let beside =
+        if let Address::File(database) = &address { database.parent().unwrap_or(&dir) } else { &dir };
+    let scratch = TempDir::new_in(beside)?;
     let copy = scratch.path().join(store::FILE_NAME);
     let prepare = async {
         std::io::copy(&mut backup, &mut File::create(&copy)?)?;
-        let mut store = Store::connect(&copy, key)
+        let mut store = Store::connect(&Address::File(copy.clone()), key.clone())
             .await
             .ok()
             .context("it is not a backup of plangate's, or is cut short")?;
         store.name = "it".to_owned();
         store.format().await?;
         store.check_pages().await?;
-        store.check_key().await?;
+        store
+            .check_key()
+            .await
+            .context("if the key was changed since the backup, it needs the earlier one")?;
         store.migrate().await?;
         store.mark_restored(&operator.name()).await?;
+        if let Address::Server(_) = address {
+            store.copy_into(&Store::connect(&address, key).await?).await?;
+        }
         store.close().await;
         anyhow::Ok(())
     };
     prepare.await.with_context(|| format!("{} cannot be restored", file.display()))?;
-    std::fs::rename(copy, &database)?;
-    File::open(&dir)?.sync_all()?;
+    if let Address::File(database) = &address {
+        std::fs::rename(copy, database)?;
+        File::open(beside)?.sync_all()?;
+    }
     println!(
-        "{} is restored. Start plangate: what was merged since the backup gets a recovery plan, and is not applied unasked.",
-        database.display()
+        "{address} is restored. Start plangate: what was merged since the backup gets a recovery plan, and is not applied unasked."
     );
     Ok(())
 }

@@ -1,9 +1,9 @@
-//! The data directory and the seal key.
+//! The data directory, the database and the seal key.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -12,7 +12,7 @@ use crate::config;
 use crate::exec::workdir::private_dir;
 use crate::model::ids::Login;
 use crate::model::prose::one_line;
-use crate::store::{self, SealKey, Store};
+use crate::store::{self, Address, SealKey, Store};
 
 pub const KEY_FILE: &str = "seal.key";
 
@@ -21,6 +21,9 @@ pub struct DataDir {
     /// Where the database, the seal key, the Git mirrors and downloaded engines are kept
     #[arg(long = "data-dir", env = "PLANGATE_DATA_DIR", value_name = "DIR", default_value = "plangate-data")]
     pub path: PathBuf,
+    /// postgres://USER@HOST/DATABASE, which replicas can share [default: SQLite in the data directory]
+    #[arg(long, env = "PLANGATE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
 }
 
 /// For the commands whose work goes into the audit log.
@@ -41,37 +44,112 @@ impl Operator {
 }
 
 impl DataDir {
-    /// For the commands that work beside a service.
-    pub fn existing(&self) -> anyhow::Result<PathBuf> {
-        let path = std::path::absolute(&self.path)?;
-        ensure!(
-            path.join(store::FILE_NAME).try_exists()?,
-            "{} holds no database: name plangate's --data-dir",
-            path.display()
-        );
-        Ok(path)
+    pub fn url(&self) -> Result<Option<SecretString>, Usage> {
+        let given =
+            self.database_url.as_deref().map(str::trim).filter(|url| !url.is_empty()).map(SecretString::from);
+        Ok(given.or(secrets::read("PLANGATE_DATABASE_URL")?))
     }
 
-    /// In whatever format it has.
+    pub fn address(&self) -> Result<Address, Usage> {
+        match self.url()? {
+            Some(url) => {
+                Address::parse(url.expose_secret()).map_err(|why| Usage(format!("--database-url: {why}")))
+            }
+            None => std::path::absolute(&self.path)
+                .map(|dir| Address::in_dir(&dir))
+                .map_err(|error| Usage(format!("--data-dir: {error}"))),
+        }
+    }
+
+    /// SQLite's, the first of which is the database.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Ok(Address::File(file)) = self.address() else { return Vec::new() };
+        ["", "-wal", "-shm"].iter().map(|suffix| format!("{}{suffix}", file.display()).into()).collect()
+    }
+
+    /// Held for as long as the service runs, since a second one would take over its runs. The directory exists.
+    pub fn lock(&self) -> anyhow::Result<Vec<File>> {
+        let dir = self.path.canonicalize()?;
+        let mut places = vec![(dir.join("lock"), dir.clone())];
+        let is_outside = |file: &PathBuf| {
+            file.parent().and_then(|parent| parent.canonicalize().ok()).as_ref() != Some(&dir)
+        };
+        places.extend(
+            self.files()
+                .into_iter()
+                .take(1)
+                .filter(is_outside)
+                .map(|file| (file.with_file_name("lock"), file)),
+        );
+        let take = |(file, used): (PathBuf, PathBuf)| {
+            let lock = File::options()
+                .create(true)
+                .append(true)
+                .open(&file)
+                .with_context(|| format!("writing {}", file.display()))?;
+            lock.try_lock()
+                .ok()
+                .with_context(|| format!("another plangate is using {}", used.display()))
+                .map(|()| lock)
+        };
+        places.into_iter().map(take).collect()
+    }
+
+    /// In whatever format it has. None if no service has made it yet.
+    pub async fn find(&self, key: SealKey) -> anyhow::Result<Option<Store>> {
+        let address = self.address()?;
+        if matches!(&address, Address::File(file) if !file.try_exists()?) {
+            return Ok(None);
+        }
+        let store = Store::connect(&address, key).await?;
+        Ok((!store.is_shared || store.is_made().await?).then_some(store))
+    }
+
+    /// For the commands that work beside a service.
     pub async fn connect(&self, key: SealKey) -> anyhow::Result<Store> {
-        Store::connect(&self.existing()?.join(store::FILE_NAME), key).await
+        let missing = match self.address()? {
+            Address::File(file) if file.ends_with(store::FILE_NAME) => {
+                format!(
+                    "{} holds no database: name plangate's --data-dir or --database-url",
+                    file.parent().unwrap_or(&file).display()
+                )
+            }
+            address => {
+                format!("{address} holds no database of plangate's: name the service's --database-url")
+            }
+        };
+        self.find(key).await?.context(missing)
+    }
+
+    /// From `PLANGATE_SEAL_KEY`, else from the data directory.
+    pub fn key(&self) -> anyhow::Result<SealKey> {
+        let (address, file) = (self.address()?, std::path::absolute(self.path.join(KEY_FILE))?);
+        given_key(&self.path)?.with_context(|| {
+            format!("{address} is a database, but there is no seal key: set PLANGATE_SEAL_KEY to the one that it was made with, or restore {}", file.display())
+        })
+    }
+
+    /// For the service. Where no key is given, one is made along with the database.
+    pub async fn open_or_make(&self) -> anyhow::Result<Store> {
+        let key = match given_key(&self.path)? {
+            None if self.find(SealKey::new(store::random())).await?.is_none() => {
+                make_key(&std::path::absolute(self.path.join(KEY_FILE))?)?
+            }
+            _ => self.key()?,
+        };
+        Store::open(&self.address()?, key).await
     }
 
     pub async fn open(&self) -> anyhow::Result<Store> {
-        let store = self.open_with(seal_key(&self.existing()?)?).await?;
+        let store = self.open_without_key().await?.with_key(self.key()?);
         store.check_key().await.map(|_| store)
     }
 
     /// For those that touch nothing that is sealed, and so need not be given the key.
     pub async fn open_without_key(&self) -> anyhow::Result<Store> {
-        self.open_with(SealKey::new(store::random())).await
-    }
-
-    async fn open_with(&self, key: SealKey) -> anyhow::Result<Store> {
-        let store = self.connect(key).await?;
+        let store = self.connect(SealKey::new(store::random())).await?;
         if store.format().await? < store::FORMAT {
-            let _lock = lock(&self.existing()?)
-                .context("an older release serves this database: upgrade that first")?;
+            let _lock = self.lock().context("an older release serves this database: upgrade that first")?;
             store.migrate().await?;
         }
         Ok(store)
@@ -82,19 +160,13 @@ pub fn make(path: &Path) -> anyhow::Result<PathBuf> {
     private_dir(path).and_then(|()| path.canonicalize()).with_context(|| format!("making {}", path.display()))
 }
 
-/// From `PLANGATE_SEAL_KEY`, else from the data directory, where it is made along with the database.
-pub fn seal_key(data_dir: &Path) -> anyhow::Result<SealKey> {
-    if let Some(key) = given_key(data_dir)? {
-        return Ok(key);
+/// For one that will hold secrets, and may lie in a checkout.
+pub fn make_ignored(path: &Path) -> anyhow::Result<PathBuf> {
+    let dir = make(path)?;
+    if dir.read_dir()?.next().is_none() {
+        fs::write(dir.join(".gitignore"), "*\n").with_context(|| format!("writing to {}", dir.display()))?;
     }
-    let file = data_dir.join(KEY_FILE);
-    ensure!(
-        !data_dir.join(store::FILE_NAME).exists(),
-        "{} has a database but no seal key: set PLANGATE_SEAL_KEY, or restore {}",
-        data_dir.display(),
-        file.display()
-    );
-    make_key(&file)
+    Ok(dir)
 }
 
 pub fn given_key(data_dir: &Path) -> anyhow::Result<Option<SealKey>> {
@@ -124,12 +196,4 @@ fn parse_key(text: &SecretString, source: &str) -> Result<SealKey, Usage> {
 pub fn make_key(file: &Path) -> anyhow::Result<SealKey> {
     let key = store::random();
     secrets::write(file, &BASE64_STANDARD.encode(key)).map(|()| SealKey::new(key))
-}
-
-/// Held for as long as the service runs, since a second one would take over its runs.
-pub fn lock(data_dir: &Path) -> anyhow::Result<File> {
-    let lock =
-        File::create(data_dir.join("lock")).with_context(|| format!("writing to {}", data_dir.display()))?;
-    lock.try_lock().ok().with_context(|| format!("another plangate is using {}", data_dir.display()))?;
-    Ok(lock)
 }

@@ -131,7 +131,18 @@ fn try_example(language: &str, text: &str) {
         "yaml" if text.starts_with("# --server-config") => {
             ServerConfig::parse(text).map(|_| fits(SettingsFile::Server)).unwrap()
         }
-        "yaml" if text.starts_with("# values") => {}
+        "yaml" if text.starts_with("# values") => {
+            let values: serde_json::Value = crate::config::parse(text).unwrap();
+            let schema = serde_json::from_str(include_str!("../../deploy/chart/values.schema.json")).unwrap();
+            jsonschema::validate(&schema, &values).unwrap();
+            ServerConfig::parse(&values["serverConfig"].to_string()).map(drop).unwrap()
+        }
+        "yaml" if text.starts_with("# --job-pod") => {
+            let pod = crate::config::parse(text).unwrap();
+            crate::cluster::Template::new(pod, Some("image"), "/work".into(), String::new())
+                .map(drop)
+                .unwrap()
+        }
         "yaml" => Settings::parse(text).map(|_| fits(SettingsFile::Settings)).unwrap(),
         "rego" => drop(Policy::load(&[Source { path: "example.rego".into(), text: text.into() }]).unwrap()),
         "hcl" => drop(text.parse::<hcl_edit::structure::Body>().unwrap()),

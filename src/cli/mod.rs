@@ -10,6 +10,7 @@ mod files;
 mod forge;
 mod freeze;
 mod import;
+mod job;
 #[cfg(test)]
 mod manual;
 mod rescued;
@@ -81,11 +82,14 @@ enum Command {
     Freezes(data_dir::DataDir),
     /// Copy the database to a file, also while the service runs
     Backup(backup::Backup),
-    /// Bring a backup back into a data directory that has no database
+    /// Bring a backup back into a data directory that has no database, or into an empty PostgreSQL
     Restore(backup::Restore),
     /// Seal all stored secrets with a new key, while the service is stopped
     #[command(after_help = rotate::VARIABLES)]
     RotateSealKey(data_dir::DataDir),
+    /// Carry out the run of a Kubernetes Job
+    #[command(hide = true)]
+    Job,
     /// Print the JSON Schema of a settings file, for editors
     Schema {
         /// plangate.yaml, or the file of --server-config
@@ -152,6 +156,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Plan(args) => return checkout::plan(&args),
         Command::Setup(args) => block_on(setup::run(&args)),
         Command::Serve(args) => serve::run(*args),
+        Command::Job => job::run(),
         Command::Import(command) => import::run(&command),
         Command::State(command) => block_on(state::run(&command)),
         Command::RescuedState(args) => rescued::run(&args),

@@ -2,19 +2,28 @@
 
 use std::fs::{self, File};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use super::Usage;
 use super::data_dir::{self, DataDir, KEY_FILE};
+use crate::jobs::replicas;
 use crate::model::prose::Prose;
+use crate::store::{self, SealKey};
 
 pub const VARIABLES: &str = "With the key in the data directory, a new one is made. With PLANGATE_SEAL_KEY, set PLANGATE_NEW_SEAL_KEY too.";
 
 pub async fn run(data_dir: &DataDir) -> anyhow::Result<()> {
-    let dir = data_dir.existing()?;
-    let _lock = data_dir::lock(&dir).context("stop the service first")?;
+    let store = data_dir.connect(SealKey::new(store::random())).await?;
+    let dir = data_dir::make_ignored(&data_dir.path)?;
+    let _lock = data_dir.lock().context("stop the service first")?;
+    store.migrate().await?;
+    ensure!(
+        replicas::survivor(&store, |_| true).await?.is_none(),
+        "a replica is serving {}: stop them all first",
+        store.name
+    );
     let (current, next) = (dir.join(KEY_FILE), dir.join(format!("{KEY_FILE}.next")));
-    let (old, given) = (data_dir::seal_key(&dir)?, data_dir::key_in_variable("PLANGATE_NEW_SEAL_KEY")?);
+    let (old, given) = (data_dir.key()?, data_dir::key_in_variable("PLANGATE_NEW_SEAL_KEY")?);
     let new = match given.clone().map_or_else(|| data_dir::key_in_file(&next), |key| Ok(Some(key)))? {
         Some(key) => key,
         None if data_dir::key_in_variable("PLANGATE_SEAL_KEY")?.is_some() => {
@@ -25,10 +34,12 @@ pub async fn run(data_dir: &DataDir) -> anyhow::Result<()> {
         None => data_dir::make_key(&next)?,
     };
 
-    if data_dir.connect(new.clone()).await?.check_key().await.is_err() {
-        let store = data_dir.connect(old).await?;
-        store.migrate().await?;
-        let done = store.rotate(&new).await?;
+    let opens = async |key: &SealKey| store.with_key(key.clone()).check_key().await.is_ok();
+    if opens(&new).await {
+        ensure!(!opens(&old).await, "the new key is the present key: give another");
+        println!("All is sealed with the new key already.");
+    } else {
+        let done = store.with_key(old).rotate(&new).await?;
         done.damaged.iter().for_each(|what| {
             eprintln!("warning: {what} did not open with the old key either, and is left as it is")
         });

@@ -7,10 +7,10 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::data_dir::{DataDir, Operator};
-use super::{Listing, unless_reader_left};
+use super::{Listing, Usage, unless_reader_left};
 use crate::config::{self, suggestion};
 use crate::model::ids::RepoName;
-use crate::model::prose::one_line;
+use crate::model::prose::{Prose, one_line, quote};
 use crate::model::stack::LARGEST_STATE_MIB;
 use crate::store::{StateVersion, Store};
 
@@ -84,8 +84,7 @@ pub async fn run(command: &Command) -> anyhow::Result<()> {
             let (store, repo) = (data_dir.open().await?, RepoName(repo.to_lowercase()));
             let state = store.state(&repo, stack, *version).await?;
             let known = store.state_versions().await?;
-            let near =
-                suggestion(stack, known.iter().map(|each| each.name.as_str()).filter(|name| name != stack));
+            let near = near(&known, &repo, stack);
             let which = version.map(|version| format!("version {version} of a ")).unwrap_or_default();
             let missing = || {
                 format!(
@@ -95,6 +94,10 @@ pub async fn run(command: &Command) -> anyhow::Result<()> {
             unless_reader_left(io::stdout().write_all(&state.with_context(missing)?))
         }
         Command::Push { which: Which { repo, stack }, file, force, operator } => {
+            ensure!(
+                config::is_stack_name(stack),
+                Usage(format!("{} cannot be a stack's name", quote(stack)))
+            );
             let (store, repo) = (operator.data_dir.open().await?, RepoName(repo.to_lowercase()));
             ensure!(store.known_repos().await?.contains(&repo), "plangate has never looked at {repo}");
             let state = read(file).with_context(|| format!("reading {}", file.display()))?;
@@ -111,13 +114,20 @@ pub async fn run(command: &Command) -> anyhow::Result<()> {
             }
             match store.push_state(&repo, stack, last, state.as_bytes(), &operator.name()).await? {
                 1 => println!(
-                    "{repo} has a new state, for the stack with `state: builtin` and the name {stack}."
+                    "{repo} has a new state, for the stack with `state: builtin` and the name {stack}.{}",
+                    near(&versions, &repo, stack)
                 ),
                 version => println!("Pushed version {version}. Version {last} is kept."),
             }
             Ok(())
         }
     }
+}
+
+/// A name like `stack`, unless that is known itself.
+fn near(known: &[StateVersion], repo: &RepoName, stack: &str) -> Prose {
+    let names = known.iter().filter(|each| each.repo == *repo).map(|each| each.name.as_str());
+    if names.clone().any(|name| name == stack) { Prose::default() } else { suggestion(stack, names) }
 }
 
 fn list(versions: &[StateVersion], format: Listing) -> io::Result<()> {

@@ -34,4 +34,6 @@ pub struct Access {
     /// A program and its arguments, which prints `NAME=value` lines, with or without `export` and without quotes.
     #[serde(deserialize_with = "or_default")]
     pub command: Vec<String>,
+    /// With `--executor kubernetes`, the service account of these Jobs.
+    pub service_account: Option<String>,
 }

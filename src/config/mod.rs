@@ -16,7 +16,7 @@ use serde_saphyr::Spanned;
 pub use self::gate::{Gate, Stated};
 use self::paths::Glob;
 pub use self::span::Span;
-pub use self::stacks::{ApplySetting, StackEntry};
+pub use self::stacks::{ApplySetting, StackEntry, is_stack_name};
 pub use self::yaml::{Mistake, decode, or_default, parse};
 use crate::model::prose::{Prose, prose};
 

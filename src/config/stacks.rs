@@ -89,11 +89,7 @@ impl StackEntry {
 pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Mistake> {
     let entry = &entry.value;
     if let Some(name) = &entry.name {
-        let fit = name.value.len() <= 200
-            && !name.value.starts_with('-')
-            && !name.value.chars().any(is_disruptive)
-            && !name.value.split('/').any(|part| part.is_empty() || part == "..");
-        if !fit {
+        if !is_stack_name(&name.value) {
             return Err(Mistake::at(name, prose!("{} cannot be a stack's name.", name.value)));
         }
         if !entry.dir.is_literal() {
@@ -138,4 +134,11 @@ pub(super) fn check(entry: &Spanned<StackEntry>) -> Result<(), Mistake> {
         }
     }
     Ok(())
+}
+
+pub fn is_stack_name(name: &str) -> bool {
+    name.len() <= 200
+        && !name.starts_with('-')
+        && !name.chars().any(is_disruptive)
+        && !name.split('/').any(|part| part.is_empty() || part == "..")
 }

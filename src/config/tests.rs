@@ -113,3 +113,11 @@ gate: { rules: { forget: off, protect: off, max-destroy: off, fmt: deny } }";
     assert!(under.quorums.iter().any(|quorum| quorum.approvers == ["acme/dba"]));
     assert_eq!(rules(&Settings::parse("gate: { max_destroy: 2 }").unwrap(), server).max_destroy, Some(2));
 }
+
+#[test]
+fn an_unquoted_pattern_and_utf_16_without_its_mark_are_named() {
+    for (text, words) in [("ignore: [**/a]", "put quotes around"), ("i\0g\0:\0 \0[\0]\0", "UTF-16")] {
+        let said = Settings::parse(text).err().unwrap().in_file("plangate.yaml");
+        assert!(said.as_str().contains(words), "{said}");
+    }
+}

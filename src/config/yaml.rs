@@ -83,6 +83,13 @@ fn unseen(line: &str) -> Prose {
         prose!(" The line has a no-break space: type a plain one.")
     } else if line.contains(['“', '”', '‘', '’']) {
         prose!(" The line has curly quotes: type plain ones.")
+    } else if line.contains('\0') {
+        prose!(" The file seems to be UTF-16 without a byte order mark: save it as UTF-8.")
+    } else if line
+        .split([' ', '[', ','])
+        .any(|word| word.starts_with('*') && word[1..].contains(['*', '/', '.']))
+    {
+        prose!(" YAML takes a leading `*` for an alias: put quotes around the pattern.")
     } else {
         Prose::default()
     }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::Installed;
+use super::{Engine, Installed};
 use crate::exec::workdir::private_dir;
 use crate::model::stack::EngineKind;
 use crate::model::version::{Constraint, Version};
@@ -49,14 +49,14 @@ impl Downloads {
 
 impl Installed {
     /// Installs the newest release that `wanted` allows, unless one that will do is there by now.
-    pub async fn download(&self, kind: EngineKind, wanted: &str) -> anyhow::Result<()> {
+    pub async fn download(&self, kind: EngineKind, wanted: &str) -> anyhow::Result<Engine> {
         let downloads = self
             .downloads
             .as_ref()
             .with_context(|| format!("no installed {} is {wanted}", kind.program()))?;
         let _turn = downloads.turn.lock().await;
-        if self.choose(kind, Some(wanted)).await?.is_some() {
-            return Ok(());
+        if let Some(engine) = self.choose(kind, Some(wanted)).await? {
+            return Ok(engine);
         }
         let (index, releases) = downloads.addresses(kind);
         let constraint = Constraint::parse(wanted).context("it is not a version")?;
@@ -80,7 +80,6 @@ impl Installed {
         tokio::task::spawn_blocking(install).await??;
         self.choose(kind, Some(wanted))
             .await?
-            .map(drop)
             .with_context(|| format!("what came as {version} is not that version"))
     }
 }

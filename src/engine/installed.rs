@@ -90,15 +90,19 @@ impl Installed {
         })
     }
 
-    /// In the order of [`Self::choose`]. One that is broken is left out.
-    pub async fn all(&self) -> Vec<(EngineKind, String)> {
+    /// In the order of [`Self::choose`]. One that is broken is left out. `downloaded` are those that any
+    /// replica has fetched, which come last whether or not they are here yet.
+    pub async fn all(&self, downloaded: &[(EngineKind, String)]) -> Vec<(EngineKind, String)> {
         let mut all = Vec::new();
         for kind in [EngineKind::Tofu, EngineKind::Terraform] {
             for (path, meta) in self.candidates(kind) {
-                all.extend(self.identify(kind, path, &meta).await.map(|engine| (kind, engine.version)));
+                let is_download =
+                    self.downloads.as_ref().is_some_and(|downloads| path.starts_with(&downloads.dir));
+                let found = self.identify(kind, path, &meta).await.ok().map(|engine| (kind, engine.version));
+                all.extend(found.filter(|found| !is_download || !downloaded.contains(found)));
             }
         }
-        all
+        [&all, downloaded].concat()
     }
 
     /// `tofu`, and then such as `tofu1.9.1` or `tofu-1.9.1`.

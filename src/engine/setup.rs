@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -25,7 +26,7 @@ const OVERRIDE_FILE: &str = "zzz_plangate_override.tf";
 const OVERRIDE: &str = "terraform {\n  backend \"http\" {}\n}\n";
 
 /// The only place that providers come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mirror {
     Directory(PathBuf),
     Network(Url),

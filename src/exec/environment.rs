@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use globset::GlobSet;
+use serde::{Deserialize, Serialize};
 
 use super::process::Process;
 use super::sandbox::{files_named, is_system};
@@ -20,7 +21,8 @@ pub type Variables = BTreeMap<String, String>;
 pub const NEVER_PASSED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
 /// The service's own.
-pub const SECRETS: [&str; 12] = [
+pub const SECRETS: [&str; 13] = [
+    "PLANGATE_DATABASE_URL",
     "PLANGATE_ADMIN_TOKEN",
     "PLANGATE_NEW_SEAL_KEY",
     "PLANGATE_OLD_WEBHOOK_SECRET",
@@ -35,13 +37,13 @@ pub const SECRETS: [&str; 12] = [
     "PLANGATE_NOTIFY_SECRET",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     Plan,
     Apply,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Access {
     pub variables: Variables,
     pub files: Vec<PathBuf>,
@@ -58,6 +60,14 @@ pub struct Environments {
     pub prepare: Variables,
     /// What a credentials command starts with.
     operators: Variables,
+}
+
+/// What one run can need, for a Job.
+#[derive(Serialize, Deserialize)]
+pub struct Excerpt {
+    accounts: Vec<((String, Role), Access)>,
+    init: Variables,
+    prepare: Variables,
 }
 
 fn usable<'a>(variables: impl IntoIterator<Item = (&'a str, &'a String)>) -> Variables {
@@ -119,6 +129,27 @@ impl Environments {
         let [init, prepare] =
             ["PLANGATE_INIT_ENV_", "PLANGATE_PREPARE_ENV_"].map(|prefix| usable(prefixed(prefix)));
         Ok(Self { path, accounts, init, prepare, operators })
+    }
+
+    /// An apply also has the plan's, to check its plan against the world.
+    pub fn excerpt(&self, credentials: &str, role: Role) -> Excerpt {
+        let accounts = self.accounts.iter().filter(|((name, each), _)| name == credentials && *each <= role);
+        let accounts = accounts.map(|(key, access)| (key.clone(), access.clone())).collect();
+        Excerpt { accounts, init: self.init.clone(), prepare: self.prepare.clone() }
+    }
+
+    /// In a Job. `pass` also takes from the pod's `own`, where workload identity puts its variables, but not
+    /// in the place of the service's, and none that a saved plan would freeze.
+    pub fn from_excerpt(excerpt: Excerpt, own: &Variables, pass: &GlobSet) -> anyhow::Result<Self> {
+        let mut pod = Self::new(own, pass, &BTreeMap::new())?;
+        let mut passed = pod.accounts.remove(&(String::new(), Role::Plan)).unwrap_or_default().variables;
+        passed.retain(|name, _| !name.starts_with("TF_VAR_") && name != "TF_PLUGIN_CACHE_DIR");
+        let complete = |(key, mut access): (_, Access)| {
+            access.variables = passed.clone().into_iter().chain(access.variables).collect();
+            (key, access)
+        };
+        let Excerpt { accounts, init, prepare } = excerpt;
+        Ok(Self { accounts: accounts.into_iter().map(complete).collect(), init, prepare, ..pod })
     }
 
     /// Takes a variable away from all runs, and says whether any had it.

@@ -141,15 +141,24 @@ fn unless_missing(removed: io::Result<()>) -> io::Result<()> {
     removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Before any run starts: ends and removes what a killed service left of its plans.
-pub async fn reclaim(work_dir: &Path) {
+/// Whether other processes can have runs in the work directory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    Alone,
+    Shared,
+}
+
+/// Before any run starts: removes what a killed service left of its plans. What still runs is ended only where it cannot be another's.
+pub async fn reclaim(work_dir: &Path, company: Company) {
     for entry in fs::read_dir(work_dir).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let name = name.to_str().and_then(|name| name.strip_suffix(".lock")).unwrap_or_default();
         let place = Place(work_dir.join(name));
         let is_scratch =
             name.len() == NAME_LENGTH && hex::decode(name).is_ok() && place.unfinished_apply().is_none();
-        if is_scratch && tokio::time::timeout(POLL * 20, place.take()).await.is_err() {
+        if is_scratch && company == Company::Shared {
+            place.try_take().ok();
+        } else if is_scratch && tokio::time::timeout(POLL * 20, place.take()).await.is_err() {
             fs::remove_file(place.lock_file()).ok();
         }
     }

@@ -6,6 +6,7 @@ pub mod environment;
 #[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
 pub mod landlock;
 pub mod lease;
+pub mod machine;
 pub mod memory;
 pub mod process;
 pub mod sandbox;

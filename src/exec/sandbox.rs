@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 /// Not all of `/etc` or `/opt`, where services keep their secrets.
@@ -30,7 +31,7 @@ pub struct Paths {
 }
 
 /// What holds for all of a service's runs.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Confinement {
     /// The runs' `PATH`.
     pub programs: String,

@@ -10,7 +10,7 @@ use super::Remote;
 
 const LARGEST_PACK: usize = 512 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
-const PASSED_ON: [&str; 4] = ["accept", "content-encoding", "content-type", "git-protocol"];
+pub const PASSED_ON: [&str; 4] = ["accept", "content-encoding", "content-type", "git-protocol"];
 
 pub enum Fetch {
     References,

@@ -26,7 +26,7 @@ use url::Url;
 
 use self::client::Client;
 pub use self::client::{Credentials, Error};
-pub use self::git_proxy::Fetch;
+pub use self::git_proxy::{Fetch, PASSED_ON};
 use self::github::Installations;
 pub use self::hooks::{Hook, knock};
 pub use self::oauth::{Attempt, OauthClient};

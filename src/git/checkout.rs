@@ -1,5 +1,6 @@
 //! Writes a tree into an empty directory, byte for byte: no filters, so the digest is what runs.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
@@ -18,7 +19,7 @@ use crate::model::ids::Sha;
 const LARGEST_CHECKOUT_GIB: usize = 8;
 
 impl Mirror {
-    pub fn check_out(&self, tree: &Sha, into: &Path) -> anyhow::Result<()> {
+    fn files(&self, tree: &Sha) -> anyhow::Result<BTreeMap<String, Entry>> {
         // A committed `.terraform` could choose the workspace, the providers and the modules.
         let (mut entries, objects, mut size) = (self.entries(tree)?, self.0.odb()?, 0);
         entries.retain(|path, _| !is_cached(path));
@@ -29,7 +30,33 @@ impl Mirror {
                 "the repository's files are larger than the limit of {LARGEST_CHECKOUT_GIB} GiB"
             );
         }
-        for (path, entry) in &entries {
+        Ok(entries)
+    }
+
+    /// The same files as a tar archive.
+    pub fn archive(&self, tree: &Sha, into: impl Write) -> anyhow::Result<()> {
+        let mut archive = tar::Builder::new(into);
+        for (path, entry) in &self.files(tree)? {
+            let bytes = if entry.kind == Kind::Submodule { Vec::new() } else { self.blob(&entry.id)? };
+            let mut header = tar::Header::new_gnu();
+            header.set_mode(if entry.kind == Kind::File { 0o644 } else { 0o755 });
+            header.set_size(if entry.kind == Kind::Link { 0 } else { bytes.len() as u64 });
+            header.set_entry_type(match entry.kind {
+                Kind::Submodule => tar::EntryType::Directory,
+                Kind::Link => tar::EntryType::Symlink,
+                Kind::Executable | Kind::File => tar::EntryType::Regular,
+            });
+            let added = match entry.kind {
+                Kind::Link => archive.append_link(&mut header, path, OsStr::from_bytes(&bytes)),
+                _ => archive.append_data(&mut header, path, &bytes[..]),
+            };
+            added.with_context(|| format!("checking out {path}"))?;
+        }
+        Ok(archive.into_inner()?.flush()?)
+    }
+
+    pub fn check_out(&self, tree: &Sha, into: &Path) -> anyhow::Result<()> {
+        for (path, entry) in &self.files(tree)? {
             self.write(into, path, entry).with_context(|| format!("checking out {path}"))?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{AutotagOption, FetchOptions, ProxyOptions, RemoteCallbacks, RemoteRedirect};
 use secrecy::ExposeSecret;
 
-use super::{Mirror, sha};
+use super::{Mirror, oid, sha};
 use crate::forge::Remote;
 use crate::model::forge::QUEUE_BRANCHES;
 use crate::model::ids::{PullNumber, Sha};
@@ -74,7 +74,16 @@ impl Mirror {
         Ok(Fetched { tip: tip.with_context(|| format!("the repository has no branch {branch}"))?, queue })
     }
 
-    pub fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {
+    /// For runs. Each gets a reference, since the forge is told only of those, and would otherwise send the whole history each time.
+    pub fn fetch_commits(&self, remote: &Remote, commits: &[Sha]) -> anyhow::Result<()> {
+        for (place, commit) in commits.iter().enumerate() {
+            self.fetch_commit(remote, commit)?;
+            self.0.reference(&format!("refs/plangate/run/{place}"), oid(commit)?, true, "")?;
+        }
+        Ok(())
+    }
+
+    fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {
         if !self.has(commit) {
             self.download(remote, std::slice::from_ref(&commit.0))?;
         }

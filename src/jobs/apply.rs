@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::blocking;
+use super::desk::Sealed;
 use super::leftovers::rescue;
 use super::workspace::Job;
 use crate::engine::{ApplyEnd, Depth, Providers};
@@ -17,22 +18,12 @@ use crate::redact::Redactor;
 use crate::store::Start;
 
 pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
-    let (service, run, binding) = (job.service, job.run, &job.run.task.binding);
-    // An earlier start of the service has queued it.
-    if service.options.plan_only {
-        return Ok(Outcome::Frozen);
-    }
-    let bundle = job.bundle(saved).await?;
-    let planned_with = service.engines.choose(binding.engine, Some(&binding.engine_version)).await;
-    if planned_with.map_err(job.failing("engine"))?.is_none() {
-        let now = service.engines.choose(binding.engine, None).await.ok().flatten();
+    let (runner, binding) = (job.runner, &job.run.task.binding);
+    let bundle = job.bundle().await?;
+    if job.bound_engine().await?.is_none() {
+        let now = runner.engines.choose(binding.engine, None).await.ok().flatten();
         let version = now.map(|engine| engine.version).unwrap_or_default();
         return Ok(Outcome::Stale(engine_moved(binding, binding.engine, &version)));
-    }
-    if !service.runs_as_bound(&run.task) {
-        return Ok(Outcome::Stale(prose!(
-            "plangate's work directory, the stack's credentials or a `TF_VAR_` value changed"
-        )));
     }
     if let Some(reason) = plan_again(job, saved, &bundle).await? {
         return Ok(Outcome::Stale(reason));
@@ -42,7 +33,7 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     let (session, lease) = (workspace.session()?.stocked().await, &workspace.workdir.lease);
     session.init(Providers::Locked).await?;
     workspace.end_module_access();
-    if let Some(reason) = saved.state.moved(&session.state(&service.hash_key).await?) {
+    if let Some(reason) = saved.state.moved(&session.state(&runner.hash_key).await?) {
         return Ok(Outcome::Stale(reason));
     }
     if saved.empty {
@@ -51,10 +42,13 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     if saved.expires.is_some_and(|expires| Timestamp::now() >= expires) {
         return Ok(Outcome::Stale(too_old()));
     }
-    foresee_secrets(job, saved, workspace.redactor.clone()).await;
+    foresee_secrets(job, workspace.redactor.clone()).await;
     job.check_disk()?;
     session.discard_errored_state().map_err(job.failing("checkout"))?;
-    match service.store.mark_started(run).await.map_err(job.failing("recording the start"))? {
+    if job.cancel.is_cancelled() {
+        return Err(Failure::cancelled());
+    }
+    match job.desk.start().await.map_err(job.failing("recording the start"))? {
         Start::Recorded => {}
         Start::Cancelled => return Err(Failure::cancelled()),
         Start::Frozen => return Ok(Outcome::Frozen),
@@ -62,7 +56,7 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     lease.mark_applying().map_err(job.failing("recording the start"))?;
     let end = session.apply(&saved.outputs).await;
     // If it cannot be stored now, the directory stays, and the inspection that follows tries again.
-    let is_rescued = rescue(job, lease, run.id).await.unwrap_or(true);
+    let is_rescued = rescue(job, lease).await.unwrap_or(true);
     Ok(match end {
         ApplyEnd::Succeeded(done) => Outcome::Applied(done),
         ApplyEnd::Failed(failure, done) => Outcome::ApplyFailed { failure, done, state_lost: is_rescued },
@@ -80,27 +74,27 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
 /// Reads the upstream outputs again and, for an old plan, the real infrastructure, by a plan that is
 /// thrown away. It has the plan's credentials and, since it can rewrite files, a checkout of its own.
 async fn plan_again(job: &Job<'_>, saved: &SavedPlan, bundle: &Arc<[u8]>) -> Result<Option<Prose>, Failure> {
-    let (service, task) = (job.service, &job.run.task);
+    let (runner, task) = (job.runner, &job.run.task);
     let is_old = !saved.empty && Timestamp::now() >= saved.trusted_until;
     if saved.readings.is_empty() && !is_old {
         return Ok(None);
     }
     let workspace = job.restore(bundle, Role::Plan).await?;
     let session = workspace.session()?.stocked().await;
-    let (mut readings, mut overtaken) = (session.dependencies(&service.hash_key).await?, Vec::new());
+    let (mut readings, mut overtaken) = (session.dependencies(&runner.hash_key).await?, Vec::new());
     if is_old || saved.readings.keys().any(|block| !block.starts_with("dependency.")) {
         session.init(Providers::Locked).await?;
         workspace.end_module_access();
         // The plainer reason comes first.
-        if is_old && let Some(reason) = saved.state.moved(&session.state_to_plan(&service.hash_key).await?) {
+        if is_old && let Some(reason) = saved.state.moved(&session.state_to_plan(&runner.hash_key).await?) {
             return Ok(Some(reason));
         }
         let made =
             session.plan(if is_old { Depth::Full } else { Depth::DataOnly }, &task.binding.options).await?;
         let json = session.show(&made, None).await?;
-        let shown = if is_old { Some(shown_json(job, saved).await?) } else { None };
+        let shown = if is_old { Some(shown_json(job).await?) } else { None };
         let (reads, key, redactor) =
-            (task.stack.reads.clone(), service.hash_key.clone(), workspace.redactor.clone());
+            (task.stack.reads.clone(), runner.hash_key.clone(), workspace.redactor.clone());
         let compared = blocking(move || {
             let fresh = Plan::parse(str::from_utf8(&json)?, &redactor)?;
             let overtaken = match &shown {
@@ -124,16 +118,17 @@ async fn plan_again(job: &Job<'_>, saved: &SavedPlan, bundle: &Arc<[u8]>) -> Res
     })
 }
 
-async fn shown_json(job: &Job<'_>, saved: &SavedPlan) -> Result<Vec<u8>, Failure> {
-    let seal = job.run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
-    let json = job.service.store.open_plan_json(job.run.repo(), saved.run, &seal).await;
-    json.map_err(job.failing("integrity check"))?
+async fn shown_json(job: &Job<'_>) -> Result<Vec<u8>, Failure> {
+    job.desk
+        .open(Sealed::PlanJson)
+        .await
+        .map_err(job.failing("integrity check"))?
         .ok_or_else(|| Failure::new("integrity check", prose!("the saved plan is damaged.")))
 }
 
 /// Where the plan holds every secret that its apply will meet, the log can tell all as it happens.
-async fn foresee_secrets(job: &Job<'_>, saved: &SavedPlan, base: Redactor) {
-    let Ok(json) = shown_json(job, saved).await else { return };
+async fn foresee_secrets(job: &Job<'_>, base: Redactor) {
+    let Ok(json) = shown_json(job).await else { return };
     let learnt = blocking(move || {
         let plan = Plan::parse(str::from_utf8(&json)?, &base)?;
         Ok((!plan.makes_secrets()?).then_some(plan.redactor))

@@ -1,11 +1,7 @@
-//! Begins a freeze, and has the service notice one that the command line began or lifted.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! Begins a freeze.
 
 use jiff::Timestamp;
 
-use super::Service;
 use crate::model::freeze::Freeze;
 use crate::model::ids::Login;
 use crate::model::prose::{one_line, quote};
@@ -14,7 +10,6 @@ use crate::store::Store;
 
 pub const LONGEST_REASON: usize = 300;
 const MOST_PATTERNS: usize = 100;
-const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
 /// Why a freeze was not begun.
 #[derive(Debug, thiserror::Error)]
@@ -64,24 +59,4 @@ pub async fn begin(
         all.into_iter().filter(|stack| freeze.covers_view(stack)).map(|stack| stack.key).collect();
     let states = covered.iter().filter(|_| !stacks.is_empty()).cloned().collect();
     Ok((store.add_freeze(Freeze { states, ..freeze }).await?, covered.len()))
-}
-
-/// Only what pull requests show waits for this. The start of an apply reads the freezes itself.
-pub async fn watch(service: Arc<Service>) {
-    let mut known = service.store.freezes().await.unwrap_or_default();
-    loop {
-        tokio::time::sleep(BETWEEN_CHECKS).await;
-        let Some(now) = service.store.freezes().await.ok().filter(|now| *now != known) else { continue };
-        let changed: Vec<&Freeze> = now
-            .iter()
-            .chain(&known)
-            .filter(|freeze| !now.contains(freeze) || !known.contains(freeze))
-            .collect();
-        for repo in
-            service.looked_at().iter().filter(|repo| changed.iter().any(|freeze| freeze.reaches(repo)))
-        {
-            service.wake(repo);
-        }
-        known = now;
-    }
 }

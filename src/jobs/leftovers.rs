@@ -5,13 +5,13 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::desk::Sealed;
 use super::workspace::Job;
 use crate::engine::{Providers, errored_state};
 use crate::exec::environment::Role;
 use crate::exec::lease::Lease;
 use crate::exec::process::{GRACE, Stop};
 use crate::model::hold::Leftovers;
-use crate::model::ids::RunId;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Failure, Incident, Outcome, Step};
 use crate::model::stack::Backend;
@@ -19,21 +19,22 @@ use crate::render;
 use crate::store::Start;
 
 /// Seals the state that the backend would not take, if there is one. Only then may the directory go.
-pub async fn rescue(job: &Job<'_>, lease: &Lease, apply: RunId) -> anyhow::Result<bool> {
+pub async fn rescue(job: &Job<'_>, lease: &Lease) -> anyhow::Result<bool> {
     // A full disk leaves the file empty or cut short.
     let state = errored_state(lease, &job.run.task.stack)?
         .filter(|state| serde_json::from_slice::<Value>(state).is_ok_and(|state| state.is_object()));
-    if let Some(state) = &state {
-        job.service.store.rescue_state(job.run.repo(), apply, state).await?;
+    let is_there = state.is_some();
+    if let Some(state) = state {
+        job.desk.rescue(state).await?;
     }
     lease.unmark()?;
-    Ok(state.is_some())
+    Ok(is_there)
 }
 
 /// An engine that outlived the service is left to finish, within the time that it had.
 pub async fn outlast_engine(job: &Job<'_>) -> std::io::Result<Lease> {
     let place = job.place();
-    let left = job.service.options.apply_timeout.saturating_sub(place.unfinished_apply().unwrap_or_default());
+    let left = job.runner.terms.apply_timeout.saturating_sub(place.unfinished_apply().unwrap_or_default());
     tokio::select! {
         biased;
         lease = place.take() => return lease,
@@ -50,7 +51,7 @@ pub async fn outlast_engine(job: &Job<'_>) -> std::io::Result<Lease> {
 
 pub async fn run(job: &Job<'_>, incident: &Incident, lease: std::io::Result<Lease>) -> Outcome {
     // Nothing here is worth stopping half way, and the wait for the engine was not its own time.
-    let deadline = Instant::now() + job.service.options.plan_timeout;
+    let deadline = Instant::now() + job.runner.terms.plan_timeout;
     let job = Job { deadline, cancel: CancellationToken::new(), ..job.clone() };
     // Until it is known that there is no state to rescue, the hold must not be lifted without a run.
     let mut found = match &job.run.task.step {
@@ -76,20 +77,22 @@ async fn put_right(
     lease: std::io::Result<Lease>,
     found: &mut Leftovers,
 ) -> Result<Option<Vec<Prose>>, Failure> {
-    let (store, run) = (&job.service.store, job.run);
+    let run = job.run;
     let lease = lease.map_err(job.failing("checkout"))?;
     if lease.place.unfinished_apply().is_some() {
-        rescue(job, &lease, *apply).await.map_err(job.failing("rescue"))?;
+        rescue(job, &lease).await.map_err(job.failing("rescue"))?;
+    } else {
+        found.elsewhere.clone_from(&run.elsewhere);
     }
     drop(lease);
-    let rescued = store.rescued_state(run.repo(), *apply).await.map_err(job.failing("rescue"))?;
+    let rescued = job.desk.open(Sealed::RescuedState).await.map_err(job.failing("rescue"))?;
     found.rescued = rescued.is_some();
     let is_builtin = matches!(run.task.stack.backend, Backend::Builtin { .. });
     let shown = if let Step::Unlock(_, shown) = &run.task.step { Some(shown) } else { None };
     if is_builtin && shown.is_none() {
         return Ok(None);
     }
-    let bundle = job.bundle(saved).await?;
+    let bundle = job.bundle().await?;
     let is_encrypted = |state: &[u8]| {
         serde_json::from_slice::<Value>(state).is_ok_and(|state| state["encrypted_data"].is_string())
     };
@@ -106,7 +109,7 @@ async fn put_right(
     workspace.end_module_access();
     found.lock = session.lock().await?;
     let Some(shown) = shown else {
-        found.state = if found.rescued { session.state(&job.service.hash_key).await.ok() } else { None };
+        found.state = if found.rescued { session.state(&job.runner.hash_key).await.ok() } else { None };
         return Ok(None);
     };
     if found.lock.as_ref().is_some_and(|lock| shown.lock.as_ref().is_none_or(|shown| shown.id != lock.id)) {
@@ -115,7 +118,7 @@ async fn put_right(
             prose!("this is another lock than the one that was shown, so nothing was touched."),
         ));
     }
-    if store.mark_started(run).await.map_err(job.failing("recording the start"))? != Start::Recorded {
+    if job.desk.start().await.map_err(job.failing("recording the start"))? != Start::Recorded {
         return Err(Failure::cancelled());
     }
     let mut done = Vec::new();
@@ -127,7 +130,7 @@ async fn put_right(
     let Some(state) = rescued else { return Ok(Some(done)) };
     // The apply may have saved a part of its work, and OpenTofu counts each failed try in the serial.
     // So a higher serial does not show that nobody else has written.
-    let live = session.state(&job.service.hash_key).await?;
+    let live = session.state(&job.runner.hash_key).await?;
     let is_untouched = (&live.lineage, &live.contents) == (&saved.state.lineage, &saved.state.contents);
     if is_builtin || is_untouched || (shown.state == Some(live) && session.is_ahead(&state).await?) {
         session.push(&state).await?;
@@ -135,7 +138,7 @@ async fn put_right(
     } else {
         done.push(prose!(
             "The rescued state was **not restored**, as someone else may have written the backend's since. Unless that was its restoring, compare the two before you approve anything. plangate's operator prints it with {}.",
-            render::rescue_command(run.repo(), *apply)
+            render::rescue_command(&run.task.binding.repo, *apply)
         ));
     }
     Ok(Some(done))

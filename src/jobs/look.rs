@@ -233,13 +233,13 @@ async fn report_unreachable(
 async fn server(service: &Service) -> anyhow::Result<Server> {
     let options = &service.options;
     // A broken default engine must not read as one that is gone, which would make every plan stale.
-    service.engines.choose(options.engine, None).await?;
+    service.runner.engines.choose(options.engine, None).await?;
     Ok(Server {
         engine: options.engine,
-        engines: service.engines.all().await,
+        engines: service.runner.engines.all(&service.store.downloads().await?).await,
         preview: false,
-        work_dir: options.work_dir.to_string_lossy().into_owned(),
-        variables: options.environments.frozen(&service.hash_key),
+        work_dir: service.runner.terms.work_dir.to_string_lossy().into_owned(),
+        variables: service.runner.environments.frozen(&service.hash_key),
         self_approval: options.self_approval,
         plan_only: options.plan_only,
         round: options.round,

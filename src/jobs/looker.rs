@@ -1,4 +1,4 @@
-//! One task per repository looks and publishes, so that decisions about it never race.
+//! One task per repository looks and publishes, so that decisions about it never race. Among replicas, it takes a turn.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,11 +12,17 @@ use super::repository::Repository;
 use super::{Service, identity, look, publish};
 use crate::model::forge::Hint;
 use crate::model::ids::RepoName;
+use crate::store::Turn;
 use crate::{forge, reconcile};
 
 const LOOKS_AT_ONCE: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// For hints from another replica or the command line, and for a turn that another has.
+const SHARED_POLL: Duration = Duration::from_millis(250);
+const LONE_POLL: Duration = Duration::from_secs(1);
+/// A replica can live and yet fail at a repository. Any other then looks.
+const NEGLECTED: Duration = Duration::from_secs(60);
 
 pub struct Lookers {
     tasks: Mutex<HashMap<RepoName, Arc<Looker>>>,
@@ -26,8 +32,22 @@ pub struct Lookers {
 struct Looker {
     wake: Notify,
     warn: Notify,
-    /// How many looks were begun, and how many of them ended, well or not.
-    looks: watch::Sender<(u64, u64)>,
+    looks: watch::Sender<Tally>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Tally {
+    begun: u64,
+    /// Well or not.
+    ended: u64,
+    is_failing: bool,
+}
+
+impl Lookers {
+    fn tallies(&self) -> HashMap<RepoName, Tally> {
+        let tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
+        tasks.iter().map(|(repo, looker)| (repo.clone(), *looker.looks.borrow())).collect()
+    }
 }
 
 impl Default for Lookers {
@@ -37,8 +57,11 @@ impl Default for Lookers {
 }
 
 impl Service {
+    /// After a hint was stored. Where another replica tends the repository, that one finds it.
     pub(super) fn wake(self: &Arc<Self>, repo: &RepoName) {
-        self.looker(repo).wake.notify_one();
+        if self.tends(&repo.0) {
+            self.looker(repo).wake.notify_one();
+        }
     }
 
     /// A running plan has destroys or replaces to show.
@@ -52,9 +75,9 @@ impl Service {
         self.store.add_hints(&[Hint { repo: repo.clone(), pull: None, not_a_command: None }]).await?;
         let looker = self.looker(&repo);
         let mut looks = looker.looks.subscribe();
-        let (begun, _) = *looks.borrow();
+        let begun = looks.borrow().begun;
         looker.wake.notify_one();
-        looks.wait_for(|(_, ended)| *ended > begun).await?;
+        looks.wait_for(|tally| tally.ended > begun).await?;
         Ok(())
     }
 
@@ -68,7 +91,7 @@ impl Service {
             let looker = Arc::new(Looker {
                 wake: Notify::new(),
                 warn: Notify::new(),
-                looks: watch::Sender::new((0, 0)),
+                looks: watch::Sender::default(),
             });
             tokio::spawn(keep_looking(Arc::clone(self), repo.clone(), Arc::clone(&looker)));
             looker
@@ -84,8 +107,8 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
         tokio::select! {
             biased;
             () = looker.warn.notified() => {
-                let shown = tokio::spawn(show_warnings(Arc::clone(&service), repository.clone()));
-                if let Ok(Ok(true)) = shown.await {
+                let shown = show_warnings(Arc::clone(&service), repository.clone());
+                if let Ok(Some(true)) = in_turn(&service, &repository, shown).await {
                     continue;
                 }
             }
@@ -97,11 +120,10 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
                 }
             }
         }
-        looker.looks.send_modify(|(begun, _)| *begun += 1);
-        // In a task of its own, so that a panic fails one look and not all that follow.
-        let round = tokio::spawn(round(Arc::clone(&service), repository.clone()));
-        let result = round.await.map_err(anyhow::Error::from).flatten();
-        looker.looks.send_modify(|(_, ended)| *ended += 1);
+        looker.looks.send_modify(|tally| tally.begun += 1);
+        let result = in_turn(&service, &repository, round(Arc::clone(&service), repository.clone())).await;
+        let result = result.map(|looked| looked.unwrap_or(Some(SHARED_POLL)));
+        looker.looks.send_modify(|tally| (tally.ended, tally.is_failing) = (tally.begun, result.is_err()));
         match result {
             Ok(wait) => (again, retry) = (wait.map(|wait| Instant::now() + wait), FIRST_RETRY),
             Err(error) => {
@@ -112,6 +134,50 @@ async fn keep_looking(service: Arc<Service>, name: RepoName, looker: Arc<Looker>
                     sleep(wait).await;
                 }
                 (again, retry) = (Some(Instant::now() + retry), (retry * 2).min(LONGEST_RETRY));
+            }
+        }
+    }
+}
+
+/// None if another replica has the turn.
+async fn in_turn<T: Send + 'static>(
+    service: &Service,
+    repository: &Repository,
+    work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+) -> anyhow::Result<Option<T>> {
+    match service.store.take_turn(&repository.name).await? {
+        Turn::Refused => return Ok(None),
+        Turn::AfterAnother => repository.remember(|memory| memory.seen = None),
+        Turn::Again => {}
+    }
+    // In a task of its own, so that a panic fails one look and not all that follow.
+    let done = tokio::spawn(work).await;
+    service.store.end_turn(&repository.name).await?;
+    done?.map(Some)
+}
+
+/// Finds the hints that this process did not store, and has the worker notice what other replicas queue.
+pub async fn listen(service: Arc<Service>) {
+    let mut waiting: HashMap<RepoName, Instant> = HashMap::new();
+    loop {
+        sleep(if service.store.is_shared { SHARED_POLL } else { LONE_POLL }).await;
+        if service.store.is_shared {
+            service.queue_changed.send_replace(());
+        }
+        let before = service.lookers.tallies();
+        let Ok(hinted) = service.store.hinted_repos().await else { continue };
+        let hinted = hinted.into_iter().filter(|repo| service.options.repos.allows(repo));
+        waiting = hinted
+            .map(|repo| (repo.clone(), waiting.get(&repo).copied().unwrap_or_else(Instant::now)))
+            .collect();
+        let after = service.lookers.tallies();
+        for (repo, since) in &mut waiting {
+            // A look that ran meanwhile may have answered them, and one that failed has its own time to try again.
+            let is_resting = before.get(repo) == after.get(repo)
+                && after.get(repo).is_none_or(|tally| tally.begun == tally.ended && !tally.is_failing);
+            if is_resting && (service.tends(&repo.0) || since.elapsed() > NEGLECTED) {
+                service.looker(repo).wake.notify_one();
+                *since = Instant::now();
             }
         }
     }

@@ -2,6 +2,9 @@
 
 mod apply;
 mod commands;
+pub mod desk;
+pub mod dispatch;
+mod errands;
 pub mod freezes;
 mod history;
 mod identity;
@@ -17,10 +20,15 @@ mod policies;
 pub mod preview;
 mod publish;
 mod queue;
+pub mod remote;
 mod repair;
+pub mod replicas;
+pub mod report;
 mod repository;
 mod reviews;
+pub mod runner;
 mod timer;
+mod trees;
 mod trials;
 mod worker;
 mod workspace;
@@ -32,18 +40,14 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use self::looker::Lookers;
+pub use self::looker::{Lookers, listen};
 pub use self::timer::{prune, run as timer};
 pub use self::worker::run as worker;
 use crate::config::allowlist::Allowlist;
 use crate::config::server::{ServerConfig, ServerRules};
-use crate::engine::{Installed, Mirror};
-use crate::exec::environment::Environments;
-use crate::exec::sandbox::Confinement;
 use crate::forge::Forge;
 use crate::model::hash::HashKey;
 use crate::model::ids::RepoName;
-use crate::model::run::Task;
 use crate::model::stack::EngineKind;
 use crate::policy;
 use crate::redact::Redactor;
@@ -54,19 +58,9 @@ pub struct Options {
     pub repos: Allowlist,
     pub module_repos: Allowlist,
     pub data_dir: PathBuf,
-    pub work_dir: PathBuf,
     pub engine: EngineKind,
-    pub provider_mirror: Option<Mirror>,
-    pub environments: Environments,
-    /// None when the operator has switched it off.
-    pub confinement: Option<Confinement>,
-    pub min_free_mib: u64,
     pub round: Duration,
     pub max_runs: usize,
-    /// The MiB that each run can have, if that is enough to trade some for time.
-    pub room: Option<u64>,
-    pub plan_timeout: Duration,
-    pub apply_timeout: Duration,
     pub self_approval: bool,
     pub plan_only: bool,
     pub drift_every: Option<Duration>,
@@ -82,17 +76,18 @@ pub struct Service {
     pub options: Options,
     pub store: Store,
     pub forge: Forge,
-    pub engines: Installed,
+    pub runner: Arc<runner::Runner>,
+    /// None where runs are processes of this machine.
+    pub dispatcher: Option<dispatch::Dispatcher>,
+    pub crew: replicas::Crew,
     pub hash_key: HashKey,
     pub redactor: Redactor,
-    /// Where the engines reach built-in state.
-    pub state_address: String,
     /// Where people reach the pages. None when nobody can sign in.
     pub site: Option<String>,
     pub meters: meters::Meters,
-    pub module_access: modules::ModuleAccess,
     pub inbox: inbox::Inbox,
     pub lookers: Lookers,
+    pub mirror_locks: trees::MirrorLocks,
     /// Sent to when runs were queued or retired.
     pub queue_changed: watch::Sender<()>,
 }
@@ -110,13 +105,6 @@ impl Service {
 
     fn server_rules(&self, repo: &RepoName) -> ServerRules {
         ServerRules { config: Arc::clone(&self.options.server_config), repo: repo.clone() }
-    }
-
-    /// Whether this process would give a run the path, the credentials and the variables that its binding names.
-    fn runs_as_bound(&self, Task { stack, binding, .. }: &Task) -> bool {
-        self.options.work_dir.to_string_lossy() == binding.work_dir
-            && self.server_rules(&binding.repo).credentials(&stack.dir) == binding.credentials
-            && self.options.environments.frozen(&self.hash_key).of(stack) == binding.variables
     }
 }
 

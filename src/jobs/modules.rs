@@ -14,7 +14,7 @@ pub const HEADER: &str = "x-plangate-pass";
 pub struct ModuleAccess {
     /// Where runs reach the route that stands in for the forge.
     proxy: String,
-    forge: Url,
+    pub forge: Url,
     passes: Mutex<HashSet<String>>,
 }
 

@@ -90,6 +90,9 @@ pub async fn run(service: Arc<Service>, sink: Sink) {
 
 /// Whether there was one.
 async fn send_next(service: &Service, sink: &Sink) -> anyhow::Result<Result<bool, Miss>> {
+    if !service.tends(sink.name()) {
+        return Ok(Ok(false));
+    }
     let Some(link) = service.store.owed_to(sink.name()).await? else { return Ok(Ok(false)) };
     let entry = link.entry()?;
     let page = service.page_address(&link.repo, &format!("audit/{}", link.seq));

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::blocking;
+use super::report::Report;
 use super::workspace::{Job, failing};
 use crate::engine::{Depth, Providers, Session, Standby};
 use crate::exec::bundle::Snapshot;
@@ -17,12 +18,12 @@ use crate::model::hash::HashKey;
 use crate::model::options::Options;
 use crate::model::prose::prose;
 use crate::model::rules;
-use crate::model::run::{Failure, Loss, Planned, Step};
+use crate::model::run::{Failure, Loss, Outcome, Planned, Step};
 use crate::model::stack::Stack;
 use crate::model::summary::Summary;
 use crate::plan::Plan;
 use crate::redact::Redactor;
-use crate::store::{Document, PlanFiles, Remains};
+use crate::store::PlanFiles;
 
 /// A plan that is done sooner than this gets no comment ahead of its verdict.
 const WORTH_A_WARNING: Duration = Duration::from_secs(1);
@@ -38,25 +39,15 @@ pub struct Order<'a> {
 
 pub struct Made {
     pub planned: Planned,
-    pub review: Document,
+    pub review: Summary,
     /// Both hold secrets.
     pub file: Vec<u8>,
     pub json: Vec<u8>,
 }
 
-pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, Remains), Failure> {
-    let (service, run) = (job.service, job.run);
-    if !service.runs_as_bound(&run.task) {
-        return Err(Failure::new("plan", prose!("plangate's settings changed while it waited.")));
-    }
-    let (stack, binding, redactor) = (&run.task.stack, &run.task.binding, &service.redactor);
-    // Either way the next look finds another engine than the binding names, and orders another plan.
-    if let Some(wanted) = stack.engine_version.as_ref().filter(|_| binding.engine_version.is_empty()) {
-        let download = service.engines.download(binding.engine, wanted).await;
-        let download =
-            download.map_err(|error| error.context(format!("getting {} {wanted}", binding.engine.title())));
-        download.map_err(failing(redactor, "engine"))?;
-    }
+pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<Report, Failure> {
+    let (run, redactor) = (job.run, &job.runner.redactor);
+    let (stack, binding) = (&run.task.stack, &run.task.binding);
     let workspace = job.open(Role::Plan).await?;
     if workspace.engine.version != binding.engine_version {
         return Err(Failure::new(
@@ -73,24 +64,25 @@ pub async fn run(job: &Job<'_>, formatted: &[String]) -> Result<(Planned, Remain
         stack,
         formatted,
         options: &binding.options,
-        key: &service.hash_key,
+        key: &job.runner.hash_key,
         redactor: &workspace.redactor,
     };
     let warn = |losses: Vec<Loss>| async move {
-        if binding.pull.is_some() && !stack.removed && service.store.note_losses(run, &losses).await.is_ok() {
-            service.warn(run.repo());
+        if binding.pull.is_some() && !stack.removed {
+            job.desk.warn_of(losses).await.ok();
         }
     };
     let Made { planned, review, file, json } =
         make(&session, order, || workspace.end_module_access(), warn).await?;
+    let report = Report { review: Some(review), ..Outcome::Planned(planned).into() };
     if run.task.step == Step::Drift {
-        return Ok((planned, Remains { review: Some(review), ..Default::default() }));
+        return Ok(report);
     }
     let (workdir, dir) = (Arc::clone(&workspace.workdir), stack.dir.clone());
     let bundle = blocking(move || Ok(snapshot.pack(&workdir, &dir, &file)?))
         .await
         .map_err(failing(redactor, "show"))?;
-    Ok((planned, Remains { files: Some(PlanFiles { bundle, json }), review: Some(review), log: None }))
+    Ok(Report { files: Some(PlanFiles { bundle, json }), ..report })
 }
 
 /// `fetched` is called once all modules are there, and `warn` when
@@ -160,12 +152,12 @@ pub async fn make<Warned: Future<Output = ()>>(
         summary.hazards.retain(|hazard| hazard.rule != rules::PARTIAL_PLAN.name);
         summary.warnings = made.output.warnings(stack.module_dir(), &plan.redactor);
         let review = match summary.has_cut_values() {
-            true => Document::of_plan(&Summary {
+            true => Summary {
                 hazards: summary.hazards.clone(),
                 warnings: summary.warnings.clone(),
                 ..plan.summarize_uncut(&key)?
-            })?,
-            false => Document::of_plan(&summary)?,
+            },
+            false => summary.clone(),
         };
         summary.trim();
         readings.extend(plan.readings(&stack.reads, &key)?);

@@ -78,7 +78,7 @@ pub async fn run(change: Change, caller: &Caller<'_>) -> anyhow::Result<(String,
         .iter()
         .map(|affected| (affected.stack.key.clone(), affected.rules.policies.clone()))
         .collect();
-    let (engines, round) = (runner.engines.all().await, NO_LIMIT);
+    let (engines, round) = (runner.engines.all(&[]).await, NO_LIMIT);
     let server = Server {
         engine: caller.engine,
         engines,

@@ -28,6 +28,7 @@ pub async fn publish(
     due.retain(|due| !is_too_soon(repository, due));
     let mut held_back = (due.len() < count).then_some(BETWEEN_PROGRESS);
     for due in &due {
+        service.store.check_turn(repo).await?;
         let link = due.message.subject().and_then(|subject| service.page_address(repo, &subject.path()));
         let link = link.as_deref();
         let sent = match &due.message {
@@ -51,7 +52,13 @@ pub async fn publish(
             Message::Status(status) => api.set_status(status, link).await.map(|()| None),
         };
         match sent {
-            Ok(comment) => service.store.mark_sent(repo, due, comment.as_ref()).await?,
+            Ok(comment) => {
+                let marked = service.store.mark_sent(repo, due, comment.as_ref()).await;
+                if marked.is_err() && comment.is_none() {
+                    service.store.resend_status(repo, due).await.ok();
+                }
+                marked?
+            }
             Err(error) if error.wait().is_some() => return Err(error.into()),
             Err(error) => {
                 if let Message::Comment(Note { shows: Some(shown), .. }) = &due.message {

@@ -18,7 +18,13 @@ const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3600);
 
 pub async fn run(service: Arc<Service>, ready: watch::Sender<bool>) {
     let mut first: JoinSet<_> = JoinSet::new();
-    for repo in repositories(&service).await {
+    let (mut crew, known) =
+        (service.crew.working.subscribe(), service.store.known_repos().await.unwrap_or_default());
+    for repo in repositories(&service)
+        .await
+        .into_iter()
+        .filter(|repo| service.tends(&repo.0) || !known.contains(repo))
+    {
         let service = Arc::clone(&service);
         first.spawn(async move { service.look_at(repo).await });
     }
@@ -26,8 +32,9 @@ pub async fn run(service: Arc<Service>, ready: watch::Sender<bool>) {
     first.detach_all();
     ready.send_replace(true);
     loop {
-        sleep(service.options.round).await;
-        for repo in repositories(&service).await {
+        // What a replica that is gone still meant to do is found by a look.
+        timeout(service.options.round, crew.changed()).await.ok();
+        for repo in repositories(&service).await.into_iter().filter(|repo| service.tends(&repo.0)) {
             if let Err(error) = service.hint(&Hint { repo, pull: None, not_a_command: None }).await {
                 tracing::error!("the timer could not store a hint: {error:#}");
             }

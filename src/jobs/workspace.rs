@@ -3,25 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::bail;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::blocking;
+use super::desk::{Desk, Sealed};
 use super::modules::Pass;
-use super::repository::mirror_path;
-use super::{Service, blocking};
+use super::runner::{Assignment, Runner};
 use crate::engine::{Engine, Journal, Rights, Session, Setup, Shortcuts, Stock};
 use crate::exec::environment::{Access, Role};
 use crate::exec::lease::Place;
 use crate::exec::sandbox::files_named;
 use crate::exec::workdir::Workdir;
 use crate::exec::{bundle, disk};
-use crate::git::{Merged, Mirror};
 use crate::model::hash::Hasher;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, SavedPlan, Source, Step};
+use crate::model::run::{Failure, Step};
 use crate::redact::Redactor;
-use crate::store::Claimed;
 
 /// A file of credentials up to this size that holds one word is a token, and is masked.
 const LARGEST_TOKEN: u64 = 16 << 10;
@@ -29,8 +27,9 @@ const LARGEST_TOKEN: u64 = 16 << 10;
 /// A run that is being carried out.
 #[derive(Clone)]
 pub struct Job<'a> {
-    pub service: &'a Service,
-    pub run: &'a Claimed,
+    pub runner: &'a Runner,
+    pub desk: &'a Desk,
+    pub run: &'a Assignment,
     pub deadline: Instant,
     pub cancel: CancellationToken,
     /// It takes no provider from the stock.
@@ -56,44 +55,60 @@ pub fn failing<E: Into<anyhow::Error>>(redactor: &Redactor, step: &str) -> impl 
 
 impl Job<'_> {
     pub fn failing<E: Into<anyhow::Error>>(&self, step: &str) -> impl Fn(E) -> Failure {
-        failing(&self.service.redactor, step)
+        failing(&self.runner.redactor, step)
     }
 
     pub fn place(&self) -> Place {
-        Place::of(Path::new(&self.run.task.binding.work_dir), self.run.repo(), &self.run.task.stack.key)
+        let binding = &self.run.task.binding;
+        Place::of(Path::new(&binding.work_dir), &binding.repo, &self.run.task.stack.key)
     }
 
     fn stock(&self) -> Stock {
-        let (options, binding) = (&self.service.options, &self.run.task.binding);
-        let source = format!("{:?} {:?} {:?}", binding.engine, binding.credentials, options.provider_mirror);
-        Stock::new(&options.work_dir, Hasher::new("stock").add(&binding.repo.0).add(source).finish())
+        let (terms, binding) = (&self.runner.terms, &self.run.task.binding);
+        let source = format!("{:?} {:?} {:?}", binding.engine, binding.credentials, terms.provider_mirror);
+        Stock::new(&terms.work_dir, Hasher::new("stock").add(&binding.repo.0).add(source).finish())
     }
 
     pub fn check_disk(&self) -> Result<(), Failure> {
-        let options = &self.service.options;
+        let terms = &self.runner.terms;
         let check = || {
-            [&options.work_dir, &options.data_dir]
+            [&terms.work_dir]
                 .into_iter()
-                .try_for_each(|dir| disk::has_room(dir, options.min_free_mib))
+                .chain(&self.runner.data_dir)
+                .try_for_each(|dir| disk::has_room(dir, terms.min_free_mib))
         };
         let after_eviction = |_| {
-            self.stock().evict(options.plan_timeout.max(options.apply_timeout));
+            self.stock().evict(terms.plan_timeout.max(terms.apply_timeout));
             check()
         };
         check().or_else(after_eviction).map_err(self.failing("disk check"))
     }
 
     /// The plan's file and all that was sealed with it.
-    pub async fn bundle(&self, saved: &SavedPlan) -> Result<Arc<[u8]>, Failure> {
-        let seal = self.run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
-        let bundle = self.service.store.open_saved_plan(self.run.repo(), saved.run, &seal).await;
+    pub async fn bundle(&self) -> Result<Arc<[u8]>, Failure> {
         let damaged = || {
             Failure::new(
                 "integrity check",
                 prose!("the saved plan is missing, damaged, or sealed for something else."),
             )
         };
-        bundle.map_err(self.failing("integrity check"))?.map(Arc::from).ok_or_else(damaged)
+        self.desk
+            .open(Sealed::Plan)
+            .await
+            .map_err(self.failing("integrity check"))?
+            .map(Arc::from)
+            .ok_or_else(damaged)
+    }
+
+    /// The very version that the binding names, if this machine has it or may fetch it.
+    pub async fn bound_engine(&self) -> Result<Option<Engine>, Failure> {
+        let (engines, binding) = (&self.runner.engines, &self.run.task.binding);
+        let wanted = Some(&*binding.engine_version).filter(|version| !version.is_empty());
+        let engine = match wanted.filter(|_| self.run.may_download) {
+            Some(version) => engines.download(binding.engine, version).await.map(Some),
+            None => engines.choose(binding.engine, wanted).await,
+        };
+        engine.map_err(self.failing("engine"))
     }
 
     pub async fn restore(&self, bundle: &Arc<[u8]>, role: Role) -> Result<Workspace<'_>, Failure> {
@@ -114,13 +129,13 @@ impl Job<'_> {
 
     async fn prepare(&self, role: Role) -> Result<Workspace<'_>, Failure> {
         let _timer = self.journal.time("checkout");
-        let (service, stack, binding) = (self.service, &self.run.task.stack, &self.run.task.binding);
-        let wanted = Some(&*binding.engine_version).filter(|version| !version.is_empty());
-        let choose = async |wanted| {
-            service.engines.choose(binding.engine, wanted).await.map_err(self.failing("engine"))
-        };
-        let engine = match choose(wanted).await? {
-            None => choose(stack.engine_version.as_deref()).await?,
+        let (runner, stack, binding) = (self.runner, &self.run.task.stack, &self.run.task.binding);
+        let engine = match self.bound_engine().await? {
+            None => runner
+                .engines
+                .choose(binding.engine, stack.engine_version.as_deref())
+                .await
+                .map_err(self.failing("engine"))?,
             planned_with => planned_with,
         };
         let engine = engine.ok_or_else(|| {
@@ -130,21 +145,17 @@ impl Job<'_> {
         self.check_disk()?;
         let workdir =
             blocking(move || Ok(Arc::new(Workdir::new(lease)?))).await.map_err(self.failing("checkout"))?;
-        check_out(service, self.run, Arc::clone(&workdir)).await.map_err(self.failing("checkout"))?;
+        self.desk.check_out(Arc::clone(&workdir)).await.map_err(self.failing("checkout"))?;
 
-        let access = service
-            .options
-            .environments
-            .issue(binding, stack, role)
-            .await
-            .map_err(self.failing("credentials"))?;
-        let pass = service.module_access.grant();
+        let access =
+            runner.environments.issue(binding, stack, role).await.map_err(self.failing("credentials"))?;
+        let pass = runner.module_access.grant();
         let tokens = access
             .files
             .iter()
             .filter_map(|file| token_in(file))
-            .chain([self.run.token.clone(), pass.token.clone()]);
-        let redactor = service.redactor.and_variables(&access.variables).and(tokens);
+            .chain([self.desk.state_token().to_owned(), pass.token.clone()]);
+        let redactor = runner.redactor.and_variables(&access.variables).and(tokens);
         Ok(Workspace { job: self, engine, workdir, redactor, role, access, pass })
     }
 }
@@ -162,12 +173,12 @@ impl Workspace<'_> {
     }
 
     pub fn session(&self) -> Result<Session<'_>, Failure> {
-        let Job { service, run, deadline, cancel, refetches, journal } = self.job;
+        let Job { runner, desk, run, deadline, cancel, refetches, journal } = self.job;
         let is_drift = run.task.step == Step::Drift;
-        let (options, Access { variables, files, .. }) = (&service.options, &self.access);
+        let (terms, Access { variables, files, .. }) = (&runner.terms, &self.access);
         let paths =
-            |files: &[PathBuf]| options.confinement.as_ref().map(|confinement| confinement.paths(files));
-        let (init, prepare) = (&options.environments.init, &options.environments.prepare);
+            |files: &[PathBuf]| terms.confinement.as_ref().map(|confinement| confinement.paths(files));
+        let (init, prepare) = (&runner.environments.init, &runner.environments.prepare);
         let init_env = Rights {
             variables: variables
                 .clone()
@@ -181,48 +192,23 @@ impl Workspace<'_> {
             stack: &run.task.stack,
             workdir: &self.workdir,
             redactor: &self.redactor,
-            path: &options.environments.path,
+            path: &runner.environments.path,
             env: Rights { variables: variables.clone(), paths: paths(files) },
             init_env,
             prepare_env: Rights { variables: prepare.clone(), paths: paths(&files_named(prepare.values())) },
-            allowed: service.server_rules(run.repo()).allowed(&run.task.stack.dir),
-            mirror: options.provider_mirror.as_ref(),
-            state: (&service.state_address, &run.token),
+            allowed: run.allowed.clone(),
+            mirror: terms.provider_mirror.as_ref(),
+            state: (&runner.state_address, desk.state_token()),
             deadline: *deadline,
             cancel: cancel.clone(),
             shortcuts: Shortcuts {
-                stock: Some(self.job.stock()),
+                stock: runner.data_dir.as_ref().map(|_| self.job.stock()),
                 refetches: *refetches,
-                room: options.room.filter(|_| matches!(self.role, Role::Plan) && !is_drift),
+                room: runner.room.filter(|_| matches!(self.role, Role::Plan) && !is_drift),
             },
             journal: journal.clone(),
             yields: is_drift,
         };
         setup.finish().map_err(failing(&self.redactor, "checkout"))
     }
-}
-
-async fn check_out(service: &Service, run: &Claimed, workdir: Arc<Workdir>) -> anyhow::Result<()> {
-    let (path, Source { commit, head }) = (mirror_path(service, run.repo()), run.task.source.clone());
-    let commits: Vec<_> = head.iter().chain([&commit]).cloned().collect();
-    let (mirror, missing) = blocking(move || {
-        let mirror = Mirror::open(&path)?;
-        let missing: Vec<_> = commits.into_iter().filter(|commit| !mirror.has(commit)).collect();
-        Ok((mirror, missing))
-    })
-    .await?;
-    let remote =
-        if missing.is_empty() { None } else { Some(service.forge.repo(run.repo()).await?.remote().await?) };
-    blocking(move || {
-        if let Some(remote) = remote {
-            missing.iter().try_for_each(|commit| mirror.fetch_commit(&remote, commit))?;
-        }
-        let tree = match head.map(|head| mirror.merge(&commit, &head)).transpose()? {
-            None => mirror.tree_of(&commit)?,
-            Some(Merged::Tree(tree)) => tree,
-            Some(Merged::Conflict(_)) => bail!("the pull request conflicts with its base"),
-        };
-        mirror.check_out(&tree, &workdir.checkout())
-    })
-    .await
 }

@@ -84,7 +84,7 @@ pub struct LogLine {
     pub text: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Log {
     /// How many lines come before these.
     pub first: usize,

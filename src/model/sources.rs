@@ -1,11 +1,13 @@
 //! The providers and module sources that the server lets a stack use.
 
+use serde::{Deserialize, Serialize};
+
 use super::wildcard;
 
 const REGISTRIES: [&str; 2] = ["registry.opentofu.org/", "registry.terraform.io/"];
 
 /// None is no limit.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Allowed {
     pub providers: Option<Vec<String>>,
     pub modules: Option<Vec<String>>,

@@ -72,8 +72,8 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     reconciler.track_reviews();
     reconciler.track_lineages();
     reconciler.track_pushes();
-    reconciler.track_plan_only();
     let requests = reconciler.resume_after_restore();
+    reconciler.track_plan_only();
     // An approval made just before a merge counts, though both are heard in one look.
     let (early, late): (Vec<_>, Vec<_>) =
         requests.into_iter().partition(|request| reconciler.precedes_landing(request));

@@ -32,6 +32,10 @@ impl<'a> Reconciler<'a> {
             seen.requests.iter().filter(is_a_start).map(|request| request.pull).collect();
         let mut unsure: BTreeSet<StateKey> = seen.moving.clone();
         unsure.extend(seen.settled.iter().flat_map(|settled| settled.impact.keys()).cloned());
+        // The look has passed over the merges since, so any stack may have had one.
+        if seen.server.plan_only {
+            unsure.extend(seen.catalog.stacks.iter().map(|found| found.stack.key.clone()));
+        }
         for landing in self.ledger.landings.values_mut() {
             let was_commanded = landing.audience().any(|pull| commanded.contains(&pull));
             for item in landing.items.iter_mut().filter(|item| !item.progress.is_applied()) {

@@ -28,6 +28,12 @@ pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
             rescue_command(repo, hold.apply)
         )
     }));
+    items.extend(found.elsewhere.as_ref().map(|machine| {
+        prose!(
+            "The apply ran on {}, whose replica is gone. **Its engine may still run there**, and a state that it could not save would be an `errored.tfstate` under that machine's work directory.",
+            machine
+        )
+    }));
     items.extend(found.problems.iter().take(5).cloned());
     let unlock = command("unlock", name);
     items.extend((found.rescued && !found.problems.is_empty()).then(|| {
@@ -45,6 +51,12 @@ pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
             prose!("Once you are sure that the lock's holder is gone, {} releases it.", unlock)
         }
         (None, true) => prose!("Once the backend works, {} restores the state.", unlock),
+        (None, false) if found.elsewhere.is_some() => {
+            prose!(
+                "Once you are sure that the engine is gone and its state is saved, say {} for a plan of what remains.",
+                unlock
+            )
+        }
         (None, false) if found.problems.is_empty() => {
             prose!("The engine is gone, and left no lock. Say {} for a plan of what remains.", unlock)
         }

@@ -28,7 +28,7 @@ use crate::discover::{Catalog, FactCache};
 use crate::model::forge::Hint;
 use crate::model::freeze::Freeze;
 use crate::model::ids::RepoName;
-use crate::store::{Due, SealKey, Store};
+use crate::store::{Address, Due, SealKey, Store};
 
 /// Each history has a repository of its own, and this many share a database.
 const PER_STORE: usize = 100;
@@ -167,7 +167,7 @@ impl Simulation<'_> {
         self.witness.count("crashes");
         (self.awake, self.decided, self.due) = (true, None, VecDeque::new());
         self.orphan_runs()?;
-        self.store.take_over_runs().await.unwrap();
+        self.store.give_back(&[]).await.unwrap();
         Ok(())
     }
 }
@@ -220,7 +220,7 @@ fn play_all(seeds: Range<u64>, plant: Option<Plant>) -> Result<Tally, (u64, Brea
         for first in seeds.clone().step_by(PER_STORE) {
             // In memory, since every commit waits for the disk.
             let dir = TempDir::with_prefix_in("plangate-test-", "/dev/shm").unwrap();
-            let store = Store::open(dir.path(), SealKey::new([0; 32])).await.unwrap();
+            let store = Store::open(&Address::in_dir(dir.path()), SealKey::new([0; 32])).await.unwrap();
             for seed in (first..seeds.end).take(PER_STORE) {
                 play(seed, plant, &store, &mut facts, &mut tally).await.map_err(|breach| (seed, breach))?;
                 *tally.entry("histories").or_default() += 1;

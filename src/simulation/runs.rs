@@ -115,7 +115,7 @@ impl Simulation<'_> {
 
     pub async fn step_run(&mut self) -> Result<bool, Breach> {
         if self.running.len() < WORKERS && self.witness.may_claim {
-            match self.store.claim().await.unwrap() {
+            match self.store.claim("").await.unwrap() {
                 Some(run) => {
                     self.running.push(Running { run, phase: Phase::Claimed });
                     return Ok(true);

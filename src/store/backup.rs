@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
 use sqlx::Row;
 
 use super::audit::{self, Draft};
-use super::{Store, json, runs};
+use super::{Address, Store, json, queue};
 use crate::model::audit::{Entry, Event};
 use crate::model::ids::{Login, RepoName};
 use crate::model::ledger::RepoRecord;
@@ -15,6 +14,12 @@ use crate::model::prose::prose;
 impl Store {
     /// `file` is empty. No writer waits for this.
     pub async fn back_up(&self, file: &Path) -> anyhow::Result<()> {
+        if self.is_shared {
+            let backup = Self::connect(&Address::File(file.to_owned()), self.key.clone()).await?;
+            let copied = self.copy_into(&backup).await;
+            backup.close().await;
+            return copied;
+        }
         Ok(sqlx::query("VACUUM INTO $1")
             .bind(&*file.to_string_lossy())
             .execute(&self.browsers)
@@ -22,20 +27,19 @@ impl Store {
             .map(drop)?)
     }
 
-    pub async fn check_pages(&self) -> anyhow::Result<()> {
-        let found: String = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&self.browsers).await?;
-        ensure!(found == "ok", "{} is damaged: {}", self.name, found.replace('\n', " "));
-        Ok(())
-    }
-
-    /// The applies that were to come may have been run since. The next look deals with the rest.
+    /// The applies that were to come may have been run since. So may others, if `--plan-only` was switched off.
+    /// The next look deals with the rest.
     pub async fn mark_restored(&self, by: &Login) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
-        runs::interrupt(&mut tx, "state <> 'done' AND applies IS NOT NULL").await?;
-        sqlx::query("DELETE FROM sessions").execute(&mut *tx).await?;
+        let mut tx = self.begin_alone().await?;
+        queue::interrupt(&mut tx, "state <> 'done' AND applies IS NOT NULL").await?;
+        sqlx::raw_sql("DELETE FROM sessions; UPDATE runs SET attached = 0 WHERE attached = 1")
+            .execute(&mut *tx)
+            .await?;
         for row in sqlx::query("SELECT repo, record FROM repos").fetch_all(&mut *tx).await? {
-            let (repo, record) =
-                (RepoName(row.try_get("repo")?), RepoRecord { is_restored: true, ..json(&row, "record")? });
+            let (repo, record) = (
+                RepoName(row.try_get("repo")?),
+                RepoRecord { is_restored: true, only_planned: false, ..json(&row, "record")? },
+            );
             let query = sqlx::query("UPDATE repos SET record = $2 WHERE repo = $1").bind(&repo.0);
             query.bind(serde_json::to_string(&record)?).execute(&mut *tx).await?;
             let message = prose!(

@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
+use super::dialect::storable;
 use super::{Store, Transaction};
 use crate::model::audit::{Judged, hash};
 use crate::model::ids::Digest;
@@ -41,7 +42,7 @@ impl Document {
     }
 
     fn new(json: &str, addresses: String) -> anyhow::Result<Self> {
-        Ok(Self { hash: hash(json), addresses, body: pack(json)? })
+        Ok(Self { hash: hash(json), addresses: storable(&addresses), body: pack(json)? })
     }
 
     pub(super) async fn put(&self, tx: &mut Transaction) -> sqlx::Result<()> {

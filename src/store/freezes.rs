@@ -27,6 +27,7 @@ async fn announce(tx: &mut Transaction, freeze: &Freeze, event: Event, by: &Logi
     let message = prose!("Freeze {} of {} {}: {}.", freeze.id.unsigned_abs(), stacks, verb, freeze.reason);
     let repos: Vec<String> = sqlx::query_scalar("SELECT repo FROM repos").fetch_all(&mut **tx).await?;
     for repo in repos.into_iter().map(RepoName).filter(|repo| freeze.reaches(repo)) {
+        hints::add(tx, &repo, None).await?;
         // Its reason is not for those who read only repositories that it leaves alone.
         if !freeze.stacks.is_empty() {
             let board = sqlx::query("SELECT stacks FROM boards WHERE repo = $1")
@@ -40,7 +41,6 @@ async fn announce(tx: &mut Transaction, freeze: &Freeze, event: Event, by: &Logi
         }
         let entry = Entry { actor: Some(by.clone()), ..Entry::new(event, message.clone()) };
         audit::append(tx, &repo, vec![Draft(entry, None)], &[]).await?;
-        hints::add(tx, &repo, None).await?;
     }
     Ok(())
 }
@@ -69,7 +69,7 @@ impl Store {
 
     /// Gives it its id. No apply that it covers is started after this returns.
     pub async fn add_freeze(&self, freeze: Freeze) -> anyhow::Result<Freeze> {
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_alone().await?;
         let sql =
             "INSERT INTO freezes (id, record) SELECT coalesce(max(id), 0) + 1, '' FROM freezes RETURNING id";
         let freeze = Freeze { id: sqlx::query_scalar(sql).fetch_all(&mut *tx).await?[0], ..freeze };
@@ -81,7 +81,7 @@ impl Store {
 
     /// None if no such freeze is in force.
     pub async fn lift_freeze(&self, id: i64, by: &Login) -> anyhow::Result<Option<Freeze>> {
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_alone().await?;
         let query =
             sqlx::query("UPDATE freezes SET lifted = 1 WHERE id = $1 AND lifted = 0 RETURNING record");
         let freeze =

@@ -54,7 +54,7 @@ pub(super) async fn mark_answered(
 
 impl Store {
     pub async fn add_hints(&self, hints: &[Hint]) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin(hints.iter().map(|hint| &hint.repo)).await?;
         for hint in hints {
             add(&mut tx, &hint.repo, hint.pull).await?;
             if let Some(comment) = hint.not_a_command {
@@ -77,8 +77,9 @@ impl Store {
     }
 
     pub async fn drop_hints(&self, repo: &RepoName) -> anyhow::Result<()> {
-        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&repo.0).execute(&self.writer).await?;
-        Ok(())
+        let mut tx = self.begin_in_turn(repo).await?;
+        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&repo.0).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
     }
 
     /// Those that wait for a look.

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use super::dialect::storable;
 use super::documents::Document;
 use super::search::{Found, Search, Window};
 use super::{Store, Transaction, batch, json, now};
@@ -207,7 +208,7 @@ impl Store {
                    ORDER BY stack";
         sqlx::query(sql)
             .bind(&repo.0)
-            .bind(subject)
+            .bind(storable(subject))
             .fetch_all(&self.browsers)
             .await?
             .iter()
@@ -225,7 +226,10 @@ impl Store {
             .bind(PRUNED_AT_ONCE)
             .fetch_all(&self.browsers)
             .await?;
-        let mut tx = self.writer.begin().await?;
+        if old.is_empty() {
+            return Ok(false);
+        }
+        let mut tx = self.begin_alone().await?;
         for (repo, id, review) in &old {
             for sql in [
                 "DELETE FROM history WHERE repo = $1 AND id = $2",

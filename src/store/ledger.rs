@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::Row;
 
-use super::{Hints, PackedBoard, Store, Transaction, audit, batch, hints, history, json, outbox, runs};
+use super::{Hints, PackedBoard, Store, Transaction, audit, batch, hints, history, json, outbox, queue};
 use crate::model::audit::Happening;
 use crate::model::ids::{CommentId, LandingId, Login, PullNumber, RepoName, RunId, StateKey};
 use crate::model::ledger::{Ledger, PullRecord};
@@ -91,7 +91,7 @@ impl Store {
         };
         let pulls = changed(before.map(|before| &before.pulls), &after.pulls);
         let stacks = changed(before.map(|before| &before.stacks), &after.stacks);
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_in_turn(repo).await?;
         sqlx::query("INSERT INTO repos (repo, record) VALUES ($1, $2) ON CONFLICT (repo) DO UPDATE SET record = excluded.record")
             .bind(&repo.0)
             .bind(serde_json::to_string(&after.repo)?)
@@ -112,7 +112,7 @@ impl Store {
         let known: BTreeSet<RunId> = before.iter().flat_map(|before| before.runs.keys().copied()).collect();
         let new: Vec<_> = after.runs.iter().filter(|(id, _)| !known.contains(id)).collect();
         audit::append(&mut tx, repo, drafts, decision.sinks).await?;
-        runs::queue(&mut tx, repo, &new).await?;
+        queue::add(&mut tx, repo, &new).await?;
         history::queue(&mut tx, repo, &new, Some(after)).await?;
         if let Some(board) = board {
             board.put(&mut tx, repo).await?;
@@ -121,14 +121,14 @@ impl Store {
             let was_draft =
                 before.and_then(|before| before.pulls.get(number)).is_some_and(|record| record.is_draft);
             if record.is_draft || was_draft {
-                runs::mark_draft(&mut tx, repo, *number, record.is_draft).await?;
+                queue::mark_draft(&mut tx, repo, *number, record.is_draft).await?;
             }
         }
         for (id, run) in after.runs.iter().filter(|(_, run)| run.outcome.is_none()) {
-            runs::cancel_if_asked(&mut tx, repo, *id, run).await?;
+            queue::cancel_if_asked(&mut tx, repo, *id, run).await?;
         }
         for id in known.iter().filter(|id| !after.runs.contains_key(id)) {
-            runs::retire(&mut tx, repo, *id).await?;
+            queue::retire(&mut tx, repo, *id).await?;
         }
         outbox::put(&mut tx, repo, news).await?;
         if before.is_some_and(|before| before.repo.is_restored) {

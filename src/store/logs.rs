@@ -1,6 +1,7 @@
 //! A run's redacted log: in pieces while it runs, and in one when it has ended.
 
 use super::documents::{pack, unpack};
+use super::runs::is_held;
 use super::{Claimed, Store, Transaction};
 use crate::model::history::{Log, LogLine};
 use crate::model::ids::{RepoName, RunId};
@@ -43,8 +44,10 @@ impl PackedLog {
 
 impl Store {
     pub async fn add_log(&self, run: &Claimed, log: &PackedLog) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
-        log.put(&mut tx, run).await?;
+        let mut tx = self.begin([run.repo()]).await?;
+        if is_held(&mut tx, &run.hash).await? {
+            log.put(&mut tx, run).await?;
+        }
         Ok(tx.commit().await?)
     }
 

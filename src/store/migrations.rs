@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use sqlx::Row;
 
-use super::Store;
+use super::{Store, Transaction};
 
 const STEPS: [&str; 4] = [
     include_str!("migrations/1.sql"),
@@ -17,8 +17,15 @@ const RELEASE: &str = env!("CARGO_PKG_VERSION");
 impl Store {
     /// A newer one than this release reads is an error.
     pub async fn format(&self) -> anyhow::Result<i64> {
+        self.format_in(&self.readers).await
+    }
+
+    async fn format_in<'c>(
+        &self,
+        database: impl sqlx::Executor<'c, Database = sqlx::Any>,
+    ) -> anyhow::Result<i64> {
         let query = sqlx::query("SELECT * FROM migrations ORDER BY version DESC LIMIT 1");
-        let last = query.persistent(false).fetch_optional(&self.writer).await;
+        let last = query.persistent(false).fetch_optional(database).await;
         let Some(last) = last.with_context(|| format!("{} is not a database of plangate's", self.name))?
         else {
             return Ok(0);
@@ -39,26 +46,31 @@ impl Store {
     }
 
     pub async fn migrate(&self) -> anyhow::Result<()> {
-        sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)")
-            .execute(&self.writer)
-            .await?;
-        for (version, step) in (1_i64..).zip(STEPS).skip(self.format().await? as usize) {
+        let mut tx = self.begin_alone().await?;
+        self.migrate_in(&mut tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub(super) async fn migrate_in(&self, tx: &mut Transaction) -> anyhow::Result<()> {
+        let first = sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)");
+        first.execute(&mut **tx).await.with_context(|| format!("making tables in {}", self.name))?;
+        let format = self.format_in(&mut **tx).await?;
+        for (version, step) in (1_i64..).zip(STEPS).skip(format as usize) {
             let take = async {
-                let mut tx = self.writer.begin().await?;
                 sqlx::query("INSERT INTO migrations (version) VALUES ($1)")
                     .bind(version)
-                    .execute(&mut *tx)
+                    .execute(&mut **tx)
                     .await?;
-                sqlx::raw_sql(step).execute(&mut *tx).await?;
+                sqlx::raw_sql(self.in_dialect(step)).execute(&mut **tx).await?;
                 match version {
                     ..3 => {}
-                    3 => super::history::adopt_runs(&mut tx).await?,
+                    3 => super::history::adopt_runs(tx).await?,
                     _ => {
                         let query = sqlx::query("UPDATE migrations SET made_by = $1 WHERE version = $2");
-                        query.bind(RELEASE).bind(version).execute(&mut *tx).await?;
+                        query.bind(RELEASE).bind(version).execute(&mut **tx).await?;
                     }
                 }
-                anyhow::Ok(tx.commit().await?)
+                anyhow::Ok(())
             };
             take.await.with_context(|| format!("migrating to format {version}"))?;
         }

@@ -7,7 +7,7 @@ use super::{Store, Transaction, freezes, json};
 use crate::model::ids::RepoName;
 use crate::model::ledger::Landing;
 
-const TABLES: [&str; 20] = [
+pub(super) const TABLES: [&str; 20] = [
     "history",
     "subjects",
     "logs",
@@ -50,8 +50,11 @@ impl Store {
 
     /// Saved plans stay bound to the old name, and so become stale.
     pub async fn rename_repo(&self, from: &RepoName, to: &RepoName) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
-        sqlx::query("DELETE FROM hints WHERE repo = $1").bind(&from.0).execute(&mut *tx).await?;
+        let mut tx = self.begin_alone().await?;
+        // A look that read the data under its old name must store nothing.
+        for sql in ["DELETE FROM hints WHERE repo = $1", "DELETE FROM turns WHERE repo = $1"] {
+            sqlx::query(sql).bind(&from.0).execute(&mut *tx).await?;
+        }
         let count = async |tx: &mut Transaction, sql: &'static str, repo: &RepoName| {
             sqlx::query_scalar::<_, i64>(sql).bind(&repo.0).fetch_one(&mut **tx).await
         };
@@ -76,7 +79,7 @@ impl Store {
     /// For a repository that was deleted and made again. Its pull requests and comments are new
     /// ones, but its states are the same, and what was behind stays so.
     pub async fn start_over(&self, repo: &RepoName) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_in_turn(repo).await?;
         for table in ["comments", "pulls", "outbox"] {
             let sql = AssertSqlSafe(format!("DELETE FROM {table} WHERE repo = $1"));
             sqlx::query(sql).bind(&repo.0).execute(&mut *tx).await?;

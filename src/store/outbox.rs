@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sqlx::Row;
 
-use super::{Store, Transaction, batch, json, ledger};
+use super::{Store, Transaction, batch, hints, json, ledger};
 use crate::model::forge::Comment;
 use crate::model::hash::Hasher;
 use crate::model::ids::{CommentId, PullNumber, RepoName, StateKey};
@@ -59,7 +59,7 @@ impl Store {
     /// For what rests on no decision.
     pub async fn say(&self, repo: &RepoName, messages: &[Message]) -> anyhow::Result<()> {
         let news = self.news(repo, messages).await?;
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_in_turn(repo).await?;
         put(&mut tx, repo, news).await?;
         Ok(tx.commit().await?)
     }
@@ -121,7 +121,7 @@ impl Store {
             sqlx::query_scalar("SELECT remote FROM outbox WHERE repo = $1 AND slot LIKE $2 AND remote > 0");
         let sent: Vec<i64> =
             query.bind(&repo.0).bind(format!("comment/{pull}/%")).fetch_all(&self.readers).await?;
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_in_turn(repo).await?;
         for id in sent.into_iter().map(CommentId).filter(|id| present.iter().all(|comment| comment.id != *id))
         {
             resend(&mut tx, repo, id).await?;
@@ -144,16 +144,30 @@ impl Store {
         due: &Due,
         number: Option<PullNumber>,
     ) -> anyhow::Result<()> {
+        let mut tx = self.begin_in_turn(repo).await?;
         let sql = "UPDATE outbox SET sent = version, message = '', remote = coalesce($4, remote), digest = CASE WHEN $4 IS NULL THEN '' ELSE digest END
                    WHERE repo = $1 AND slot = $2 AND version = $3";
         let query = sqlx::query(sql).bind(&repo.0).bind(due.message.slot()).bind(due.version);
-        Ok(query.bind(number.map(|number| number.0)).execute(&self.writer).await.map(drop)?)
+        query.bind(number.map(|number| number.0)).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn mark_tried(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {
+        let mut tx = self.begin_in_turn(repo).await?;
         let query = sqlx::query("UPDATE outbox SET tried = 1 WHERE repo = $1 AND slot = $2");
-        query.bind(&repo.0).bind(due.message.slot()).execute(&self.writer).await?;
-        Ok(())
+        query.bind(&repo.0).bind(due.message.slot()).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// For a status that was on its way when this replica lost its turn: it may have covered a newer one, which is sent again.
+    pub async fn resend_status(&self, repo: &RepoName, due: &Due) -> anyhow::Result<()> {
+        let mut tx = self.begin([repo]).await?;
+        let query = sqlx::query(
+            "UPDATE outbox SET version = version + 1 WHERE repo = $1 AND slot = $2 AND message <> ''",
+        );
+        query.bind(&repo.0).bind(due.message.slot()).execute(&mut *tx).await?;
+        hints::add(&mut tx, repo, None).await?;
+        Ok(tx.commit().await?)
     }
 
     /// With the `comment` that the forge made of it, the plans that it shows count as shown.
@@ -163,9 +177,10 @@ impl Store {
         due: &Due,
         comment: Option<&Comment>,
     ) -> anyhow::Result<()> {
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_in_turn(repo).await?;
         let remote = comment.map(|comment| comment.id).or(due.remote).unwrap_or_default();
-        sqlx::query("UPDATE outbox SET sent = $3, remote = $4, taken = $5, message = '' WHERE repo = $1 AND slot = $2 AND version = $3")
+        sqlx::query("UPDATE outbox SET sent = $3, remote = $4, taken = $5, message = CASE WHEN slot LIKE 'comment/%' THEN '' ELSE message END
+                     WHERE repo = $1 AND slot = $2 AND version = $3")
             .bind(&repo.0)
             .bind(due.message.slot())
             .bind(due.version)

@@ -117,7 +117,9 @@ impl Store {
     /// All or nothing. The hash key stays, and with it the plan ids and their approvals.
     pub async fn rotate(self, new: &SealKey) -> anyhow::Result<Resealed> {
         self.check_key().await?;
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin_alone().await?;
+        let replica = sqlx::query("SELECT 1 FROM replicas").fetch_optional(&mut *tx).await?;
+        anyhow::ensure!(replica.is_none(), "a replica is serving {}: stop them all first", self.name);
         let mut resealer = Resealer { tx: &mut tx, keys: [&self.key, new], done: Resealed::default() };
         resealer.one(KEYS, &["hash"], None, [HASH_KEY_PLACE; 2]).await?;
         resealer.plans().await?;

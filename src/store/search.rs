@@ -7,6 +7,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Arguments, AssertSqlSafe, Row};
 
 use super::Store;
+use super::dialect::storable;
 use crate::model::ids::RepoName;
 
 /// What all searches have.
@@ -81,13 +82,31 @@ pub(super) struct Search {
     arguments: AnyArguments,
 }
 
+pub(super) enum Term {
+    Text(String),
+    Number(i64),
+}
+
+impl From<String> for Term {
+    fn from(text: String) -> Self {
+        Self::Text(storable(&text))
+    }
+}
+
+impl From<i64> for Term {
+    fn from(number: i64) -> Self {
+        Self::Number(number)
+    }
+}
+
 impl Search {
     /// The placeholder that stands for `value`.
-    pub fn bind<T: for<'q> sqlx::Encode<'q, sqlx::Any> + sqlx::Type<sqlx::Any>>(
-        &mut self,
-        value: T,
-    ) -> String {
-        self.arguments.add(value).expect("text and numbers can be encoded");
+    pub fn bind(&mut self, value: impl Into<Term>) -> String {
+        let added = match value.into() {
+            Term::Text(text) => self.arguments.add(text),
+            Term::Number(number) => self.arguments.add(number),
+        };
+        added.expect("text and numbers can be encoded");
         format!("${}", self.arguments.len())
     }
 
@@ -96,11 +115,7 @@ impl Search {
     }
 
     /// `?` in `condition` stands for `value`. Without one, it does not apply.
-    pub fn with<T: for<'q> sqlx::Encode<'q, sqlx::Any> + sqlx::Type<sqlx::Any>>(
-        &mut self,
-        condition: &'static str,
-        value: Option<T>,
-    ) {
+    pub fn with(&mut self, condition: &'static str, value: Option<impl Into<Term>>) {
         if let Some(place) = value.map(|value| self.bind(value)) {
             self.and(condition.replace('?', &place));
         }

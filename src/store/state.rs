@@ -8,7 +8,8 @@ use serde::Serialize;
 use sqlx::Row;
 
 use super::audit::{self, Draft};
-use super::runs::token_hash;
+use super::dialect::storable;
+use super::runs::{is_held, token_hash};
 use super::{Store, Transaction, hints, json};
 use crate::model::audit::{Concerned, Entry, Event};
 use crate::model::ids::{Login, RepoName, RunId};
@@ -25,6 +26,7 @@ pub struct Grant {
     repo: RepoName,
     name: String,
     run: RunId,
+    hash: String,
     /// Only an apply that was started may write.
     pub may_write: bool,
 }
@@ -72,7 +74,13 @@ impl Store {
         let task: Task = json(&row, "task")?;
         let Backend::Builtin { name } = task.stack.backend else { return Ok(None) };
         let may_write = row.try_get::<i64, _>("started")? == 1;
-        Ok(Some(Grant { repo: task.binding.repo, name, run: RunId(row.try_get("id")?), may_write }))
+        Ok(Some(Grant {
+            repo: task.binding.repo,
+            name,
+            run: RunId(row.try_get("id")?),
+            hash: token_hash(token),
+            may_write,
+        }))
     }
 
     pub async fn read_state(&self, grant: &Grant) -> anyhow::Result<Option<Vec<u8>>> {
@@ -101,7 +109,8 @@ impl Store {
 
     pub async fn write_state(&self, grant: &Grant, state: &[u8]) -> anyhow::Result<()> {
         let sealed = self.key.seal(state, &state_place(&grant.repo, &grant.name));
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin([&grant.repo]).await?;
+        ensure!(is_held(&mut tx, &grant.hash).await?, "the apply that writes the state was taken over");
         add_version(&mut tx, (&grant.repo, &grant.name), sealed, None).await?;
         Ok(tx.commit().await?)
     }
@@ -116,7 +125,7 @@ impl Store {
         by: &Login,
     ) -> anyhow::Result<i64> {
         let sealed = self.key.seal(state, &state_place(repo, name));
-        let mut tx = self.writer.begin().await?;
+        let mut tx = self.begin([repo]).await?;
         let version = add_version(&mut tx, (repo, name), sealed, Some(by)).await?;
         let applies = sqlx::query(
             "SELECT task FROM runs WHERE repo = $1 AND state = 'running' AND (applies IS NOT NULL OR started = 1)",
@@ -174,8 +183,8 @@ impl Store {
             .bind(&grant.repo.0)
             .bind(&grant.name)
             .bind(grant.run.0)
-            .bind(&lock.id)
-            .bind(&lock.info)
+            .bind(storable(&lock.id))
+            .bind(storable(&lock.info))
             .execute(&self.writer)
             .await?;
         self.state_lock(grant).await
@@ -196,7 +205,7 @@ impl Store {
 
     pub async fn unlock_state(&self, grant: &Grant, id: &str) -> anyhow::Result<()> {
         let query = sqlx::query("DELETE FROM state_locks WHERE repo = $1 AND name = $2 AND lock_id = $3");
-        query.bind(&grant.repo.0).bind(&grant.name).bind(id).execute(&self.writer).await?;
+        query.bind(&grant.repo.0).bind(&grant.name).bind(storable(id)).execute(&self.writer).await?;
         Ok(())
     }
 }

@@ -20,9 +20,10 @@ async fn migrated(dump: &'static str) -> (TempDir, Store, RepoName) {
     connection.close().await.unwrap();
 
     let key = SealKey::new(BASE64_STANDARD.decode(KEY).unwrap().try_into().unwrap());
-    let (store, repo) = (Store::open(dir.path(), key).await.unwrap(), RepoName("acme/infra".to_owned()));
+    let (store, repo) =
+        (Store::open(&Address::in_dir(dir.path()), key).await.unwrap(), RepoName("acme/infra".to_owned()));
     store.hash_key().await.unwrap();
-    store.take_over_runs().await.unwrap();
+    store.give_back(&[]).await.unwrap();
     store.give_back_space().await.unwrap();
     (dir, store, repo)
 }
@@ -69,7 +70,7 @@ async fn assert_plans_and_state_open(store: &Store, repo: &RepoName, plans: [i64
 #[tokio::test]
 async fn a_look_clears_the_hints_that_it_read_and_none_that_came_while_it_ran() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path(), SealKey::new([0; 32])).await.unwrap();
+    let store = Store::open(&Address::in_dir(dir.path()), SealKey::new([0; 32])).await.unwrap();
     let (repo, other) = (RepoName("acme/infra".to_owned()), RepoName("acme/other".to_owned()));
     let hint = |repo: &RepoName, pull| Hint {
         repo: repo.clone(),
@@ -87,4 +88,35 @@ async fn a_look_clears_the_hints_that_it_read_and_none_that_came_while_it_ran() 
 
     assert_eq!(store.hints(&repo).await.unwrap().pulls(), [7, 2000].map(PullNumber).into());
     assert_eq!(store.hints(&other).await.unwrap().pulls(), [PullNumber(1)].into());
+}
+
+#[tokio::test]
+async fn a_copy_leaves_out_no_table_that_lasts() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&Address::in_dir(dir.path()), SealKey::new([0; 32])).await.unwrap();
+    let query =
+        sqlx::query_scalar::<_, String>("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
+    let mut known = [&names::TABLES[..], &copy::TABLES, &["migrations", "replicas", "turns"]].concat();
+    known.sort_unstable();
+    assert_eq!(query.fetch_all(&store.readers).await.unwrap(), known);
+}
+
+#[test]
+fn an_address_is_shown_without_its_password() {
+    for text in [
+        "postgres://me:a+b%40c@db:5433/gate?sslmode=require",
+        "postgresql://me@db:5433/gate?password=a%2Bb@c",
+    ] {
+        let address = Address::parse(text).unwrap();
+        assert_eq!(
+            (address.to_string(), address.password()),
+            ("postgres://db:5433/gate".into(), Some("a+b@c".into()))
+        );
+    }
+    assert_eq!(Address::parse("sqlite:///srv/a.db?mode=rwc").unwrap().to_string(), "/srv/a.db");
+    assert!(
+        ["mysql://db/gate", "db:5432", "sqlite::memory:", "sqlite:"]
+            .iter()
+            .all(|text| Address::parse(text).is_err())
+    );
 }

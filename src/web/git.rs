@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::{Answer, Web, answer, body, internal};
@@ -13,18 +13,25 @@ use crate::model::ids::RepoName;
 
 const LARGEST_REQUEST_MIB: usize = 16;
 
+pub fn pass(headers: &HeaderMap) -> &str {
+    headers.get(HEADER).and_then(|pass| pass.to_str().ok()).unwrap_or_default()
+}
+
+pub fn no_pass() -> Answer {
+    answer(StatusCode::FORBIDDEN, "this is not the pass of a running init")
+}
+
 pub async fn fetch(
     State(web): State<Arc<Web>>,
     Path(path): Path<String>,
     request: Request,
 ) -> Result<Response, Answer> {
     let (service, headers) = (&web.service, request.headers().clone());
-    if !headers
-        .get(HEADER)
-        .and_then(|pass| pass.to_str().ok())
-        .is_some_and(|pass| service.module_access.admits(pass))
+    // A Job's relay has checked its run's pass, and sends the Job's token in its place.
+    if !service.runner.module_access.admits(pass(&headers))
+        && service.store.run_of_job(pass(&headers)).await.map_err(internal)?.is_none()
     {
-        return Err(answer(StatusCode::FORBIDDEN, "this is not the pass of a running init"));
+        return Err(no_pass());
     }
     let wants_references = request.uri().query() == Some("service=git-upload-pack");
     // An SSH address can have a port before the owner.

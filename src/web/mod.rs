@@ -4,10 +4,12 @@ mod api;
 mod assets;
 mod git;
 mod guard;
+mod job;
 mod metrics;
 mod pages;
 mod queries;
 mod refusal;
+pub mod relay;
 pub mod setup;
 mod state;
 mod viewer;
@@ -26,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::viewer::Entrance;
 use crate::exec::disk;
 use crate::jobs::Service;
+use crate::store;
 
 pub const GIT_ROUTE: &str = "/git";
 pub const STATE_ROUTE: &str = "/state";
@@ -48,6 +51,7 @@ pub async fn serve(listener: tokio::net::TcpListener, web: Web) -> std::io::Resu
     let for_people = pages::routes(&web).merge(api::routes()).route("/metrics", get(metrics::serve));
     let routes = Router::new()
         .merge(for_people.layer(axum::middleware::map_response(guard::headers)))
+        .merge(job::routes())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/webhook", post(webhook::hear))
@@ -79,7 +83,12 @@ fn answer(status: StatusCode, text: impl std::fmt::Display) -> Answer {
 /// The cause goes to the log alone.
 fn internal(error: anyhow::Error) -> Answer {
     tracing::error!("a request failed: {error:#}");
-    answer(StatusCode::INTERNAL_SERVER_ERROR, "plangate's log says what failed")
+    let status = if store::is_outage(&error) {
+        StatusCode::SERVICE_UNAVAILABLE
+    } else {
+        StatusCode::INTERNAL_SERVER_ERROR
+    };
+    answer(status, "plangate's log says what failed")
 }
 
 fn too_large(mebibytes: usize) -> Answer {

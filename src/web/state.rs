@@ -46,7 +46,7 @@ pub async fn serve(
     done.map(|()| StatusCode::OK.into_response())
 }
 
-fn password(request: &Request) -> Option<String> {
+pub(super) fn password(request: &Request) -> Option<String> {
     let encoded = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
     Some(String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?.split_once(':')?.1.to_owned())
 }

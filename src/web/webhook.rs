@@ -42,7 +42,8 @@ async fn take(web: &Web, request: Request) -> Result<Answer, Answer> {
             Ok(answer(StatusCode::OK, "ignored: the repository is not in --repos"))
         }
         Ok(Some(hint)) => {
-            web.service.hint(&hint).await.map(|()| answer(StatusCode::OK, "accepted")).map_err(internal)
+            let unstored = |error| (StatusCode::SERVICE_UNAVAILABLE, internal(error).1);
+            web.service.hint(&hint).await.map(|()| answer(StatusCode::OK, "accepted")).map_err(unstored)
         }
     }
 }

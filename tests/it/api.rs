@@ -61,7 +61,7 @@ github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_f
         assert!(metrics.contains(line), "{line} is missing from {metrics}");
     }
     let prometheus = prometheus::start(&w.service.url(), ALERTS);
-    w.store.sql(r#"PRAGMA busy_timeout = 30000; UPDATE stacks SET record = replace(record, '"behind_since":"2', '"behind_since":"1')"#);
+    w.store.sql(r#"UPDATE stacks SET record = replace(record, '"behind_since":"2', '"behind_since":"1')"#);
 
     desk.write("schemathesis.toml", "[parameters]\n\"path.owner\" = \"acme\"\n\"path.name\" = \"infra\"\n");
     let mut schemathesis = desk.command(tools::path("bin/schemathesis"));

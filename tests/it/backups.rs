@@ -3,9 +3,7 @@
 use std::fs;
 
 use crate::support::User::Reviewer;
-use crate::support::{Stack, World, settings};
-
-const KEY: &str = "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE=";
+use crate::support::{SEAL_KEY as KEY, Stack, World, settings};
 
 /// Both keep built-in state, and the second is manual.
 fn stacks(w: &World) -> [Stack; 2] {
@@ -22,10 +20,19 @@ fn stacks(w: &World) -> [Stack; 2] {
 fn lose_the_data_and_restore(w: &World) {
     w.service.run(&["restore", "backup.db"]).says(1, "stop the service");
     w.service.stop();
-    w.service.run(&["restore", "backup.db"]).says(1, "plangate.db exists");
-    let key = fs::read_to_string(w.service.data_dir().join("seal.key")).unwrap();
+    w.service
+        .run(&["restore", "backup.db"])
+        .says(1, if w.store.is_sqlite() { "plangate.db exists" } else { "an empty database" });
+    if !w.store.is_sqlite() {
+        w.on_postgres();
+    }
+    let key = w
+        .service
+        .variable("PLANGATE_SEAL_KEY")
+        .unwrap_or_else(|| fs::read_to_string(w.service.data_dir().join("seal.key")).unwrap());
+    assert_eq!(fs::read_to_string(w.service.data_dir().join(".gitignore")).unwrap(), "*\n");
     fs::remove_dir_all(w.service.data_dir()).unwrap();
-    w.service.run(&["restore", "backup.db"]).says(1, "only with its seal key");
+    w.service.without("PLANGATE_SEAL_KEY").run(&["restore", "backup.db"]).says(1, "only with its seal key");
     w.service.env("PLANGATE_SEAL_KEY", KEY).run(&["restore", "backup.db"]).says(1, "not the seal key");
 
     let whole = fs::read(w.dir().join("backup.db")).unwrap();
@@ -85,6 +92,29 @@ github_conversation!(what_was_applied_after_the_backup_is_never_applied_again_un
     assert_eq!([app.creations("second"), manual.creations("job")], [1, 1]);
 });
 
+github_conversation!(plan_only_before_or_after_a_restore_hides_nothing_that_was_applied, |w| {
+    let [app, _] = stacks(w);
+    w.settle();
+    w.service.switch("--plan-only").restart();
+    w.service.run(&["backup", "backup.db"]).says(0, "");
+    w.service.without("--plan-only").restart();
+    let later = w.open(app.counted("second"));
+    later.plan_passes();
+    later.merge().apply_succeeds();
+    w.settle();
+    crate::support::wait_for_the_next_second();
+
+    lose_the_data_and_restore(w);
+    later.merge_comment_saying("resources may exist");
+    w.settle();
+    w.service.switch("--plan-only");
+    lose_the_data_and_restore(w);
+    w.service.without("--plan-only").restart();
+    let next = w.open(app.counted("third"));
+    next.plan_fails();
+    next.summary().says("resources may exist");
+});
+
 github_conversation!(a_new_seal_key_keeps_plans_and_state, |w| {
     let [app, _] = stacks(w);
     let pr = w.open(app.counted("second"));
@@ -103,7 +133,8 @@ github_conversation!(a_new_seal_key_keeps_plans_and_state, |w| {
     w.service.run(&["rotate-seal-key"]).says(0, "");
     w.service.env("PLANGATE_NEW_SEAL_KEY", KEY).run(&["rotate-seal-key"]).says(0, "with the new key");
 
-    w.service.env("PLANGATE_SEAL_KEY", KEY).start();
+    w.service.env("PLANGATE_SEAL_KEY", KEY).run(&["rotate-seal-key"]).says(1, "is the present key");
+    w.service.start();
     pr.merge().apply_succeeds();
     assert_eq!((app.creations("first"), w.engine.calls_of("plan", ".").len()), (1, 2));
     w.service.run(&["state", "pull", &w.full_name(), "app", "--version", "1"]).says(0, "lineage");
@@ -114,6 +145,7 @@ github_conversation!(built_in_state_is_listed_pulled_and_pushed, |w| {
     let state = |words: &[&str]| w.service.run(&[&["state", words[0], &repo], &words[1..]].concat());
     let pr = w.open(app.resource("db", "x"));
     assert!(pr.plan_passes().description.ends_with("1 to add"));
+    state(&["push", "./app/", "-"]).says(2, "cannot be a stack's name");
     state(&["pull", "ap"]).says(1, "Did you mean `app`?");
     let (mut pulled, last) = (
         state(&["pull", "app"]).json(),

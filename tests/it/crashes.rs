@@ -179,7 +179,7 @@ github_conversation!(a_full_disk_stops_an_apply_before_it_starts_and_waiting_pla
     pr.merge_comment_saying("1 added");
     w.settle();
     assert!(w.store.sql("SELECT run FROM saved_plans").is_empty());
-    assert_eq!(w.store.sql("PRAGMA freelist_count"), [["0"]]);
+    assert!(!w.store.is_sqlite() || w.store.sql("PRAGMA freelist_count") == [["0"]]);
 });
 
 github_conversation!(an_engine_that_crashes_holds_its_stack_and_an_empty_file_is_no_rescue, |w| {

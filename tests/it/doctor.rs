@@ -64,6 +64,7 @@ gitea_conversation!(it_finds_what_is_wrong_on_the_forge, |w| {
 });
 
 gitea_conversation!(it_finds_what_is_wrong_on_the_machine, |w| {
+    w.on_sqlite();
     w.start(w.stack("app").backend());
     w.settle();
     w.service.flag("--public-url", &w.service.url());

@@ -71,6 +71,25 @@ github_conversation!(a_required_version_is_downloaded_verified_and_used_again_to
     assert_eq!(app.state.document().unwrap()["terraform_version"], version);
 });
 
+github_conversation!(another_replica_fetches_the_very_engine_that_made_a_plan, |w| {
+    let version = version_of("old/bin/tofu");
+    let mirror = releases(version.clone(), Arc::default());
+    w.for_replicas().service.flag("--engine-mirror", &mirror.url);
+    let app = w.stack("app");
+    w.start(app.backend());
+    let pr = w.open(
+        app.file("versions.tf", &format!("terraform {{\n  required_version = \"<= {version}\"\n}}\n"))
+            + app.resource("db", "x"),
+    );
+    pr.plan_passes();
+    w.service.stop();
+    let other = w.replica();
+    other.start();
+    pr.merge().apply_succeeds();
+    assert_eq!(app.state.document().unwrap()["terraform_version"], version);
+    w.settle();
+});
+
 github_conversation!(a_lock_file_from_another_platform_gets_the_command_and_no_upgrade, |w| {
     let app = w.stack("app");
     w.mirror_older_random();

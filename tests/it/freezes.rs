@@ -91,7 +91,7 @@ gitea_conversation!(a_freeze_follows_a_renamed_repository_and_a_carried_change_i
     let (app, name) = (w.stack("app"), w.full_name());
     w.with_api().service.flag("--repos", &format!("{name}*"));
     w.start(app.backend());
-    w.store.sql("PRAGMA busy_timeout = 30000; INSERT INTO repos SELECT 'acme/public', record FROM repos");
+    w.store.sql("INSERT INTO repos SELECT 'acme/public', record FROM repos");
     assert_eq!(w.operate(&["freeze", "not for others to read", "--stacks", "app"]).code, 0);
     assert_eq!(w.store.sql("SELECT repo FROM audit"), [[name.clone()]]);
     w.operate(&["unfreeze", "1"]);

@@ -6,11 +6,19 @@ use std::path::Path;
 use regex::Regex;
 
 /// Each may import those after it.
-const IMPURE: [&str; 9] = ["cli", "app", "web", "jobs", "store", "git", "forge", "engine", "exec"];
+const IMPURE: [&str; 10] =
+    ["cli", "app", "web", "jobs", "store", "cluster", "git", "forge", "engine", "exec"];
 const PURE: [&str; 10] =
     ["atlantis", "reconcile", "render", "gate", "discover", "policy", "plan", "config", "redact", "model"];
-const HOMES: [(&str, &str); 5] =
-    [("sqlx", "store"), ("octocrab", "forge"), ("git2", "git"), ("axum", "web"), ("regorus", "policy")];
+const HOMES: [(&str, &str); 7] = [
+    ("sqlx", "store"),
+    ("kube", "cluster"),
+    ("k8s_openapi", "cluster"),
+    ("octocrab", "forge"),
+    ("git2", "git"),
+    ("axum", "web"),
+    ("regorus", "policy"),
+];
 
 /// The top module and the text of each file that goes into the binary, without its tests and comments.
 fn sources() -> Vec<(String, String, String)> {

@@ -5,9 +5,7 @@ use crate::support::World;
 #[track_caller]
 fn assert_nothing_leaked(w: &World) {
     w.settle();
-    let stored = ["plangate.db", "plangate.db-wal"]
-        .map(|name| std::fs::read(w.service.data_dir().join(name)).unwrap_or_default());
-    let all = w.transcript() + &w.everything_shown() + &String::from_utf8_lossy(&stored.concat());
+    let all = w.transcript() + &w.everything_shown() + &w.store.text();
     assert!(!all.to_uppercase().contains("MARKER"));
     assert!(w.service.variable("PLANGATE_TOKEN").is_none_or(|token| !all.contains(&token)));
 }

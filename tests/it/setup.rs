@@ -82,6 +82,7 @@ gitea_conversation!(on_gitea_it_adds_the_webhook_and_requires_the_status_and_can
     serve_from_the_files(w);
     let pr = w.open(app.resource("db", "x"));
     pr.plan_passes();
+    again(&["--repos", "acme/absent"]).says(1, "not all was done");
     again(&[]).says(0, "main requires plangate/plan");
     assert_eq!(gitea.administer("GET", "/hooks", Value::Null).as_array().unwrap().len(), 1);
     w.service.without("PLANGATE_OLD_WEBHOOK_SECRET").restart();

@@ -41,5 +41,5 @@ github_conversation!(stored_data_is_never_opened_with_another_key_or_by_an_older
     w.service.without("PLANGATE_SEAL_KEY");
     w.store.sql("INSERT INTO migrations SELECT max(version) + 1, '9.1.0' FROM migrations");
     assert!(w.service.refusal_to_start().1.contains("from a newer plangate, 9.1.0"));
-    w.service.run(&["backup", "copy.db"]).says(1, "plangate.db has format");
+    w.service.run(&["backup", "copy.db"]).says(1, "from a newer plangate");
 });

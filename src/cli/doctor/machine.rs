@@ -1,4 +1,4 @@
-//! The engines, confinement, the disk and the database.
+//! The engines, confinement, the disk, the database and the cluster.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::config::server::ServerConfig;
 use crate::engine::{Downloads, Installed, default_kind, programs};
 use crate::exec::environment::Environments;
 use crate::exec::{disk, landlock};
-use crate::store::{self, FORMAT};
+use crate::store::{self, Address, FORMAT, SealKey};
 
 /// The AWS provider alone takes most of 1 GiB, in the stock and in a run.
 const COMFORTABLE_MIB: u64 = 3 << 10;
@@ -28,6 +28,16 @@ pub async fn check(report: &mut Report, args: &serve::Args, config: &ServerConfi
     }
     [&data].into_iter().chain(&work).for_each(|dir| room(report, dir, args.min_free_mib));
     database(report, args, &data).await;
+    match args.dispatcher(config, &work.unwrap_or(data.join("work")), args.listen).await {
+        Ok(Some(dispatcher)) => report.ok(
+            "kubernetes",
+            format!("Jobs can be made in {}, and their service accounts exist", dispatcher.cluster.namespace),
+        ),
+        Ok(None) => {}
+        Err(error) => {
+            report.fault("kubernetes", error, "Mend that, or let the Helm chart make the roles and accounts.")
+        }
+    }
 }
 
 async fn runs(report: &mut Report, args: &serve::Args, mut environments: Environments, own: [&PathBuf; 2]) {
@@ -94,20 +104,20 @@ fn room(report: &mut Report, dir: &Path, needed: u64) {
 
 async fn database(report: &mut Report, args: &serve::Args, dir: &Path) {
     const KEY: &str = "Give plangate the key that the database was last sealed with.";
-    if !dir.join(store::FILE_NAME).exists() {
-        return match data_dir::given_key(dir) {
-            Ok(_) => report
-                .ok("database", format!("there is none yet, and serve will make it in {}", dir.display())),
-            Err(error) => report.fault("database", error, "Correct the key."),
-        };
-    }
+    let Ok(address) = args.data_dir.address() else { return };
     let checked = async {
-        let damaged = |error| (error, "Move it away, and bring a backup back with `plangate restore`.");
-        let store = args
-            .data_dir
-            .connect(data_dir::seal_key(dir).map_err(|error| (error, KEY))?)
-            .await
-            .map_err(damaged)?;
+        let fix = match address {
+            Address::File(_) => "Move it away, and bring a backup back with `plangate restore`.",
+            Address::Server(_) => {
+                "Start PostgreSQL, make the database with plangate's account as its owner, and check --database-url."
+            }
+        };
+        let damaged = |error| (error, fix);
+        let Some(store) = args.data_dir.find(SealKey::new(store::random())).await.map_err(damaged)? else {
+            data_dir::given_key(dir).map_err(|error| (error, "Correct the key."))?;
+            return Ok(format!("there is none yet, and serve will make it in {address}"));
+        };
+        let store = store.with_key(args.data_dir.key().map_err(|error| (error, KEY))?);
         store.check_pages().await.map_err(damaged)?;
         let format = store.format().await.map_err(|error| {
             (error, "Run the release that wrote it, or bring a backup back with `plangate restore`.")

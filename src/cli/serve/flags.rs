@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use tracing_subscriber::filter::LevelFilter;
 use url::Url;
 
-use super::{log, site};
+use super::{executor, log, site};
 use crate::cli::data_dir::DataDir;
 use crate::cli::{Usage, forge, secrets};
 use crate::config::allowlist::Allowlist;
@@ -29,6 +29,7 @@ Secrets (each also as NAME_FILE, the path of a file that holds it):
   PLANGATE_TOKEN            A token with write access to the repositories, or
   PLANGATE_APP_KEY          a GitHub App's private key, with PLANGATE_APP_ID
   PLANGATE_SEAL_KEY         32 bytes in base64 [default: made once in the data directory]
+  PLANGATE_DATABASE_URL     The place for --database-url when that holds a password
   PLANGATE_API_TOKEN        Opens /api/v1 and /metrics, and the pages where there is no OAuth
   PLANGATE_OAUTH_CLIENT_SECRET   Goes with --oauth-client-id
   PLANGATE_SLACK_URL        A Slack-compatible webhook for failed applies and drift
@@ -49,7 +50,7 @@ pub struct Args {
     pub listen: SocketAddr,
     #[command(flatten)]
     pub data_dir: DataDir,
-    /// Where stacks are checked out and run. Saved plans hold this path, and go stale if it changes [default: work/ in the data directory]
+    /// Where stacks are checked out and run. Saved plans hold this path, and go stale if it changes. Replicas need the same [default: work/ in the data directory]
     #[arg(long, env = "PLANGATE_WORK_DIR", value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
     /// The engine of stacks that name none, found on PATH [default: tofu if it is there, else terraform]
@@ -85,7 +86,7 @@ pub struct Args {
     /// How often to look at each repository without a webhook. A commit that no pull request claims within that time is a direct push
     #[arg(long, env = "PLANGATE_RECONCILE_EVERY", value_name = "TIME", default_value = "60s", value_parser = duration)]
     pub reconcile_every: Duration,
-    /// Plans and applies at once [default: the number of cores, at least 2]
+    /// Plans and applies at once, for each replica [default: the number of cores, at least 2; 10 for Jobs]
     #[arg(long, env = "PLANGATE_MAX_RUNS", value_name = "N")]
     pub max_runs: Option<NonZeroUsize>,
     /// Run a plan's steps in turn, in less memory [default: with under 3 GiB for each of --max-runs]
@@ -112,6 +113,8 @@ pub struct Args {
     /// How long runs and their logs are kept. The audit log keeps its plans for good
     #[arg(long, env = "PLANGATE_KEEP_RUNS", value_name = "TIME", default_value = "90d", value_parser = duration)]
     pub keep_runs: Duration,
+    #[command(flatten)]
+    pub executor: executor::Args,
     #[command(flatten)]
     pub site: site::Args,
     /// Of the lines on standard error
@@ -184,6 +187,7 @@ impl Args {
                 .chain(&crate::cli::env_file::named())
                 .cloned()
                 .chain(secrets.map(PathBuf::from))
+                .chain(self.data_dir.files())
                 .collect(),
             credentials: environments.files(),
         }))
@@ -206,6 +210,7 @@ impl Args {
             self.webhook_secrets().err(),
             forge.credentials().err(),
             forge.url().err(),
+            self.data_dir.address().err(),
             site.entrance().err(),
             site::sinks().err(),
         ];

@@ -1,12 +1,14 @@
 //! `plangate serve`: from its flags and variables to a running service.
 
+mod executor;
 mod flags;
-mod log;
+pub mod log;
 pub mod site;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use globset::GlobSet;
 use secrecy::ExposeSecret;
+use tokio::net::TcpListener;
 
 pub use self::flags::{Args, VARIABLES};
 use super::{Usage, data_dir, files};
@@ -16,9 +18,11 @@ use crate::exec::memory;
 use crate::forge::Credentials;
 use crate::git;
 use crate::jobs::Options;
+use crate::jobs::runner::Terms;
 use crate::redact::Redactor;
 
 const SHORTEST_SAFE_TOKEN: usize = 16;
+const JOBS_AT_ONCE: usize = 10;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mistakes = args.mistakes();
@@ -31,37 +35,48 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         args.server_config.as_deref().map(files::server_config).transpose()?.unwrap_or_default();
     git::set_timeouts()?;
 
-    let data_dir = data_dir::make(&args.data_dir.path)?;
-    let _lock = data_dir::lock(&data_dir)?;
+    let data_dir = data_dir::make_ignored(&args.data_dir.path)?;
+    let _lock = args.data_dir.lock()?;
     let work_dir = data_dir::make(&args.work_dir.clone().unwrap_or(data_dir.join("work")))?;
     let mut environments =
         Environments::new(&super::variables(), &GlobSet::new(&args.pass_env)?, &server_config.credentials)?;
     let (Credentials::Token(forge_secret) | Credentials::App { key: forge_secret, .. }) = &credentials;
     let own = webhook_secrets.iter().chain([forge_secret]).map(ExposeSecret::expose_secret);
+    let password = args.data_dir.address()?.password();
     let redactor = Redactor::default()
+        .and(&password)
         .and(own.chain(site::secrets_of(&entrance, &sinks)))
         .and_variables(environments.all());
     log::start(args.log_level, args.log_format, redactor.clone());
     if entrance.api_token.as_ref().is_some_and(|token| token.expose_secret().len() < SHORTEST_SAFE_TOKEN) {
         tracing::warn!("PLANGATE_API_TOKEN is short enough to guess: make one with `openssl rand -hex 32`");
     }
+    if password.is_some()
+        && std::env::args_os().any(|word| word.to_string_lossy().starts_with("--database-url"))
+    {
+        tracing::warn!(
+            "a pull request's code can read this command line, with the database's password: use PLANGATE_DATABASE_URL"
+        );
+    }
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
-    let max_runs = args.max_runs.map_or(cores, usize::from);
-    let options = Options {
+    let max_runs =
+        args.max_runs.map_or(if args.executor.is_local() { cores } else { JOBS_AT_ONCE }, usize::from);
+    let terms = Terms {
         confinement: args.confinement(&mut environments, [&data_dir, &work_dir])?,
         min_free_mib: args.min_free_mib,
-        module_repos: args.module_repos.unwrap_or(repos.clone()),
-        repos,
-        data_dir: data_dir.clone(),
         work_dir,
-        engine: args.engine.unwrap_or_else(|| crate::engine::default_kind(&environments.path)),
-        provider_mirror: args.provider_mirror,
-        environments,
-        round: args.reconcile_every,
-        max_runs,
-        room: memory::room(max_runs).filter(|_| !args.frugal),
+        provider_mirror: args.provider_mirror.clone(),
+        engine_mirror: args.engine_mirror.clone(),
         plan_timeout: args.plan_timeout,
         apply_timeout: args.apply_timeout,
+    };
+    let options = Options {
+        module_repos: args.module_repos.clone().unwrap_or(repos.clone()),
+        repos,
+        data_dir,
+        engine: args.engine.unwrap_or_else(|| crate::engine::default_kind(&environments.path)),
+        round: args.reconcile_every,
+        max_runs,
         self_approval: args.self_approval,
         plan_only: args.plan_only,
         drift_every: args.drift_every,
@@ -70,17 +85,25 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         server_config: server_config.into(),
         server_policies,
     };
-    let seal_key = data_dir::seal_key(&data_dir)?;
-    let forge = (args.forge.kind, forge_url, credentials);
-    super::block_on(app::serve(Startup {
-        options,
-        forge,
-        listen: args.listen,
-        public_url: args.site.public_url,
-        entrance,
-        engine_mirror: args.engine_mirror,
-        seal_key,
-        webhook_secrets,
-        redactor,
-    }))
+    super::block_on(async {
+        let listener =
+            TcpListener::bind(args.listen).await.with_context(|| format!("listening on {}", args.listen))?;
+        let dispatcher =
+            args.dispatcher(&options.server_config, &terms.work_dir, listener.local_addr()?).await?;
+        let startup = Startup {
+            store: args.data_dir.open_or_make().await?,
+            options,
+            forge: (args.forge.kind, forge_url, credentials),
+            terms,
+            environments,
+            room: memory::room(max_runs).filter(|_| !args.frugal),
+            dispatcher,
+            listener,
+            public_url: args.site.public_url,
+            entrance,
+            webhook_secrets,
+            redactor,
+        };
+        app::serve(startup).await
+    })
 }

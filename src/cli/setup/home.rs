@@ -18,9 +18,7 @@ impl Home {
     pub fn make(env_file: &Path) -> anyhow::Result<Self> {
         let env_file = std::path::absolute(env_file)?;
         let dir = env_file.parent().unwrap_or(&env_file).to_owned();
-        if !dir.exists() {
-            fs::write(data_dir::make(&dir)?.join(".gitignore"), "*\n")?;
-        }
+        data_dir::make_ignored(&dir)?;
         Ok(Self { dir, env_file })
     }
 

@@ -71,7 +71,10 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
         Usage("a private App serves one owner: name that one in --repos, or set PLANGATE_TOKEN".into())
     );
     let home = Home::make(&args.env_file())?;
-    write_flags(&home, args)?;
+    // A file that a service may be using changes only once the new flags have worked.
+    if !home.env_file.exists() || known.is_none() {
+        write_flags(&home, args)?;
+    }
 
     let credentials = match known.clone() {
         Some(credentials) => credentials,
@@ -116,6 +119,9 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
         }
     }
 
+    if undone == 0 {
+        write_flags(&home, args)?;
+    }
     let file = shlex::try_quote(&home.env_file.to_string_lossy())?.into_owned();
     println!("\nWrote {file}, and the secrets beside it. Add your cloud's credentials there, then:\n");
     println!("  plangate doctor --env-file {file}\n  plangate serve --env-file {file}");
@@ -129,6 +135,7 @@ fn write_flags(home: &Home, args: &Args) -> anyhow::Result<()> {
     home.set("PLANGATE_FORGE_URL", args.forge.url()?.as_str())?;
     home.set("PLANGATE_REPOS", &args.forge.repos()?.to_string())?;
     home.set("PLANGATE_DATA_DIR", &std::path::absolute(&args.data_dir.path)?.to_string_lossy())?;
+    args.data_dir.url()?.iter().try_for_each(|url| home.keep("PLANGATE_DATABASE_URL", url))?;
     args.public_url.iter().try_for_each(|site| home.set("PLANGATE_PUBLIC_URL", site))?;
     home.set("PLANGATE_NO_WEBHOOK", &args.public_url.is_none().to_string())
 }

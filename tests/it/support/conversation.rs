@@ -11,6 +11,7 @@
 //! });
 //! ```
 //!
+//! With Terraform the service has PostgreSQL, and with OpenTofu SQLite. `TEST_DATABASE` names one for all.
 //! Each macro takes an optional `Writers` value between the name and the conversation.
 
 /// Both forges with both engines, and GitHub with both kinds of credentials.

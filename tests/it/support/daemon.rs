@@ -1,4 +1,4 @@
-//! A server shared by all tests of the process, in a directory of its own.
+//! A server that tests share, in a directory of its own.
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -92,7 +92,6 @@ impl Daemon {
     }
 }
 
-/// Reached only when setting the server up fails half-way.
 impl Drop for Daemon {
     fn drop(&mut self) {
         if let Some((child, _)) = &mut self.running {

@@ -77,7 +77,7 @@ impl Delivery {
     }
 
     /// Posts it, and returns the status and the body of the answer.
-    pub(super) fn post(&self, url: &str) -> reqwest::Result<(u16, String)> {
+    pub fn post(&self, url: &str) -> reqwest::Result<(u16, String)> {
         let request = client().post(url).headers(self.headers.clone());
         let answer = request.body(self.body.clone()).send()?;
         Ok((answer.status().as_u16(), answer.text()?))

@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::files::{Edit, Files};
 use super::process::{isolated, output_of, pipe_through};
 
+/// Of every commit, so that a history can be made again.
+const DATE: &str = "1700000000 +0000";
+
 #[derive(Clone)]
 pub struct Git {
     pub dir: PathBuf,
@@ -28,6 +31,7 @@ impl Git {
             .current_dir(&self.dir)
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_TERMINAL_PROMPT", "0")
+            .envs([("GIT_AUTHOR_DATE", DATE), ("GIT_COMMITTER_DATE", DATE)])
             .args(["-c", "user.name=forge"])
             .args(["-c", "user.email=forge@example.com"])
             .args(["-c", "maintenance.auto=false"]);
@@ -48,13 +52,13 @@ impl Git {
         output.status.success().then_some(sha)
     }
 
-    /// Makes a commit without a work tree. Equal changes still give different commits.
-    pub fn commit(&self, parent: Option<&str>, author: &str, files: &Files) -> String {
+    /// Makes a commit without a work tree. Equal changes give different commits, unless they have the same `serial`.
+    pub fn commit(&self, parent: Option<&str>, author: &str, files: &Files, serial: Option<u32>) -> String {
         static COMMITS: AtomicU32 = AtomicU32::new(1);
-        let serial = COMMITS.fetch_add(1, Ordering::Relaxed);
+        let serial = serial.unwrap_or_else(|| COMMITS.fetch_add(1, Ordering::Relaxed));
         let mut script = format!(
             "commit refs/made/{serial}\nmark :1\n\
-             committer {author} <{author}@example.com> now\n\
+             committer {author} <{author}@example.com> {DATE}\n\
              data <<END\nChange {serial}\nEND\n"
         )
         .into_bytes();
@@ -74,7 +78,7 @@ impl Git {
         }
         script.extend(b"\nget-mark :1\n");
         let mut import = self.command();
-        import.args(["fast-import", "--quiet", "--date-format=now"]);
+        import.args(["fast-import", "--quiet"]);
         let sha = String::from_utf8(pipe_through(&mut import, &script)).unwrap();
         sha.trim().to_owned()
     }

@@ -1,4 +1,4 @@
-//! A real PostgreSQL for the engines' `pg` backend, which unlike `http` has workspaces.
+//! A real PostgreSQL, for the service and for the engines' `pg` backend, which unlike `http` has workspaces.
 
 use std::process::Command;
 use std::sync::LazyLock;
@@ -10,13 +10,20 @@ use super::state::addresses;
 
 static SERVER: LazyLock<Daemon> = LazyLock::new(|| {
     let mut daemon = Daemon::prepare("postgres");
+    // Its order of text is not that of the bytes, as on most servers.
     let mut initdb = daemon.command("initdb");
     initdb.args(["--pgdata=data", "--username=postgres", "--auth=trust"]);
-    output_of(initdb.args(["--no-sync", "--encoding=UTF8", "--locale=C"]));
+    output_of(initdb.args([
+        "--no-sync",
+        "--encoding=UTF8",
+        "--locale=C",
+        "--locale-provider=icu",
+        "--icu-locale=en-US",
+    ]));
 
     let mut postgres = daemon.command("postgres");
     postgres.args(["-D", "data", "-p", &daemon.port.to_string()]);
-    postgres.args(["-h", "127.0.0.1", "-k", "", "-c", "fsync=off"]);
+    postgres.args(["-h", "127.0.0.1", "-k", "", "-c", "fsync=off", "-c", "max_connections=300"]);
     // SIGQUIT, unlike SIGKILL, also ends its children and frees its shared memory.
     daemon.start(&mut postgres, "QUIT", |daemon| {
         let answer = psql(daemon, "postgres", "SELECT 1").output();
@@ -25,7 +32,7 @@ static SERVER: LazyLock<Daemon> = LazyLock::new(|| {
     daemon
 });
 
-/// An empty database, which holds the workspaces of one stack.
+/// An empty database.
 pub struct Database {
     name: String,
 }
@@ -45,6 +52,15 @@ impl Database {
 
     pub fn sql(&self, statement: &str) -> String {
         output_of(&mut psql(&SERVER, &self.name, statement))
+    }
+
+    /// As plain statements.
+    pub fn dump(&self) -> String {
+        let dump = output_of(SERVER.command("pg_dump").args(["--inserts", "--no-owner", &self.url()]));
+        let is_statement = |line: &&str| {
+            !(line.is_empty() || line.starts_with("--") || line.starts_with('\\') || line.starts_with("SET "))
+        };
+        dump.lines().filter(is_statement).map(|line| format!("{line}\n")).collect()
     }
 
     /// The addresses of a workspace's managed resources, sorted.

@@ -20,7 +20,8 @@ pub struct Service {
     flags: RefCell<BTreeMap<String, Option<String>>>,
     environment: RefCell<BTreeMap<String, String>>,
     running: RefCell<Option<(Child, Tether)>>,
-    address: Target,
+    pub(super) address: Target,
+    is_twin: bool,
 }
 
 impl Service {
@@ -31,12 +32,27 @@ impl Service {
             environment: RefCell::default(),
             running: RefCell::default(),
             address,
+            is_twin: false,
         };
         service
             .flag("--listen", "127.0.0.1:0")
             .flag("--data-dir", service.data_dir().to_str().unwrap())
             .flag("--reconcile-every", "2s");
         service
+    }
+
+    pub(super) fn twin(&self, dir: &Path) -> Self {
+        let (flags, environment) = (self.flags.clone(), self.environment.clone());
+        let twin = Self {
+            dir: dir.to_owned(),
+            flags,
+            environment,
+            running: RefCell::default(),
+            address: Target::default(),
+            is_twin: true,
+        };
+        twin.flag("--data-dir", twin.data_dir().to_str().unwrap());
+        twin
     }
 
     /// Sets or replaces a flag that takes a value.
@@ -123,6 +139,15 @@ impl Service {
 
     pub fn ask_to_stop(&self) {
         self.signal(Signal::TERM);
+    }
+
+    /// Its engines carry on.
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn resume(&self) {
+        self.signal(Signal::CONT);
     }
 
     /// Sends SIGKILL to the service alone: an engine that it started carries on.
@@ -252,6 +277,9 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
+        if self.is_twin && std::thread::panicking() {
+            eprintln!("===== a replica's log\n{}", self.log());
+        }
         if let Some((child, _)) = self.running.get_mut() {
             let _ = child.kill();
             let _ = child.wait();

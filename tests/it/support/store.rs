@@ -1,14 +1,18 @@
-//! The service's SQLite file, opened from outside to watch its queues or to damage it.
+//! The service's database, opened from outside to watch its queues or to damage it.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 use super::http::runtime;
+use super::postgres::Database;
 
 pub struct Store {
     pub path: PathBuf,
+    /// In the place of the file.
+    pub server: RefCell<Option<Database>>,
 }
 
 /// What the service still has to do.
@@ -20,13 +24,49 @@ pub struct Backlog {
 }
 
 impl Store {
+    pub fn url(&self) -> String {
+        self.server
+            .borrow()
+            .as_ref()
+            .map_or(format!("sqlite://{}?mode=rwc", self.path.display()), Database::url)
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.server.borrow().is_none()
+    }
+
+    /// All that it holds, as far as that is text.
+    pub fn text(&self) -> String {
+        let files = || {
+            ["db", "db-wal"]
+                .map(|end| std::fs::read(self.path.with_extension(end)).unwrap_or_default())
+                .concat()
+        };
+        self.server
+            .borrow()
+            .as_ref()
+            .map_or_else(|| String::from_utf8_lossy(&files()).into_owned(), Database::dump)
+    }
+
+    /// Keeps all others from writing to a table on PostgreSQL, while `work` is done.
+    pub fn locking(&self, table: &str, work: impl FnOnce()) {
+        let runtime = runtime();
+        let mut connection = runtime.block_on(AnyConnection::connect(&self.url())).unwrap();
+        let lock = sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; LOCK TABLE {table} IN SHARE MODE")));
+        runtime.block_on(lock.execute(&mut connection)).unwrap();
+        work();
+        runtime.block_on(connection.close()).unwrap();
+    }
+
     /// Runs statements, and returns their rows as text: blobs in hex, and null as `NULL`.
     #[track_caller]
     pub fn sql(&self, statements: &str) -> Vec<Vec<String>> {
         sqlx::any::install_default_drivers();
         let rows = runtime().block_on(async {
-            let url = format!("sqlite://{}", self.path.display());
-            let mut connection = AnyConnection::connect(&url).await?;
+            let mut connection = AnyConnection::connect(&self.url()).await?;
+            if self.is_sqlite() {
+                sqlx::raw_sql("PRAGMA busy_timeout = 30000").execute(&mut connection).await?;
+            }
             let query = sqlx::raw_sql(AssertSqlSafe(statements));
             let rows = query.fetch_all(&mut connection).await?;
             connection.close().await.map(|()| rows)

@@ -17,7 +17,7 @@ pub const INSTALLATION_ID: u64 = 42;
 const TOKEN: &str = "personal-token-for-tests";
 
 /// Made afresh, so that the repository holds no private key. Gitea is the installed tool that can.
-static APP_KEY: LazyLock<String> = LazyLock::new(|| {
+pub static APP_KEY: LazyLock<String> = LazyLock::new(|| {
     let place = Daemon::prepare("key");
     output_of(place.command("gitea").args(["cert", "--host", "localhost"]));
     std::fs::read_to_string(place.home().join("key.pem")).unwrap()

@@ -4,7 +4,7 @@
 //! GitHub's published descriptions, and those and every request are checked against them.
 
 mod api;
-mod auth;
+pub(super) mod auth;
 mod branches;
 pub mod contract;
 mod description;

@@ -45,7 +45,10 @@ impl World {
     fn check_ending(&self) {
         if self.service.is_started() {
             self.settle();
-        } else if !self.engine.calls().is_empty() && self.store.path.exists() {
+        } else if !self.engine.calls().is_empty()
+            && (!self.store.is_sqlite() || self.store.path.exists())
+            && self.service.log().contains("listening on")
+        {
             // Hints are not counted: the timer may have added one just before the stop.
             let left = self.store.backlog();
             assert_eq!((left.runs, left.unsent), (0, 0), "left over: {left:?}");

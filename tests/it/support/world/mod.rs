@@ -3,6 +3,7 @@
 //! When a world is dropped, the test fails if work is left over or GitHub's contract was broken.
 //! If the test is failing already, everything that was said in it is printed.
 
+mod databases;
 mod ending;
 mod repository;
 
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+pub use self::databases::SEAL_KEY;
 use super::engine::{Engine, Engines};
 use super::files::{Files, file};
 use super::forge::{Forge, Head, User, WEBHOOK_SECRET, Writers};
@@ -53,6 +55,8 @@ pub struct World {
     local: Git,
     default_branch: RefCell<String>,
     branches: Cell<u32>,
+    /// The number of the last commit, where they must be the same in every run.
+    fixed_commits: Cell<Option<u32>>,
     pulls: RefCell<Vec<u64>>,
     commits: RefCell<Vec<String>>,
     dir: TempDir,
@@ -80,18 +84,20 @@ impl World {
             service,
             engine: Engines::new(dir.path().join("engine"), engine),
             webhooks,
-            store: Store { path },
+            store: Store { path, server: RefCell::default() },
             repository,
             states: StateBackend::start(),
             providers: Providers::new(dir.path().join("providers")),
             local: Git::init_bare(dir.path().join("local.git")),
             default_branch: RefCell::new("main".to_owned()),
             branches: Cell::new(0),
+            fixed_commits: Cell::new(None),
             pulls: RefCell::default(),
             commits: RefCell::default(),
             dir,
         };
         world.configure_service();
+        world.choose_database();
         world
     }
 

@@ -7,6 +7,11 @@ use crate::support::forge::{Head, User};
 use crate::support::pull::Pull;
 
 impl World {
+    /// On GitHub, the same steps then give the same commits in every run.
+    pub fn fix_commits(&self) {
+        self.fixed_commits.set(Some(0));
+    }
+
     /// The author opens a pull request with one commit on the default branch's tip.
     pub fn open(&self, files: Files) -> Pull<'_> {
         self.open_as(User::Author, files)
@@ -89,7 +94,8 @@ impl World {
     }
 
     pub(in crate::support) fn make_commit(&self, parent: Option<&str>, user: User, files: &Files) -> String {
-        self.local.commit(parent, user.login(), files)
+        self.fixed_commits.set(self.fixed_commits.get().map(|last| last + 1));
+        self.local.commit(parent, user.login(), files, self.fixed_commits.get())
     }
 
     pub(in crate::support) fn make_repeating_commit(&self, parent: &str, depth: usize) -> String {

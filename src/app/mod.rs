@@ -1,10 +1,11 @@
 //! Wires the service together, and takes it down in order.
 
+pub mod job;
+
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use secrecy::SecretString;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,13 +14,18 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::engine::{Downloads, Installed};
-use crate::exec::lease;
+use crate::exec::environment::Environments;
+use crate::exec::lease::{self, Company};
+use crate::exec::machine;
 use crate::forge::{Credentials, Forge, Kind};
 use crate::git;
+use crate::jobs::dispatch::Dispatcher;
 use crate::jobs::modules::ModuleAccess;
+use crate::jobs::replicas::{self, Crew};
+use crate::jobs::runner::{Runner, Terms};
 use crate::jobs::{self, Lookers, Options, Service};
 use crate::redact::Redactor;
-use crate::store::{SealKey, Store};
+use crate::store::{Member, Store};
 use crate::web::{self, Entrance, Web};
 
 /// How long a stop waits to publish the last results. The next start publishes what is left.
@@ -28,11 +34,14 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 pub struct Startup {
     pub options: Options,
     pub forge: (Kind, Url, Credentials),
-    pub listen: SocketAddr,
+    pub terms: Terms,
+    pub environments: Environments,
+    pub room: Option<u64>,
+    pub dispatcher: Option<Dispatcher>,
+    pub listener: TcpListener,
     pub public_url: Option<String>,
     pub entrance: Entrance,
-    pub engine_mirror: Option<Url>,
-    pub seal_key: SealKey,
+    pub store: Store,
     pub webhook_secrets: Vec<SecretString>,
     pub redactor: Redactor,
 }
@@ -41,41 +50,56 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
     let Startup {
         options,
         forge: (kind, url, credentials),
-        listen,
+        terms,
+        environments,
+        room,
+        dispatcher,
+        listener,
         public_url,
         entrance,
-        engine_mirror,
-        seal_key,
+        store,
         webhook_secrets,
         redactor,
     } = startup;
     let forge = Forge::new(kind, &url, credentials)?;
-    let engines = Installed::on(
-        &options.environments.path,
-        Some(Downloads::new(options.data_dir.join("engines"), engine_mirror)),
-    );
+    let downloads = Downloads::new(options.data_dir.join("engines"), terms.engine_mirror.clone());
+    let engines = Installed::on(&environments.path, Some(downloads));
     let program = options.engine.program();
     let engine = engines.require(options.engine).await?;
-    if let Some(confinement) = &options.confinement {
+    if let Some(confinement) = &terms.confinement {
         engines.try_confined(&engine, confinement).await?;
     }
-    lease::reclaim(&options.work_dir).await;
-    git::remove_leftovers(&options.mirrors_dir());
-    let store = Store::open(&options.data_dir, seal_key).await?;
     let hash_key = store.hash_key().await?;
-    store.take_over_runs().await?;
+    let company = if store.is_shared || dispatcher.is_some() { Company::Shared } else { Company::Alone };
+    lease::reclaim(&terms.work_dir, company).await;
+    git::remove_leftovers(&options.mirrors_dir());
+    let member = Member {
+        home: machine::home(&options.data_dir)?,
+        site: if dispatcher.is_some() { String::new() } else { machine::site(&terms.work_dir)? },
+        work_dir: terms.work_dir.to_string_lossy().into_owned(),
+    };
+    let crew = Crew::join(&store, member).await?;
     if let Err(error) = store.give_back_space().await {
         tracing::warn!("the database will not shrink until a later start: {error:#}");
     }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let address = listener.local_addr()?;
     tracing::info!("listening on http://{address} for {url}, with {program} {}", engine.version);
     if options.plan_only {
         tracing::warn!("--plan-only: nothing is applied, and merges are left to another tool");
     }
 
-    let state_address = format!("http://{}{}", own_address(address), web::STATE_ROUTE);
+    let runner = Runner {
+        terms,
+        environments,
+        engines,
+        hash_key: hash_key.clone(),
+        redactor: redactor.clone(),
+        state_address: format!("http://{}{}", own_address(address), web::STATE_ROUTE),
+        module_access: ModuleAccess::new(format!("http://{}{}", own_address(address), web::GIT_ROUTE), url),
+        data_dir: Some(options.data_dir.clone()),
+        room,
+    };
     let can_sign_in = entrance.api_token.is_some() || entrance.oauth.is_some();
     let site = can_sign_in.then(|| public_url.unwrap_or_else(|| format!("http://{}", own_address(address))));
     let (lookers, queue_changed) = (Lookers::default(), watch::Sender::new(()));
@@ -83,15 +107,16 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         options,
         store,
         forge,
-        engines,
+        runner: Arc::new(runner),
+        dispatcher,
+        crew,
         hash_key,
         redactor,
-        state_address,
         site,
         meters: Default::default(),
-        module_access: ModuleAccess::new(format!("http://{}{}", own_address(address), web::GIT_ROUTE), url),
         lookers,
         inbox: Default::default(),
+        mirror_locks: Default::default(),
         queue_changed,
     });
     let (stopping, (ready, looked)) = (CancellationToken::new(), watch::channel(false));
@@ -109,7 +134,11 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
             sights: Default::default(),
         },
     ));
-    tokio::spawn(jobs::freezes::watch(Arc::clone(&service)));
+    let beating = service
+        .store
+        .is_shared
+        .then(|| tokio::spawn(replicas::keep_beating(Arc::clone(&service), stopping.clone())));
+    tokio::spawn(jobs::listen(Arc::clone(&service)));
     tokio::spawn(jobs::prune(Arc::clone(&service)));
     for sink in &service.options.sinks {
         tokio::spawn(jobs::notify::run(Arc::clone(&service), sink.clone()));
@@ -129,6 +158,10 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         }
     };
     tokio::time::timeout(LAST_WORDS, publish).await.ok();
+    if let Some(beating) = beating {
+        beating.abort();
+        tokio::time::timeout(LAST_WORDS, service.store.leave()).await.ok();
+    }
     tokio::time::timeout(LAST_WORDS, service.store.close()).await.ok();
     Ok(())
 }

@@ -1,0 +1,71 @@
+//! Wires up the one run of a Kubernetes Job.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use globset::{Glob, GlobSet};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::{Downloads, Installed};
+use crate::exec::environment::{Environments, Variables};
+use crate::exec::landlock;
+use crate::jobs::desk::Desk;
+use crate::jobs::modules::ModuleAccess;
+use crate::jobs::remote::{Brief, Remote};
+use crate::jobs::runner::{self, Runner};
+use crate::model::hash::HashKey;
+use crate::redact::Redactor;
+use crate::web;
+
+/// Where a pod's identity is mounted. Its tokens are replaced while a run lasts, so no one file can be named.
+const IDENTITY: &str = "/var/run/secrets";
+
+pub async fn run(url: &str, ticket: &str, own: Variables) -> anyhow::Result<()> {
+    let (remote, brief) = Remote::attach(url, ticket).await?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let Brief { assignment, mut terms, credentials, pass_env, hash_key, forge_url } = brief;
+    let pass =
+        GlobSet::new(pass_env.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)?;
+    let environments = Environments::from_excerpt(credentials, &own, &pass)?;
+    if let Some(confinement) = &mut terms.confinement {
+        landlock::gaps()
+            .context("this node cannot confine runs, which takes Landlock of Linux 5.19 or newer")?;
+        confinement.programs.clone_from(&environments.path);
+        confinement.read.push(IDENTITY.into());
+    }
+    let (downloads, listener) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0").await?);
+    let relay = format!("http://{}", listener.local_addr()?);
+    let runner = Arc::new(Runner {
+        engines: Installed::on(
+            &environments.path,
+            Some(Downloads::new(downloads.path().to_owned(), terms.engine_mirror.clone())),
+        ),
+        redactor: Redactor::default().and_variables(environments.all()),
+        hash_key: HashKey(hash_key),
+        state_address: format!("{relay}{}", web::STATE_ROUTE),
+        module_access: ModuleAccess::new(format!("{relay}{}", web::GIT_ROUTE), forge_url),
+        data_dir: None,
+        room: None,
+        terms,
+        environments,
+    });
+    let remote = Arc::new(remote);
+    tokio::spawn(web::relay::serve(listener, Arc::clone(&runner), Arc::clone(&remote)));
+
+    // A pod that is told to stop has minutes at most. So an apply is interrupted while it can still save its state.
+    let stop = CancellationToken::new();
+    let cancel =
+        if assignment.task.saved_plan().is_some() { stop.child_token() } else { CancellationToken::new() };
+    let on_signal = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        terminate.recv().await;
+        drop(on_signal);
+    });
+    let step = assignment.task.step.word();
+    tracing::info!(repo = %assignment.task.binding.repo, run = %assignment.id, stack = assignment.task.stack.name, "{step} begins");
+    let report = runner::execute(runner, Desk::Away(Arc::clone(&remote)), assignment, stop, cancel).await;
+    tracing::info!("{step} ends: {}", report.as_ref().map_or("handed back", |report| report.outcome.word()));
+    remote.end(report).await
+}

@@ -1,0 +1,174 @@
+//! Kubernetes: makes a run's Job, and tells when it is over.
+
+mod manifest;
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, Client, Config, Resource};
+use serde_json::json;
+
+pub use self::manifest::{Launch, TICKET, Template, URL};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const TRIES: u64 = 5;
+/// All that the service needs in the Jobs' namespace: the group, the resource and the verb.
+const RIGHTS: [[&str; 3]; 6] = [
+    ["batch", "jobs", "create"],
+    ["batch", "jobs", "get"],
+    ["batch", "jobs", "delete"],
+    ["", "secrets", "create"],
+    ["", "pods", "list"],
+    ["", "serviceaccounts", "get"],
+];
+
+pub struct Cluster {
+    client: Client,
+    pub namespace: String,
+    template: Template,
+}
+
+#[derive(Default)]
+pub struct Sight {
+    /// No pod of it runs, and none will.
+    pub is_over: bool,
+    /// Why it waits, or how it ended.
+    pub remark: Option<String>,
+}
+
+/// The API's own words, without the library's dump of them.
+fn plain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("{}", status.message),
+        error => anyhow!("Kubernetes does not answer: {error}"),
+    }
+}
+
+impl Cluster {
+    /// As the pod's service account, or as `KUBECONFIG` says.
+    pub async fn connect(namespace: Option<String>, template: Template) -> anyhow::Result<Self> {
+        let missing = "--executor kubernetes finds no cluster: run plangate in a pod, or set KUBECONFIG";
+        let mut config = Config::infer().await.map_err(|error| anyhow!("{missing} ({error})"))?;
+        config.read_timeout = Some(PATIENCE);
+        let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Self { client: Client::try_from(config).map_err(plain)?, namespace, template })
+    }
+
+    fn api<K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// That the service has its rights, and that the Jobs' `accounts` exist.
+    pub async fn check(&self, accounts: &[&str]) -> anyhow::Result<()> {
+        let (reviews, namespace) =
+            (Api::<SelfSubjectAccessReview>::all(self.client.clone()), &self.namespace);
+        for [group, resource, verb] in RIGHTS {
+            let asked = json!({"namespace": namespace, "group": group, "resource": resource, "verb": verb});
+            let review =
+                serde_json::from_value(json!({"metadata": {}, "spec": {"resourceAttributes": asked}}))?;
+            let answer = reviews.create(&Default::default(), &review).await.map_err(plain)?;
+            ensure!(
+                answer.status.is_some_and(|status| status.allowed),
+                "plangate may not {verb} {resource} in the namespace {namespace}: give its role that right"
+            );
+        }
+        for account in accounts {
+            let found = self.api::<ServiceAccount>().get_opt(account).await.map_err(plain)?;
+            ensure!(found.is_some(), "the namespace {namespace} has no service account {account}: make it");
+        }
+        Ok(())
+    }
+
+    /// The ticket is in a Secret that goes with the Job, where those who may only view the namespace cannot read it.
+    pub async fn launch(&self, launch: &Launch<'_>) -> anyhow::Result<()> {
+        self.create(&self.template.job(launch)?).await?;
+        let job = self.api::<Job>().get(launch.name).await.map_err(plain)?;
+        self.create::<Secret>(&manifest::secret(launch, job.owner_ref(&()).context("the Job has no id")?))
+            .await
+    }
+
+    /// Its name is new, so one that exists is from a try whose answer was lost.
+    async fn create<K>(&self, object: &K) -> anyhow::Result<()>
+    where
+        K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+        K: Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
+    {
+        let mut tries = 1;
+        loop {
+            match self.api::<K>().create(&Default::default(), object).await {
+                Ok(_) => return Ok(()),
+                Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => return Ok(()),
+                Err(kube::Error::Api(status)) if matches!(status.code, 400..=404 | 422) => {
+                    return Err(anyhow!("{}", status.message));
+                }
+                Err(error) if tries == TRIES => return Err(plain(error)),
+                Err(_) => tokio::time::sleep(Duration::from_secs(1 << tries)).await,
+            }
+            tries += 1;
+        }
+    }
+
+    /// A Job that was deleted is not over while its pod is still stopping.
+    pub async fn look(&self, name: &str) -> anyhow::Result<Sight> {
+        let job = self.api::<Job>().get_opt(name).await.map_err(plain)?;
+        let status = job.as_ref().and_then(|job| job.status.clone()).unwrap_or_default();
+        let has_ended = status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|each| matches!(&*each.type_, "Complete" | "Failed") && each.status == "True");
+        if !has_ended && status.ready.is_some_and(|ready| ready > 0) {
+            return Ok(Sight::default());
+        }
+        let own = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={name}"));
+        let pods = self.api::<Pod>().list(&own).await.map_err(plain)?.items;
+        let is_over = |pod: &Pod| {
+            matches!(
+                pod.status.as_ref().and_then(|status| status.phase.as_deref()),
+                Some("Succeeded" | "Failed")
+            )
+        };
+        let without_pod = match &job {
+            None => Some("it was deleted".to_owned()),
+            Some(_) if pods.is_empty() && has_ended => Some("its pod was deleted".to_owned()),
+            Some(_) => {
+                pods.is_empty().then(|| "it has no pod, and `kubectl describe job` says why".to_owned())
+            }
+        };
+        Ok(Sight {
+            is_over: (has_ended || job.is_none()) && pods.iter().all(is_over),
+            remark: pods.iter().find_map(remark).or(without_pod),
+        })
+    }
+
+    /// If that fails, its deadline ends it.
+    pub async fn remove(&self, name: &str) {
+        self.api::<Job>().delete(name, &DeleteParams::background()).await.ok();
+    }
+}
+
+fn remark(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    let both = |reason: &Option<String>, message: &Option<String>| {
+        Some(format!("{} {}", reason.as_ref()?, message.as_deref().unwrap_or_default()))
+    };
+    let of_container =
+        status.container_statuses.iter().flatten().filter_map(|each| each.state.as_ref()).find_map(|state| {
+            let ended = state.terminated.as_ref().and_then(|end| {
+                Some(format!("{} (exit code {})", both(&end.reason, &end.message)?.trim(), end.exit_code))
+            });
+            ended.or_else(|| state.waiting.as_ref().and_then(|wait| both(&wait.reason, &wait.message)))
+        });
+    let unscheduled = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|each| each.type_ == "PodScheduled" && each.status == "False");
+    both(&status.reason, &status.message)
+        .or(of_container)
+        .or_else(|| both(&unscheduled?.reason, &unscheduled?.message))
+}

@@ -1,0 +1,186 @@
+//! Makes a run's Kubernetes Job, and follows it. A Job reports its own result, to any replica. Its follower
+//! records one only where the Job never came or has ended without a word, and never makes it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::{Instant, sleep};
+
+use super::Service;
+use super::remote::Brief;
+use super::workspace::failing;
+use crate::cluster::{Cluster, Launch};
+use crate::config::server::ServerConfig;
+use crate::exec::environment::Role;
+use crate::model::hash::Hasher;
+use crate::model::prose::{Prose, prose};
+use crate::model::run::{Failure, Outcome, Step};
+use crate::store::{Claimed, Followed};
+
+const STEP: &str = "Kubernetes";
+const BETWEEN_READS: Duration = Duration::from_millis(250);
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+/// For a new node and the image, unless a plan itself has less.
+const TO_START: Duration = Duration::from_mins(10);
+/// A Job keeps its own time limit. Beyond that it only waits for a service that is down.
+const TO_REPORT: Duration = Duration::from_hours(24);
+
+pub struct Dispatcher {
+    pub cluster: Cluster,
+    pub accounts: Accounts,
+    pub pass_env: Vec<String>,
+}
+
+/// The service accounts of Jobs whose credentials name none.
+#[derive(Clone)]
+pub struct Accounts {
+    pub plan: String,
+    pub apply: String,
+}
+
+impl Accounts {
+    fn of<'a>(&'a self, config: &'a ServerConfig, credentials: &str, role: Role) -> &'a str {
+        let account = config.credentials.get(credentials);
+        match role {
+            Role::Plan => {
+                account.and_then(|account| account.plan.service_account.as_ref()).unwrap_or(&self.plan)
+            }
+            Role::Apply => {
+                account.and_then(|account| account.apply.service_account.as_ref()).unwrap_or(&self.apply)
+            }
+        }
+    }
+
+    /// All that Jobs can get. One that both a plan and an apply would get is an error.
+    pub fn all<'a>(&'a self, config: &'a ServerConfig) -> anyhow::Result<Vec<&'a str>> {
+        let names = || config.credentials.keys().map(String::as_str).chain([""]);
+        let [plans, applies] = [Role::Plan, Role::Apply].map(|role| {
+            names().map(|name| self.of(config, name, role)).collect::<std::collections::BTreeSet<_>>()
+        });
+        if let Some(both) = plans.intersection(&applies).next() {
+            anyhow::bail!(
+                "plans and applies would share the service account {both}, and a pull request's code could then write: give each its own"
+            );
+        }
+        Ok(plans.union(&applies).copied().collect())
+    }
+}
+
+fn role(step: &Step) -> Role {
+    if matches!(step, Step::Plan { .. } | Step::Drift) { Role::Plan } else { Role::Apply }
+}
+
+impl Dispatcher {
+    pub(super) async fn run(&self, service: &Arc<Service>, run: &Claimed) {
+        let (task, role) = (&run.task, role(&run.task.step));
+        let kind = if role == Role::Plan { "plan" } else { "apply" };
+        let name = format!("plangate-{kind}-{}", &Hasher::new("job").add(&run.token).finish().0[..12]);
+        let launch = Launch {
+            name: &name,
+            kind,
+            ticket: &run.token,
+            account: self.accounts.of(&service.options.server_config, &task.binding.credentials, role),
+            id: run.id,
+            task,
+            lifetime: service.runner.terms.limit(&task.step) + TO_REPORT,
+        };
+        let made = async {
+            ensure!(service.store.note_job(run, &name).await?, "another replica has taken the run over");
+            self.cluster.launch(&launch).await
+        };
+        match made.await {
+            Ok(()) => tracing::info!(repo = %run.repo(), run = %run.id, "it is the Job {name}"),
+            Err(error)
+                if give_up(service, run, &name, Outcome::Failed(failing(&service.redactor, STEP)(error)))
+                    .await =>
+            {
+                return;
+            }
+            Err(_) => {}
+        }
+        follow(service, run, &name).await;
+    }
+}
+
+impl Service {
+    pub async fn brief(&self, run: &Claimed) -> anyhow::Result<Brief> {
+        let (assignment, mut terms) = (self.assignment(run).await?, self.runner.terms.clone());
+        terms.engine_mirror.take_if(|_| !assignment.may_download);
+        Ok(Brief {
+            assignment,
+            terms,
+            credentials: self
+                .runner
+                .environments
+                .excerpt(&run.task.binding.credentials, role(&run.task.step)),
+            pass_env: self.dispatcher.iter().flat_map(|dispatcher| dispatcher.pass_env.clone()).collect(),
+            hash_key: self.hash_key.0,
+            forge_url: self.runner.module_access.forge.clone(),
+        })
+    }
+}
+
+/// A service that was since switched to local runs sees no cluster, and can only wait for the report.
+pub(super) async fn follow(service: &Arc<Service>, run: &Claimed, name: &str) {
+    let (cluster, terms) =
+        (service.dispatcher.as_ref().map(|dispatcher| &dispatcher.cluster), &service.runner.terms);
+    let (began, mut looked, mut remark) = (Instant::now(), Instant::now(), None);
+    loop {
+        sleep(BETWEEN_READS).await;
+        // The cluster is read first: what a Job that was over by then had recorded is in the store.
+        let mut is_over = false;
+        if let Some(cluster) = cluster.filter(|_| looked.elapsed() >= BETWEEN_LOOKS) {
+            match cluster.look(name).await {
+                Ok(sight) => (is_over, remark) = (sight.is_over, sight.remark.or(remark)),
+                Err(error) => tracing::warn!("could not look at the Job {name}: {error:#}"),
+            }
+            looked = Instant::now();
+        }
+        let Followed { run, wanted, is_attached, is_started } = match service.store.followed(run, name).await
+        {
+            Ok(Some(followed)) => followed,
+            Ok(None) => return,
+            Err(_) => continue,
+        };
+        let failed = |what: &'static str| {
+            let remark = remark
+                .as_ref()
+                .map(|remark| prose!(": {}", service.redactor.mask(remark)))
+                .unwrap_or_default();
+            Outcome::Failed(Failure::new(
+                STEP,
+                prose!("the Job {} {}{}.", name, Prose::trusted(what), remark),
+            ))
+        };
+        let is_late = began.elapsed() > terms.limit(&run.task.step) + TO_REPORT;
+        let outcome =
+            if is_attached && (is_over && is_started || is_late && role(&run.task.step) == Role::Apply) {
+                Outcome::Interrupted
+            } else if is_over || is_late {
+                failed("ended without a result")
+            } else if is_attached {
+                continue;
+            } else if wanted.cancelled || wanted.retired {
+                Outcome::Failed(Failure::cancelled())
+            } else if began.elapsed() > TO_START.min(terms.plan_timeout) {
+                failed("did not start in time, or cannot reach plangate")
+            } else {
+                continue;
+            };
+        if is_over {
+            service.record(&run, outcome.into()).await;
+        } else if give_up(service, &run, name, outcome).await {
+            return;
+        }
+    }
+}
+
+/// False if the Job has spent its ticket meanwhile. Nothing is then recorded, and it is followed on.
+async fn give_up(service: &Arc<Service>, run: &Claimed, name: &str, outcome: Outcome) -> bool {
+    let is_recorded = service.record(run, outcome.into()).await;
+    if let Some(dispatcher) = service.dispatcher.as_ref().filter(|_| is_recorded) {
+        dispatcher.cluster.remove(name).await;
+    }
+    is_recorded
+}

@@ -1,0 +1,129 @@
+//! This replica among the others: its lease, the end of theirs, and which repositories it tends.
+//!
+//! No clocks are compared. A replica is given up once another has read its beat unchanged ten times in a row, a
+//! second apart, so an outage of the database costs nobody their lease.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::Service;
+use crate::model::hash::Hasher;
+use crate::store::{Member, Replica, Store};
+
+const BETWEEN_BEATS: Duration = Duration::from_secs(1);
+const MISSED_BEATS: u32 = 10;
+
+pub struct Crew {
+    pub member: Member,
+    /// The ids of those that take work. It is empty where the database is not shared.
+    pub working: watch::Sender<Vec<String>>,
+}
+
+/// Each replica's last beat, and how often that was read since.
+#[derive(Default)]
+struct Watch(HashMap<String, (i64, u32)>);
+
+impl Watch {
+    /// Gives up those that have been still for too long.
+    async fn note(&mut self, store: &Store, replicas: &[Replica]) -> anyhow::Result<()> {
+        let still = |replica: &Replica| match self.0.get(&replica.id) {
+            Some(&(beat, times)) if beat == replica.beat => times + 1,
+            _ => 0,
+        };
+        self.0 =
+            replicas.iter().map(|replica| (replica.id.clone(), (replica.beat, still(replica)))).collect();
+        for replica in replicas.iter().filter(|replica| self.0[&replica.id].1 >= MISSED_BEATS) {
+            if store.evict(replica).await? {
+                tracing::warn!("the replica {} has lost its lease, and its work is taken over", replica.id);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One of those that are `in_the_way` and alive. It waits out any that are dead.
+pub async fn survivor(
+    store: &Store,
+    in_the_way: impl Fn(&Replica) -> bool,
+) -> anyhow::Result<Option<Replica>> {
+    let (first, mut watch) = (store.replicas().await?, Watch::default());
+    loop {
+        let listed: Vec<Replica> = store.replicas().await?.into_iter().filter(&in_the_way).collect();
+        let alive = listed.iter().find(|replica| !first.contains(replica));
+        if listed.is_empty() || alive.is_some() {
+            return Ok(alive.cloned());
+        }
+        watch.note(store, &listed).await?;
+        sleep(BETWEEN_BEATS).await;
+    }
+}
+
+fn working(replicas: Vec<Replica>) -> Vec<String> {
+    replicas.into_iter().filter(|replica| !replica.is_leaving).map(|replica| replica.id).collect()
+}
+
+impl Crew {
+    /// Also takes over what an earlier process with this data directory left.
+    pub async fn join(store: &Store, member: Member) -> anyhow::Result<Self> {
+        if store.is_shared {
+            for earlier in store.replicas().await?.iter().filter(|replica| replica.home == member.home) {
+                store.evict(earlier).await?;
+            }
+            while !store.join(&member).await? {
+                if let Some(other) = survivor(store, |other| other.work_dir != member.work_dir).await? {
+                    bail!(
+                        "another replica runs stacks in {}, and this one would in {}. Saved plans hold that path: give every replica the same --work-dir",
+                        other.work_dir,
+                        member.work_dir
+                    );
+                }
+            }
+            tracing::info!("this is the replica {} on {}", store.replica, store.name);
+        }
+        store.give_back(&[]).await?;
+        Ok(Self { member, working: watch::Sender::new(working(store.replicas().await?)) })
+    }
+}
+
+impl Service {
+    /// Whether a repository's looks, or a sink's notifications, fall to this replica. That keeps its mirror and
+    /// caches in one place, and moves few others when a replica comes or goes. Only the turn makes a look safe.
+    pub(super) fn tends(&self, name: &str) -> bool {
+        let working = self.crew.working.borrow();
+        let chosen = working.iter().max_by_key(|id| Hasher::new("replica").add(id).add(name).finish());
+        chosen.is_none_or(|id| *id == self.store.replica)
+    }
+}
+
+pub async fn keep_beating(service: Arc<Service>, stopping: CancellationToken) {
+    let (store, mut watch) = (&service.store, Watch::default());
+    loop {
+        sleep(BETWEEN_BEATS).await;
+        let beat = async {
+            if !store.beat(stopping.is_cancelled()).await? {
+                tracing::warn!(
+                    "this replica has lost its lease, and all that it was doing with it. It joins again"
+                );
+                anyhow::ensure!(
+                    store.join(&service.crew.member).await?,
+                    "the others have another --work-dir"
+                );
+            }
+            let replicas = store.replicas().await?;
+            watch.note(store, &replicas).await?;
+            let now = working(replicas);
+            service.crew.working.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
+            Ok(())
+        };
+        if let Err(error) = beat.await {
+            tracing::warn!("could not renew this replica's lease: {error:#}");
+            watch = Watch::default();
+        }
+    }
+}

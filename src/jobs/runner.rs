@@ -1,0 +1,175 @@
+//! Carries out one run on this machine, be it the service's or a Job's pod. A plan is killed when it is no longer wanted; an apply never is.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::desk::Desk;
+use super::modules::ModuleAccess;
+use super::report::Report;
+use super::workspace::Job;
+use super::{apply, leftovers, plan};
+use crate::engine::{Installed, Journal, Mirror, Shortcuts};
+use crate::exec::environment::Environments;
+use crate::exec::sandbox::Confinement;
+use crate::model::hash::HashKey;
+use crate::model::ids::RunId;
+use crate::model::prose::prose;
+use crate::model::run::{Failure, Outcome, Step, Task};
+use crate::model::sources::Allowed;
+use crate::redact::Redactor;
+use crate::store::Wanted;
+
+const TO_SAY_WHY: Duration = Duration::from_secs(1);
+const BETWEEN_LOG_WRITES: Duration = Duration::from_secs(1);
+
+/// What the operator chose for all runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub work_dir: PathBuf,
+    pub provider_mirror: Option<Mirror>,
+    pub engine_mirror: Option<url::Url>,
+    /// None when the operator has switched it off.
+    pub confinement: Option<Confinement>,
+    pub min_free_mib: u64,
+    pub plan_timeout: Duration,
+    pub apply_timeout: Duration,
+}
+
+/// What this machine gives its runs.
+pub struct Runner {
+    pub terms: Terms,
+    pub environments: Environments,
+    pub engines: Installed,
+    pub hash_key: HashKey,
+    pub redactor: Redactor,
+    /// Where the engines reach built-in state.
+    pub state_address: String,
+    pub module_access: ModuleAccess,
+    /// None in a Job, whose disk ends with its run and so is not worth a stock of providers.
+    pub data_dir: Option<PathBuf>,
+    /// The MiB that each run can have, if that is enough to trade some for time.
+    pub room: Option<u64>,
+}
+
+/// One run, with what the service knows about it.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub id: RunId,
+    pub task: Task,
+    pub allowed: Allowed,
+    /// Its engine was downloaded, perhaps by another machine.
+    pub may_download: bool,
+    /// The machine on which the apply ran that it follows up, unless that was here or in a Job.
+    pub elsewhere: Option<String>,
+}
+
+impl Terms {
+    pub fn limit(&self, step: &Step) -> Duration {
+        if matches!(step, Step::Apply(_)) { self.apply_timeout } else { self.plan_timeout }
+    }
+}
+
+/// None if it was dropped because of `stop`, which no apply is. `cancel` acts as a person's does.
+pub async fn execute(
+    runner: Arc<Runner>,
+    desk: Desk,
+    run: Assignment,
+    stop: CancellationToken,
+    cancel: CancellationToken,
+) -> Option<Report> {
+    let (journal, began, step) = (Journal::default(), Instant::now(), run.task.step.word());
+    let (own_desk, own_journal) = (desk.clone(), journal.clone());
+    // In a task of its own, so that a panic becomes an outcome.
+    let work = tokio::spawn(async move {
+        let deadline = began + runner.terms.limit(&run.task.step);
+        let (runner, desk, run, journal) = (&*runner, &own_desk, &run, own_journal);
+        work(Job { runner, desk, run, deadline, cancel, refetches: false, journal }, stop).await
+    });
+    let report = match keeping_the_log(&desk, &journal, work).await {
+        Ok(report) => report?,
+        Err(_) if step == "apply" => Outcome::Interrupted.into(),
+        Err(_) => Outcome::Failed(Failure::new(step, prose!("plangate failed; its log says where."))).into(),
+    };
+    Some(Report { log: Some(journal.log(0)), took: began.elapsed(), ..report })
+}
+
+/// A write is never dropped halfway, so none can follow the run's last.
+async fn keeping_the_log<T>(desk: &Desk, journal: &Journal, mut work: impl Future<Output = T> + Unpin) -> T {
+    let (mut written, mut is_owed) = (0, false);
+    loop {
+        if let Ok(ended) = timeout(BETWEEN_LOG_WRITES, &mut work).await {
+            return ended;
+        }
+        let Some(log) = journal.news(written).or_else(|| is_owed.then(|| journal.log(written))) else {
+            continue;
+        };
+        let count = log.lines.len();
+        is_owed = desk.add_log(log).await.is_err();
+        written += if is_owed { 0 } else { count };
+    }
+}
+
+async fn work(job: Job<'_>, stop: CancellationToken) -> Option<Report> {
+    let work = async {
+        match &job.run.task.step {
+            Step::Plan { formatted } => stop.run_until_cancelled(plan_in_time(&job, formatted)).await,
+            Step::Drift => stop.run_until_cancelled(plan_in_time(&job, &[])).await,
+            Step::Apply(saved) => {
+                let applied = or_refetching(&job, |job| async move { apply::run(&job, saved).await });
+                Some(applied.await.unwrap_or_else(Outcome::Failed).into())
+            }
+            Step::Inspect(incident) | Step::Unlock(incident, _) => {
+                let lease = stop.run_until_cancelled(leftovers::outlast_engine(&job)).await?;
+                Some(leftovers::run(&job, incident, lease).await.into())
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        never = watch_for_cancel(&job) => match never {},
+        ended = work => ended,
+    }
+}
+
+/// A failure here means that nothing was changed, so the work can be done again.
+async fn or_refetching<'a, T, Work: Future<Output = Result<T, Failure>>>(
+    job: &Job<'a>,
+    work: impl Fn(Job<'a>) -> Work,
+) -> Result<T, Failure> {
+    match work(job.clone()).await {
+        Err(failure) if Shortcuts::may_have_caused(&failure) => {
+            work(Job { refetches: true, ..job.clone() }).await
+        }
+        done => done,
+    }
+}
+
+async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> Report {
+    // The engine's commands stop at the deadline by themselves and say which one it was.
+    let planned = or_refetching(job, |job| async move { plan::run(&job, formatted).await });
+    let planned = job.cancel.run_until_cancelled(timeout_at(job.deadline + TO_SAY_WHY, planned));
+    let failure = match planned.await {
+        Some(Ok(Ok(report))) => return report,
+        _ if job.cancel.is_cancelled() => Failure::cancelled(),
+        Some(Ok(Err(failure))) => failure,
+        _ => Failure::new("plan", prose!("it ran past its time limit and was stopped.")),
+    };
+    Outcome::Failed(failure).into()
+}
+
+/// A person can cancel any run. Only a plan is also stopped for being no longer wanted.
+async fn watch_for_cancel(job: &Job<'_>) -> Infallible {
+    let is_plan = matches!(job.run.task.step, Step::Plan { .. } | Step::Drift);
+    let heed = |Wanted { retired, cancelled, .. }| {
+        if cancelled || (retired && is_plan) {
+            job.cancel.cancel();
+        }
+    };
+    job.desk.watch(heed).await
+}

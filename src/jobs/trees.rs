@@ -1,0 +1,63 @@
+//! The tree that a run checks out. A replica that does not look at the repository has fetched none of it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::bail;
+use tokio::sync::RwLock;
+
+use super::repository::mirror_path;
+use super::{Service, blocking};
+use crate::git::{Merged, Mirror};
+use crate::model::ids::{RepoName, Sha};
+use crate::model::run::Source;
+use crate::store::Claimed;
+
+/// For each mirror. Runs read it side by side, and one at a time fetches, so that twenty stacks fetch their commit once.
+#[derive(Default)]
+pub struct MirrorLocks(Mutex<HashMap<RepoName, Arc<RwLock<()>>>>);
+
+impl Service {
+    pub async fn with_tree<T: Send + 'static>(
+        &self,
+        run: &Claimed,
+        work: impl FnOnce(&Mirror, &Sha) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (path, Source { commit, head }) = (mirror_path(self, run.repo()), run.task.source.clone());
+        let lock = Arc::clone(
+            self.mirror_locks
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(run.repo().clone())
+                .or_default(),
+        );
+        let commits: Vec<Sha> = [&commit].into_iter().chain(&head).cloned().collect();
+        let (mut reading, own, wanted) =
+            (Arc::clone(&lock).read_owned().await, path.clone(), commits.clone());
+        if !blocking(move || Mirror::open(&own).map(|mirror| wanted.iter().all(|commit| mirror.has(commit))))
+            .await?
+        {
+            drop(reading);
+            let (remote, own) = (self.forge.repo(run.repo()).await?.remote().await?, path.clone());
+            let (writing, is_looked_after) = (lock.write_owned().await, self.tends(&run.repo().0));
+            let fetch = move || {
+                if !is_looked_after {
+                    Mirror::discard_if_overgrown(&own)?;
+                }
+                Mirror::open(&own)?.fetch_commits(&remote, &commits).map(|()| writing.downgrade())
+            };
+            reading = blocking(fetch).await?;
+        }
+        blocking(move || {
+            let (mirror, _reading) = (Mirror::open(&path)?, reading);
+            let tree = match head.map(|head| mirror.merge(&commit, &head)).transpose()? {
+                None => mirror.tree_of(&commit)?,
+                Some(Merged::Tree(tree)) => tree,
+                Some(Merged::Conflict(_)) => bail!("the pull request conflicts with its base"),
+            };
+            work(&mirror, &tree)
+        })
+        .await
+    }
+}

@@ -1,0 +1,134 @@
+//! What is remembered about one pull request until it lands.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::{Digest, Login, PlanId, RunId, Sha, StateKey};
+use crate::model::message::Status;
+use crate::model::options::Options;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PullRecord {
+    pub phase: Phase,
+    /// The heads that it was seen with, oldest first.
+    pub heads: Vec<Sha>,
+    /// The commit that may be planned although it is not on a branch of the repository.
+    pub allowed: Option<Sha>,
+    /// The run that plans each affected stack now.
+    pub plans: BTreeMap<StateKey, RunId>,
+    /// What a merge would apply. Publishing a comment sets it.
+    pub shown: Option<Shown>,
+    pub approvals: Vec<Approval>,
+    /// What is to become of the stacks that it removes.
+    pub fates: BTreeMap<StateKey, Fate>,
+    /// By name: the stacks that it plans without changing them, and those that it leaves until after the merge.
+    pub added: BTreeSet<String>,
+    pub deferred: BTreeSet<String>,
+    pub options: BTreeMap<String, Options>,
+    /// Whoever adds a stack or chooses its options is an author of the plan.
+    pub askers: BTreeMap<String, BTreeSet<Login>>,
+    pub is_draft: bool,
+    /// It is a draft, and no plan is started for it until it gets a push or a request.
+    pub rests: bool,
+    /// The plans of the latest `/plangate approve`.
+    pub approved: Option<Baseline>,
+    /// The forge's id of the latest approving review, and the plans that were shown when it was made.
+    pub reviewed: Option<(i64, Baseline)>,
+    /// The plans have changes that this review did not see, so a new one is watched for.
+    pub outgrew_review: bool,
+    /// This pull request's own verdict. Its head gets the worst among all with that head.
+    pub status: Option<Status>,
+    pub commented: bool,
+    pub audited: Audited,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Closed, or aimed at another branch.
+    #[default]
+    Idle,
+    Open,
+    /// Merged, but its commit is not yet settled.
+    Merged {
+        since: Timestamp,
+    },
+    Landed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Destroy,
+    Abandon,
+}
+
+/// Hashes of the plans and of the ruling that the audit log last got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Audited {
+    pub plans: Digest,
+    pub ruling: Digest,
+}
+
+/// Plans that someone has read, kept so that later ones can be compared with them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub by: Login,
+    pub id: Option<PlanId>,
+    pub plans: BTreeMap<StateKey, RunId>,
+}
+
+/// A finished verdict as the pull request's comment showed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    /// None when a plan failed.
+    pub id: Option<PlanId>,
+    pub head: Sha,
+    pub plans: BTreeMap<StateKey, RunId>,
+    pub deferred: BTreeSet<StateKey>,
+    /// By the forge's clock: when these plans were first published.
+    pub at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: PlanId,
+    pub by: Actor,
+    pub at: Timestamp,
+    /// The reason that someone on the emergency list gave.
+    #[serde(default)]
+    pub emergency: Option<String>,
+}
+
+/// Someone, with the rights that they had when they spoke.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Actor {
+    pub login: Login,
+    pub writer: bool,
+    /// The teams among the listed approvers that they belong to.
+    #[serde(default)]
+    pub teams: Vec<String>,
+    #[serde(default)]
+    pub is_on_emergency_list: bool,
+}
+
+impl PullRecord {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Idle | Phase::Landed)
+    }
+
+    /// Records that the forge took a comment that shows `shown`, at `at` by its own clock.
+    pub fn publish(&mut self, shown: Shown, at: Timestamp) {
+        if self.phase == Phase::Open {
+            let earlier = self
+                .shown
+                .take()
+                .filter(|old| (&old.plans, &old.id) == (&shown.plans, &shown.id))
+                .and_then(|old| old.at);
+            self.shown = Some(Shown { at: earlier.or(Some(at)), ..shown });
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `/job`, where a Kubernetes Job gets its run and reports on it. Its token says which run that is, and opens no other.
+
+use std::io::{BufWriter, Seek};
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::de::DeserializeOwned;
+use tokio::task::block_in_place;
+use tokio_util::io::ReaderStream;
+
+use super::{Answer, Web, answer, body, internal};
+use crate::jobs::Service;
+use crate::jobs::desk::Sealed;
+use crate::jobs::remote::{Brief, ROUTE};
+use crate::jobs::report::{Masker, Report};
+use crate::model::run::{Loss, Step};
+use crate::store::{Claimed, Start, Wanted};
+
+/// A saved plan and its JSON at their limits, in base64.
+const LARGEST_REPORT_MIB: usize = 1536;
+const LARGEST_STATE_MIB: usize = 512;
+const LARGEST_NEWS_MIB: usize = 64;
+const TOKEN_LENGTH: usize = 64;
+
+pub fn routes() -> Router<Arc<Web>> {
+    let own = Router::new()
+        .route("/", post(attach))
+        .route("/tree", get(tree))
+        .route("/sealed/{what}", get(sealed))
+        .route("/wanted", get(wanted))
+        .route("/losses", post(losses))
+        .route("/log", post(log))
+        .route("/start", post(start))
+        .route("/rescue", post(rescue))
+        .route("/report", post(report));
+    Router::new().nest(ROUTE, own)
+}
+
+struct Job(Arc<Service>, Claimed);
+
+fn bearer(headers: &HeaderMap) -> &str {
+    let given =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    given.unwrap_or_default()
+}
+
+fn stranger() -> Answer {
+    answer(StatusCode::UNAUTHORIZED, "this run has ended, or is another pod's")
+}
+
+impl FromRequestParts<Arc<Web>> for Job {
+    type Rejection = Answer;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Answer> {
+        let run = web.service.store.run_of_job(bearer(&parts.headers)).await.map_err(internal)?;
+        Ok(Self(Arc::clone(&web.service), run.ok_or_else(stranger)?))
+    }
+}
+
+/// A parser's message could quote a secret.
+async fn json<T: DeserializeOwned>(request: Request, mebibytes: usize) -> Result<T, Answer> {
+    let bytes = body(request, mebibytes).await?;
+    block_in_place(|| serde_json::from_slice(&bytes))
+        .map_err(|_| answer(StatusCode::BAD_REQUEST, "the service cannot read this: is it another release?"))
+}
+
+async fn attach(
+    State(web): State<Arc<Web>>,
+    headers: HeaderMap,
+    request: Request,
+) -> Result<Json<Brief>, Answer> {
+    let token = axum::body::to_bytes(request.into_body(), TOKEN_LENGTH).await.unwrap_or_default();
+    let token =
+        str::from_utf8(&token).ok().filter(|token| token.len() == TOKEN_LENGTH).ok_or_else(stranger)?;
+    let run = web.service.store.attach(bearer(&headers), token).await.map_err(internal)?;
+    web.service.brief(&run.ok_or_else(stranger)?).await.map(Json).map_err(internal)
+}
+
+async fn tree(Job(service, run): Job) -> Result<Body, Answer> {
+    let dir = service.options.data_dir.clone();
+    let archive = service.with_tree(&run, move |mirror, tree| {
+        let mut file = tempfile::tempfile_in(dir)?;
+        mirror.archive(tree, BufWriter::new(&file))?;
+        Ok(file.rewind().map(|()| file)?)
+    });
+    let unfit =
+        |error| answer(StatusCode::UNPROCESSABLE_ENTITY, service.redactor.mask(&format!("{error:#}")));
+    let file = tokio::fs::File::from(archive.await.map_err(unfit)?);
+    Ok(Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)))
+}
+
+async fn sealed(Job(service, run): Job, Path(what): Path<Sealed>) -> Result<Response, Answer> {
+    let opened = service.open_sealed(&run, what).await.map_err(internal)?;
+    Ok(opened.map_or(StatusCode::NO_CONTENT.into_response(), IntoResponse::into_response))
+}
+
+async fn wanted(Job(service, run): Job) -> Result<Json<Wanted>, Answer> {
+    service.store.wanted(&run).await.map(Json).map_err(internal)
+}
+
+async fn losses(Job(service, run): Job, request: Request) -> Result<Json<()>, Answer> {
+    let losses: Vec<Loss> = json(request, LARGEST_NEWS_MIB).await?;
+    service.warn_of(&run, &losses).await.map(Json).map_err(internal)
+}
+
+async fn log(Job(service, run): Job, request: Request) -> Result<Json<()>, Answer> {
+    let mut log = json(request, LARGEST_NEWS_MIB).await?;
+    block_in_place(|| Masker(&service.redactor).log(&mut log));
+    service.add_log(&run, log).await.map(Json).map_err(internal)
+}
+
+/// A started run may write its built-in state.
+async fn start(Job(service, run): Job) -> Result<Json<Start>, Answer> {
+    match run.task.step {
+        Step::Apply(_) | Step::Unlock(..) => {
+            service.store.mark_started(&run).await.map(Json).map_err(internal)
+        }
+        _ => Err(answer(StatusCode::FORBIDDEN, "this run has nothing to start")),
+    }
+}
+
+async fn rescue(Job(service, run): Job, request: Request) -> Result<(), Answer> {
+    service.rescue(&run, &body(request, LARGEST_STATE_MIB).await?).await.map_err(internal)
+}
+
+async fn report(Job(service, run): Job, request: Request) -> Result<(), Answer> {
+    match json::<Option<Report>>(request, LARGEST_REPORT_MIB).await? {
+        None if run.task.saved_plan().is_none() => service.store.detach(&run).await.map_err(internal)?,
+        Some(mut report) if report.fits(&run.task.step) => {
+            block_in_place(|| Masker(&service.redactor).report(&mut report));
+            service.record(&run, report).await;
+        }
+        _ => return Err(answer(StatusCode::FORBIDDEN, "this run cannot end so")),
+    }
+    service.queue_changed.send_replace(());
+    Ok(())
+}

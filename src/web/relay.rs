@@ -1,0 +1,61 @@
+//! In a Job's pod, stands in for the service's `/state` and `/git`. So no engine holds a token that the service
+//! would take, and an apply's state waits out a restart of the service.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+
+use super::{Answer, GIT_ROUTE, STATE_ROUTE, answer, body, git, internal, state};
+use crate::jobs::modules::HEADER;
+use crate::jobs::remote::Remote;
+use crate::jobs::runner::Runner;
+use crate::model::stack::LARGEST_STATE_MIB;
+
+type Ends = State<(Arc<Runner>, Arc<Remote>)>;
+
+pub async fn serve(
+    listener: tokio::net::TcpListener,
+    runner: Arc<Runner>,
+    remote: Arc<Remote>,
+) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route(STATE_ROUTE, any(built_in_state))
+        .route(&format!("{GIT_ROUTE}/{{*path}}"), any(fetch));
+    axum::serve(listener, routes.with_state((runner, remote))).await
+}
+
+async fn built_in_state(State((_, remote)): Ends, request: Request) -> Result<Response, Answer> {
+    if state::password(&request).as_ref() != Some(&remote.state_token) {
+        return Err(answer(StatusCode::UNAUTHORIZED, "this is not the token of a running plan or apply"));
+    }
+    pass_on(&remote, request, |onward| onward.basic_auth("plangate", Some(&remote.token))).await
+}
+
+async fn fetch(State((runner, remote)): Ends, request: Request) -> Result<Response, Answer> {
+    if !runner.module_access.admits(git::pass(request.headers())) {
+        return Err(git::no_pass());
+    }
+    pass_on(&remote, request, |onward| onward.header(HEADER, &remote.token)).await
+}
+
+/// Each route takes its token in a header of its own, so a path that climbs to another gets nothing.
+async fn pass_on(
+    remote: &Remote,
+    request: Request,
+    sign: impl FnOnce(reqwest::RequestBuilder) -> reqwest::RequestBuilder,
+) -> Result<Response, Answer> {
+    let mut onward = remote
+        .request(request.method().clone(), request.uri().path_and_query().map_or("", |path| path.as_str()));
+    for name in crate::forge::PASSED_ON {
+        onward =
+            request.headers().get(name).into_iter().fold(onward, |onward, value| onward.header(name, value));
+    }
+    let (status, mut headers, bytes) =
+        remote.persist(sign(onward).body(body(request, LARGEST_STATE_MIB).await?)).await.map_err(internal)?;
+    headers.remove(header::TRANSFER_ENCODING);
+    Ok((status, headers, bytes).into_response())
+}
