@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from stage import entry, load, overhead, pages, push, review, stacks, twenty
+from stage import entry, load, overhead, pages, push, replicas, review, stacks, twenty
 from stage.checkout import ENGINES, build_plangate, install_tools
 from stage.report import hardware
 
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "load": load.run,
     "overhead": overhead.run,
     "pages": pages.run,
+    "replicas": replicas.run,
     "review": review.run,
     "stacks": stacks.run,
 }

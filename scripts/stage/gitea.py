@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stage.loopback import HOST, Api, free_port
-from stage.server import Program, serve
+from stage.server import Program, serve, unprivileged
 
 ADMIN = "administrator"
 PASSWORD_BYTES = 9
@@ -46,8 +46,7 @@ class Gitea:
 
 @contextmanager
 def run_gitea(tools: Path, directory: Path) -> Iterator[Gitea]:
-    # Gitea refuses to run as root.
-    account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+    account = unprivileged()
     user = (account or pwd.getpwuid(os.geteuid())).pw_name
     port = free_port()
     template = Path(__file__).with_name("gitea.ini").read_text()

@@ -13,7 +13,6 @@ from stage.loopback import HttpError
 OWNER = "acme"
 NAME = "infra"
 FULL_NAME = f"{OWNER}/{NAME}"
-PATH = f"/repos/{FULL_NAME}"
 MAIN = "main"
 PLAN = "plangate/plan"
 APPLY = "plangate/apply"
@@ -41,11 +40,15 @@ class PullRequest:
 class Repository:
     """It is public, so that its pages open without signing in."""
 
-    def __init__(self, gitea: Gitea, writers: list[User], files: Files, clone: Path) -> None:
-        self.url = f"{gitea.url}/{FULL_NAME}"
-        self._api = gitea.admin.api.under(PATH)
-        gitea.admin.api.post("/orgs", {"username": OWNER})
-        settings = {"name": NAME, "default_branch": MAIN, "auto_init": True, "readme": "Default"}
+    def __init__(
+        self, gitea: Gitea, writers: list[User], files: Files, clone: Path, name: str = NAME
+    ) -> None:
+        """The one with the default name comes first, and makes the organisation."""
+        self.url, self._path = f"{gitea.url}/{OWNER}/{name}", f"/repos/{OWNER}/{name}"
+        self._api = gitea.admin.api.under(self._path)
+        if name == NAME:
+            gitea.admin.api.post("/orgs", {"username": OWNER})
+        settings = {"name": name, "default_branch": MAIN, "auto_init": True, "readme": "Default"}
         gitea.admin.api.post(f"/orgs/{OWNER}/repos", settings)
         for writer in writers:
             self._api.call("PUT", f"/collaborators/{writer.name}", {"permission": "write"})
@@ -73,14 +76,14 @@ class Repository:
             for path, text in files.items()
         ]
         request = {"branch": branch, "message": message, "files": changes}
-        return str(user.api.post(f"{PATH}/contents", request)["commit"]["sha"])
+        return str(user.api.post(f"{self._path}/contents", request)["commit"]["sha"])
 
     def propose(self, user: User, branch: str, title: str, files: Files) -> PullRequest:
-        user.api.post(f"{PATH}/branches", {"new_branch_name": branch, "old_ref_name": MAIN})
+        user.api.post(f"{self._path}/branches", {"new_branch_name": branch, "old_ref_name": MAIN})
         return self.open(user, branch, title, self.commit(user, branch, title, files))
 
     def open(self, user: User, branch: str, title: str, head: str) -> PullRequest:
-        pull = user.api.post(f"{PATH}/pulls", {"title": title, "head": branch, "base": MAIN})
+        pull = user.api.post(f"{self._path}/pulls", {"title": title, "head": branch, "base": MAIN})
         return PullRequest(pull["number"], pull["html_url"], head)
 
     def wait_until_settled(self, pull: PullRequest) -> None:
@@ -101,7 +104,7 @@ class Repository:
         def answer() -> str | None:
             request = {"Do": style, "force_merge": force, "delete_branch_after_merge": True}
             try:
-                user.api.post(f"{PATH}/pulls/{pull.number}/merge", request)
+                user.api.post(f"{self._path}/pulls/{pull.number}/merge", request)
             except HttpError as error:
                 if "status checks" in error.body:
                     return "forbidden"
@@ -116,7 +119,7 @@ class Repository:
         return str(self._api.get(f"/pulls/{pull.number}")["merge_commit_sha"])
 
     def say(self, user: User, pull: PullRequest, text: str) -> None:
-        user.api.post(f"{PATH}/issues/{pull.number}/comments", {"body": text})
+        user.api.post(f"{self._path}/issues/{pull.number}/comments", {"body": text})
 
     def comments_by(self, user: User, pull: PullRequest) -> list[Comment]:
         return [

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -62,10 +62,10 @@ class Server:
             return self._program.start(self._arguments, output)
 
     @contextmanager
-    def killed(self) -> Iterator[None]:
-        """SIGKILL for the server alone, which starts again after the block."""
+    def killed(self, how: signal.Signals = signal.SIGKILL) -> Iterator[None]:
+        """A signal for the server alone, which starts again after the block."""
         self.expect_running()
-        self.process.kill()
+        self.process.send_signal(how)
         self.process.wait()
         yield
         self.process = self._start()
@@ -93,6 +93,16 @@ class Server:
         pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
+    def processor_seconds(self) -> float:
+        """Its own, and that of its children, living or ended."""
+        ticks = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = stat.read_text().rpartition(")")[2].split()
+                if self.process.pid in (int(stat.parent.name), int(fields[1])):
+                    ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
+
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
@@ -110,6 +120,11 @@ def serve(program: Program, arguments: list[str], log: Path) -> Iterator[Server]
         raise
     finally:
         stop(server.process)
+
+
+def unprivileged() -> pwd.struct_passwd | None:
+    """Gitea and PostgreSQL refuse to run as root."""
+    return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 
 def stop(process: "subprocess.Popen[bytes]") -> None:

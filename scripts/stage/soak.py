@@ -3,11 +3,11 @@
 import argparse
 import random
 import re
-import shutil
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,10 +15,12 @@ from stage import entry
 from stage.checkout import ENGINES, Files, build_plangate, install_tools
 from stage.checks import expect
 from stage.loopback import HOST, free_port
-from stage.plangate import Setup
+from stage.plangate import Setup, run_plangate
+from stage.postgres import run_postgres
 from stage.report import hardware, table
 from stage.repository import APPLY, PLAN, PullRequest
 from stage.server import Program, serve
+from stage.trouble import Trouble
 from stage.world import World, run_world
 
 OPEN_AT_ONCE = 6
@@ -43,8 +45,10 @@ class Change:
 
 
 class Soak:
-    def __init__(self, world: World, traces: Path, options: argparse.Namespace) -> None:
-        self._world, self._repository = world, world.repository
+    def __init__(
+        self, world: World, trouble: Trouble, traces: Path, options: argparse.Namespace
+    ) -> None:
+        self._world, self._repository, self._trouble = world, world.repository, trouble
         self._traces, self._options = traces, options
         self._random = random.Random(options.seed)
         self._changes: list[Change] = []
@@ -60,7 +64,7 @@ class Soak:
             if self.tally["opened"] < self._options.pulls and waiting < OPEN_AT_ONCE:
                 self._open()
             for change in list(self._changes):
-                self._maybe_kill()
+                self._trouble.strike(self.tally["applied"] / self._options.pulls)
                 if change.commit is None:
                     self._maybe_merge(change)
                 elif self._follow(change, change.commit):
@@ -82,23 +86,6 @@ class Soak:
         files = {path: TEMPLATE.format(name=name, trace=self._traces / name, gate=gate)}
         pull = self._repository.propose(self._world.author, name, f"Add {name}", files)
         self._changes.append(Change(name, pull, self._random.random() < FORCED_SHARE))
-
-    def _maybe_kill(self) -> None:
-        """Half the kills come at random. For the others, an apply waits in its middle."""
-        gates = list(self._traces.with_name("gates").iterdir())
-        reached = [gate for gate in gates if (self._traces / gate.name).exists()]
-        share = self.tally["applied"] / self._options.pulls / 0.9
-        is_due = self.tally["at random"] < min(share, 1) * (self._options.kills // 2)
-        if not reached and not (is_due and self._random.random() < 0.2):
-            return
-        self.tally["kills"] += 1
-        self.tally["at random"] += not reached
-        with self._world.plangate.server.killed():
-            if self.tally["kills"] % 5 == 0:
-                shutil.rmtree(self._world.directory / "plangate/data/mirrors", ignore_errors=True)
-            for gate in reached[:1]:
-                gate.unlink()
-            time.sleep(self._random.random() * 2)
 
     def _maybe_merge(self, change: Change) -> None:
         verdict = self._repository.verdict(change.pull.head, PLAN)
@@ -138,7 +125,7 @@ class Soak:
         self.tally["applied"] += 1
         self._changes.remove(change)
         if self.tally["applied"] % 20 == 0:
-            print(f"{self.tally['applied']} applied, {self.tally['kills']} kills", file=sys.stderr)
+            print(f"{self.tally['applied']} applied, {dict(self._trouble.tally)}", file=sys.stderr)
 
     def _comment(self, pull: PullRequest, topic: str) -> str:
         bodies = [c.body for c in self._repository.comments_by(self._world.bot, pull)]
@@ -173,25 +160,40 @@ def stacks(count: int, backend: str) -> Files:
 
 
 def soak(options: argparse.Namespace) -> None:
-    setup = Setup(build_plangate("release"), install_tools(), options.engine, reconcile_every="5s")
+    setup = Setup(build_plangate("release"), install_tools("soak"), options.engine, "5s")
     port, began = free_port(), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="plangate-") as name:
-        traces, backend = Path(name, "traces"), f"http://{HOST}:{port}"
+        top, backend = Path(name), f"http://{HOST}:{port}"
+        traces = top / "traces"
         traces.mkdir()
         traces.with_name("gates").mkdir()
-        python = Program(Path(sys.executable), Path(name), {})
+        top.chmod(0o711)
+        python = Program(Path(sys.executable), top, {})
         arguments = [str(Path(__file__).with_name("backend.py")), str(port)]
-        setup = replace(setup, flags={"--allow-write": str(traces)})
-        with (
-            serve(python, arguments, Path(name, "backend.log")),
-            run_world(setup, stacks(options.stacks, backend)) as world,
-        ):
-            world.repository.add_webhook(world.plangate.webhook_url, world.plangate.webhook_secret)
-            played = Soak(world, traces, options)
+        setup, postgres = replace(setup, flags={"--allow-write": str(traces)}), None
+        with ExitStack() as running:
+            running.enter_context(serve(python, arguments, top / "backend.log"))
+            if options.replicas > 1:
+                postgres = running.enter_context(run_postgres(setup.tools, top / "postgres"))
+                setup = postgres.for_replicas(setup, top / "work")
+            world = running.enter_context(run_world(setup, stacks(options.stacks, backend)))
+            replicas = [world.plangate]
+            for number in range(1, options.replicas):
+                home = top / f"replica-{number}"
+                replica = run_plangate(setup, world.gitea.url, world.bot.token, home)
+                replicas.append(running.enter_context(replica))
+            for each in replicas:
+                world.repository.add_webhook(each.webhook_url, each.webhook_secret)
+            trouble = Trouble(replicas, postgres, traces, options)
+            running.callback(trouble.resume)
+            played = Soak(world, trouble, traces, options)
             played.play()
+            logs = "".join(each.log.read_text() for each in replicas)
+            trouble.tally["leases lost"] = logs.count("its work is taken over")
         twice = [trace.name for trace in traces.iterdir() if len(trace.read_text().split()) > 1]
     expect(not twice, f"created more than once: {twice}")
-    print(table(list(played.tally), [[str(count) for count in played.tally.values()]]))
+    tally = played.tally + trouble.tally
+    print(table(list(tally), [[str(count) for count in tally.values()]]))
     print(f"\nNone twice, none unshown, none missing, in {time.monotonic() - began:.0f} s.")
     print(hardware())
 
@@ -203,6 +205,10 @@ def main() -> None:
     )
     parser.add_argument("--engine", choices=ENGINES, default="tofu", help="default: tofu")
     for name, default in (("pulls", 200), ("stacks", 20), ("kills", 50), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    shared = "above 1, they share a PostgreSQL, are also paused, and it is restarted"
+    parser.add_argument("--replicas", type=int, default=1, help=f"default: 1; {shared}")
+    for name, default in (("pauses", 20), ("restarts", 3)):
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     entry.run("soak", lambda: soak(options))
