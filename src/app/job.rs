@@ -23,8 +23,13 @@ use crate::web;
 const IDENTITY: &str = "/var/run/secrets";
 
 pub async fn run(url: &str, ticket: &str, own: Variables) -> anyhow::Result<()> {
-    let (remote, brief) = Remote::attach(url, ticket).await?;
+    // A pod's first process gets no signal that it does not listen for.
     let mut terminate = signal(SignalKind::terminate())?;
+    let (remote, brief) = tokio::select! {
+        biased;
+        _ = terminate.recv() => anyhow::bail!("the pod was stopped before it had its run"),
+        attached = Remote::attach(url, ticket) => attached?,
+    };
     let Brief { assignment, mut terms, credentials, pass_env, hash_key, forge_url } = brief;
     let pass =
         GlobSet::new(pass_env.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)?;
@@ -33,7 +38,7 @@ pub async fn run(url: &str, ticket: &str, own: Variables) -> anyhow::Result<()> 
         landlock::gaps()
             .context("this node cannot confine runs, which takes Landlock of Linux 5.19 or newer")?;
         confinement.programs.clone_from(&environments.path);
-        confinement.read.push(IDENTITY.into());
+        confinement.identity = Some(IDENTITY.into());
     }
     let (downloads, listener) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0").await?);
     let relay = format!("http://{}", listener.local_addr()?);

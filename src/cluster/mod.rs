@@ -48,6 +48,26 @@ fn plain(error: kube::Error) -> anyhow::Error {
     }
 }
 
+/// Its name is new, so one that exists is from a try whose answer was lost.
+fn made<K>(answer: kube::Result<K>) -> kube::Result<()> {
+    match answer {
+        Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
+async fn retrying<T, Call: Future<Output = kube::Result<T>>>(call: impl Fn() -> Call) -> anyhow::Result<T> {
+    let is_refusal =
+        |error: &_| matches!(error, kube::Error::Api(status) if matches!(status.code, 400..=404 | 422));
+    for tries in 1..TRIES {
+        match call().await {
+            Err(error) if !is_refusal(&error) => tokio::time::sleep(Duration::from_secs(1 << tries)).await,
+            answer => return answer.map_err(plain),
+        }
+    }
+    call().await.map_err(plain)
+}
+
 impl Cluster {
     /// As the pod's service account, or as `KUBECONFIG` says.
     pub async fn connect(namespace: Option<String>, template: Template) -> anyhow::Result<Self> {
@@ -85,31 +105,11 @@ impl Cluster {
 
     /// The ticket is in a Secret that goes with the Job, where those who may only view the namespace cannot read it.
     pub async fn launch(&self, launch: &Launch<'_>) -> anyhow::Result<()> {
-        self.create(&self.template.job(launch)?).await?;
-        let job = self.api::<Job>().get(launch.name).await.map_err(plain)?;
-        self.create::<Secret>(&manifest::secret(launch, job.owner_ref(&()).context("the Job has no id")?))
-            .await
-    }
-
-    /// Its name is new, so one that exists is from a try whose answer was lost.
-    async fn create<K>(&self, object: &K) -> anyhow::Result<()>
-    where
-        K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
-        K: Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
-    {
-        let mut tries = 1;
-        loop {
-            match self.api::<K>().create(&Default::default(), object).await {
-                Ok(_) => return Ok(()),
-                Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => return Ok(()),
-                Err(kube::Error::Api(status)) if matches!(status.code, 400..=404 | 422) => {
-                    return Err(anyhow!("{}", status.message));
-                }
-                Err(error) if tries == TRIES => return Err(plain(error)),
-                Err(_) => tokio::time::sleep(Duration::from_secs(1 << tries)).await,
-            }
-            tries += 1;
-        }
+        let (jobs, job) = (self.api::<Job>(), self.template.job(launch)?);
+        retrying(|| async { made(jobs.create(&Default::default(), &job).await) }).await?;
+        let owner = retrying(|| jobs.get(launch.name)).await?.owner_ref(&()).context("the Job has no id")?;
+        let (secrets, secret) = (self.api::<Secret>(), manifest::secret(launch, owner));
+        retrying(|| async { made(secrets.create(&Default::default(), &secret).await) }).await
     }
 
     /// A Job that was deleted is not over while its pod is still stopping.

@@ -42,6 +42,8 @@ pub struct Confinement {
     pub private: Vec<PathBuf>,
     /// Those of all credentials. They are cut out too, except for the runs that they are meant for.
     pub credentials: Vec<PathBuf>,
+    /// A pod's own, for the commands that get credentials.
+    pub identity: Option<PathBuf>,
 }
 
 impl Confinement {

@@ -83,7 +83,7 @@ impl Mirror {
         Ok(())
     }
 
-    fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {
+    pub fn fetch_commit(&self, remote: &Remote, commit: &Sha) -> anyhow::Result<()> {
         if !self.has(commit) {
             self.download(remote, std::slice::from_ref(&commit.0))?;
         }

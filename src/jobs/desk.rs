@@ -64,6 +64,14 @@ impl Desk {
         }
     }
 
+    /// What a Job's engine was still waiting to have stored when it was killed.
+    pub fn unsaved_state(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Here(..) => None,
+            Self::Away(remote) => remote.swap_unsaved(None).map(Vec::from),
+        }
+    }
+
     pub async fn rescue(&self, state: Vec<u8>) -> anyhow::Result<()> {
         match self {
             Self::Here(service, run) => service.rescue(run, &state).await,

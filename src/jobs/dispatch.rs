@@ -25,6 +25,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 const TO_START: Duration = Duration::from_mins(10);
 /// A Job keeps its own time limit. Beyond that it only waits for a service that is down.
 const TO_REPORT: Duration = Duration::from_hours(24);
+/// For one that is no longer wanted. A pod on a dead node never ends.
+const TO_STOP: Duration = Duration::from_secs(15);
 
 pub struct Dispatcher {
     pub cluster: Cluster,
@@ -91,13 +93,12 @@ impl Dispatcher {
         };
         match made.await {
             Ok(()) => tracing::info!(repo = %run.repo(), run = %run.id, "it is the Job {name}"),
-            Err(error)
-                if give_up(service, run, &name, Outcome::Failed(failing(&service.redactor, STEP)(error)))
-                    .await =>
-            {
-                return;
+            Err(error) => {
+                let failure = failing(&service.redactor, STEP)(error);
+                if give_up(service, run, &name, Outcome::Failed(failure)).await {
+                    return;
+                }
             }
-            Err(_) => {}
         }
         follow(service, run, &name).await;
     }
@@ -126,6 +127,7 @@ pub(super) async fn follow(service: &Arc<Service>, run: &Claimed, name: &str) {
     let (cluster, terms) =
         (service.dispatcher.as_ref().map(|dispatcher| &dispatcher.cluster), &service.runner.terms);
     let (began, mut looked, mut remark) = (Instant::now(), Instant::now(), None);
+    let mut unwanted_since = None;
     loop {
         sleep(BETWEEN_READS).await;
         // The cluster is read first: what a Job that was over by then had recorded is in the store.
@@ -137,8 +139,7 @@ pub(super) async fn follow(service: &Arc<Service>, run: &Claimed, name: &str) {
             }
             looked = Instant::now();
         }
-        let Followed { run, wanted, is_attached, is_started } = match service.store.followed(run, name).await
-        {
+        let Followed { run, wanted, is_attached } = match service.store.followed(run, name).await {
             Ok(Some(followed)) => followed,
             Ok(None) => return,
             Err(_) => continue,
@@ -153,21 +154,22 @@ pub(super) async fn follow(service: &Arc<Service>, run: &Claimed, name: &str) {
                 prose!("the Job {} {}{}.", name, Prose::trusted(what), remark),
             ))
         };
-        let is_late = began.elapsed() > terms.limit(&run.task.step) + TO_REPORT;
-        let outcome =
-            if is_attached && (is_over && is_started || is_late && role(&run.task.step) == Role::Apply) {
-                Outcome::Interrupted
-            } else if is_over || is_late {
-                failed("ended without a result")
-            } else if is_attached {
-                continue;
-            } else if wanted.cancelled || wanted.retired {
-                Outcome::Failed(Failure::cancelled())
-            } else if began.elapsed() > TO_START.min(terms.plan_timeout) {
-                failed("did not start in time, or cannot reach plangate")
-            } else {
-                continue;
-            };
+        let may_write = matches!(run.task.step, Step::Apply(_) | Step::Unlock(..));
+        let is_late =
+            began.elapsed() > terms.limit(&run.task.step) + if may_write { TO_REPORT } else { TO_START };
+        let is_unwanted = wanted.cancelled || wanted.retired;
+        let is_deaf = is_unwanted && unwanted_since.get_or_insert_with(Instant::now).elapsed() > TO_STOP;
+        let outcome = if is_attached && (is_over && run.is_started || is_late && may_write) {
+            Outcome::Interrupted
+        } else if is_over || is_late {
+            failed("ended without a result")
+        } else if is_unwanted && (!is_attached || is_deaf && !may_write) {
+            Outcome::Failed(Failure::cancelled())
+        } else if !is_attached && began.elapsed() > TO_START.min(terms.plan_timeout) {
+            failed("did not start in time, or cannot reach plangate")
+        } else {
+            continue;
+        };
         if is_over {
             service.record(&run, outcome.into()).await;
         } else if give_up(service, &run, name, outcome).await {

@@ -22,7 +22,8 @@ use crate::store::Start;
 pub async fn rescue(job: &Job<'_>, lease: &Lease) -> anyhow::Result<bool> {
     // A full disk leaves the file empty or cut short.
     let state = errored_state(lease, &job.run.task.stack)?
-        .filter(|state| serde_json::from_slice::<Value>(state).is_ok_and(|state| state.is_object()));
+        .filter(|state| serde_json::from_slice::<Value>(state).is_ok_and(|state| state.is_object()))
+        .or_else(|| job.desk.unsaved_state());
     let is_there = state.is_some();
     if let Some(state) = state {
         job.desk.rescue(state).await?;
@@ -88,7 +89,13 @@ async fn put_right(
     let rescued = job.desk.open(Sealed::RescuedState).await.map_err(job.failing("rescue"))?;
     found.rescued = rescued.is_some();
     let is_builtin = matches!(run.task.stack.backend, Backend::Builtin { .. });
-    let shown = if let Step::Unlock(_, shown) = &run.task.step { Some(shown) } else { None };
+    let shown = match &run.task.step {
+        // A replica that was only cut off has sent it since. It is shown before anything is touched.
+        Step::Unlock(_, shown) if shown.elsewhere.is_some() && !shown.rescued && found.rescued => None,
+        Step::Unlock(_, shown) if shown.lock.is_none() && !shown.rescued => return Ok(Some(Vec::new())),
+        Step::Unlock(_, shown) => Some(shown),
+        _ => None,
+    };
     if is_builtin && shown.is_none() {
         return Ok(None);
     }

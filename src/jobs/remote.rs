@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use axum::body::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
@@ -42,6 +44,8 @@ pub struct Remote {
     pub token: String,
     /// The engine's, which is good only at the Job's own relay.
     pub state_token: String,
+    /// The last built-in state from the engine, until the service has answered. A refusal the engine rescues itself.
+    unsaved: Mutex<Option<Bytes>>,
 }
 
 pub type Reply = (StatusCode, HeaderMap, Vec<u8>);
@@ -64,10 +68,14 @@ impl Remote {
         let http =
             http.connect_timeout(BRIEFLY).read_timeout(LONGEST_SILENCE).pool_max_idle_per_host(0).build()?;
         let [token, state_token] = [(); 2].map(|()| hex::encode(random::<32>()));
-        let remote = Self { http, url: url.to_owned(), token, state_token };
+        let remote = Self { http, url: url.to_owned(), token, state_token, unsaved: Mutex::default() };
         let request = remote.request(Method::POST, ROUTE).bearer_auth(ticket).body(remote.token.clone());
         let brief = serde_json::from_slice(&accepted(remote.persist(request).await?)?);
         Ok((remote, brief.context("the service is another release than this image")?))
+    }
+
+    pub fn swap_unsaved(&self, state: Option<Bytes>) -> Option<Bytes> {
+        std::mem::replace(&mut self.unsaved.lock().unwrap_or_else(PoisonError::into_inner), state)
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -126,7 +134,6 @@ impl Remote {
         accepted(self.persist(self.own(Method::POST, "rescue").body(state)).await?).map(drop)
     }
 
-    /// If the answer is lost, the next try is refused, and nothing is applied.
     pub async fn start(&self) -> anyhow::Result<Start> {
         Ok(serde_json::from_slice(&accepted(self.persist(self.own(Method::POST, "start")).await?)?)?)
     }

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
@@ -18,6 +18,9 @@ use crate::store::{Member, Replica, Store};
 
 const BETWEEN_BEATS: Duration = Duration::from_secs(1);
 const MISSED_BEATS: u32 = 10;
+const TO_BEAT: Duration = Duration::from_secs(5);
+/// More than it takes to give up on making a connection.
+const BEATS_WITH_DEAD_CONNECTIONS: u32 = 40;
 
 pub struct Crew {
     pub member: Member,
@@ -38,7 +41,13 @@ impl Watch {
         };
         self.0 =
             replicas.iter().map(|replica| (replica.id.clone(), (replica.beat, still(replica)))).collect();
-        for replica in replicas.iter().filter(|replica| self.0[&replica.id].1 >= MISSED_BEATS) {
+        let silent = &self.0;
+        let still_for = |beats| replicas.iter().filter(move |replica| silent[&replica.id].1 >= beats);
+        for replica in still_for(MISSED_BEATS) {
+            // One that died beside it may hold a lock that this would wait for.
+            for other in still_for(MISSED_BEATS / 2) {
+                store.cut_off(&other.id).await?;
+            }
             if store.evict(replica).await? {
                 tracing::warn!("the replica {} has lost its lease, and its work is taken over", replica.id);
             }
@@ -73,6 +82,7 @@ impl Crew {
     pub async fn join(store: &Store, member: Member) -> anyhow::Result<Self> {
         if store.is_shared {
             for earlier in store.replicas().await?.iter().filter(|replica| replica.home == member.home) {
+                store.cut_off(&earlier.id).await?;
                 store.evict(earlier).await?;
             }
             while !store.join(&member).await? {
@@ -102,7 +112,7 @@ impl Service {
 }
 
 pub async fn keep_beating(service: Arc<Service>, stopping: CancellationToken) {
-    let (store, mut watch) = (&service.store, Watch::default());
+    let (store, mut watch, mut dead_for) = (&service.store, Watch::default(), 0);
     loop {
         sleep(BETWEEN_BEATS).await;
         let beat = async {
@@ -119,11 +129,23 @@ pub async fn keep_beating(service: Arc<Service>, stopping: CancellationToken) {
             watch.note(store, &replicas).await?;
             let now = working(replicas);
             service.crew.working.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
-            Ok(())
+            store.has_dead_connections().await
         };
-        if let Err(error) = beat.await {
-            tracing::warn!("could not renew this replica's lease: {error:#}");
-            watch = Watch::default();
+        match timeout(TO_BEAT, beat).await.context("the database does not answer").flatten() {
+            Ok(has_dead) => dead_for = if has_dead { dead_for + 1 } else { 0 },
+            Err(error) => {
+                tracing::warn!("could not renew this replica's lease: {error:#}");
+                watch = Watch::default();
+            }
+        }
+        if dead_for == 2 {
+            store.drop_idle_connections();
+        } else if dead_for == BEATS_WITH_DEAD_CONNECTIONS {
+            // The driver has neither a time limit for a query nor TCP keepalive, and a crash is safe at any moment.
+            tracing::error!(
+                "a query waits on a connection that PostgreSQL no longer has, as after a failover: start plangate again"
+            );
+            std::process::exit(1);
         }
     }
 }

@@ -163,11 +163,12 @@ async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> Report {
     Outcome::Failed(failure).into()
 }
 
-/// A person can cancel any run. Only a plan is also stopped for being no longer wanted.
+/// A person can cancel any run. A plan also stops when it is no longer wanted, and an apply when it is taken over before its start.
 async fn watch_for_cancel(job: &Job<'_>) -> Infallible {
     let is_plan = matches!(job.run.task.step, Step::Plan { .. } | Step::Drift);
-    let heed = |Wanted { retired, cancelled, .. }| {
-        if cancelled || (retired && is_plan) {
+    let is_unstarted = || job.run.task.saved_plan().is_some() && job.place().unfinished_apply().is_none();
+    let heed = |Wanted { lost, retired, cancelled }| {
+        if cancelled || (retired && is_plan) || (lost && is_unstarted()) {
             job.cancel.cancel();
         }
     };

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::bail;
-use tokio::sync::RwLock;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio::time::sleep;
 
 use super::repository::mirror_path;
 use super::{Service, blocking};
@@ -13,16 +15,16 @@ use crate::model::ids::{RepoName, Sha};
 use crate::model::run::Source;
 use crate::store::Claimed;
 
+/// So that one bad answer from the forge fails no apply.
+const SECONDS_BETWEEN_FETCHES: [u64; 3] = [1, 4, 10];
+
 /// For each mirror. Runs read it side by side, and one at a time fetches, so that twenty stacks fetch their commit once.
 #[derive(Default)]
 pub struct MirrorLocks(Mutex<HashMap<RepoName, Arc<RwLock<()>>>>);
 
 impl Service {
-    pub async fn with_tree<T: Send + 'static>(
-        &self,
-        run: &Claimed,
-        work: impl FnOnce(&Mirror, &Sha) -> anyhow::Result<T> + Send + 'static,
-    ) -> anyhow::Result<T> {
+    /// Keeps the mirror as it is, with the run's commits in it.
+    async fn fetched(&self, run: &Claimed) -> anyhow::Result<OwnedRwLockReadGuard<()>> {
         let (path, Source { commit, head }) = (mirror_path(self, run.repo()), run.task.source.clone());
         let lock = Arc::clone(
             self.mirror_locks
@@ -49,6 +51,22 @@ impl Service {
             };
             reading = blocking(fetch).await?;
         }
+        Ok(reading)
+    }
+
+    pub async fn with_tree<T: Send + 'static>(
+        &self,
+        run: &Claimed,
+        work: impl FnOnce(&Mirror, &Sha) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (path, Source { commit, head }) = (mirror_path(self, run.repo()), run.task.source.clone());
+        let mut waits = SECONDS_BETWEEN_FETCHES.into_iter();
+        let reading = loop {
+            match (self.fetched(run).await, waits.next()) {
+                (Err(_), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
+                (fetched, _) => break fetched?,
+            }
+        };
         blocking(move || {
             let (mirror, _reading) = (Mirror::open(&path)?, reading);
             let tree = match head.map(|head| mirror.merge(&commit, &head)).transpose()? {

@@ -178,6 +178,8 @@ impl Workspace<'_> {
         let (terms, Access { variables, files, .. }) = (&runner.terms, &self.access);
         let paths =
             |files: &[PathBuf]| terms.confinement.as_ref().map(|confinement| confinement.paths(files));
+        let identity = terms.confinement.iter().filter_map(|confinement| confinement.identity.clone());
+        let files: &Vec<PathBuf> = &files.iter().cloned().chain(identity).collect();
         let (init, prepare) = (&runner.environments.init, &runner.environments.prepare);
         let init_env = Rights {
             variables: variables

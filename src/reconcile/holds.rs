@@ -108,9 +108,8 @@ impl Reconciler<'_> {
             return Err(prose!("it is not held."));
         };
         let found = match (&hold.found, hold.run) {
-            (Some(found), None) => {
-                Leftovers { rescued: found.rescued && rescued == Rescued::Restore, ..found.clone() }
-            }
+            (Some(found), None) if rescued == Rescued::Restore => found.clone(),
+            (Some(found), None) => Leftovers { rescued: false, elsewhere: None, ..found.clone() },
             (Some(_), Some(_)) => return Err(prose!("{} is already being unlocked.", name)),
             (None, _) => {
                 return Err(prose!(
@@ -120,7 +119,7 @@ impl Reconciler<'_> {
             }
         };
 
-        let (next, answer) = if found.lock.is_none() && !found.rescued {
+        let (next, answer) = if found.lock.is_none() && !found.rescued && found.elsewhere.is_none() {
             (
                 None,
                 prose!(

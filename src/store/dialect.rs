@@ -73,7 +73,7 @@ impl Store {
             readers: pool(3, TO_CONNECT)?,
             browsers: pool(2, TO_CONNECT)?,
             writer: pool(if is_shared { 4 } else { 1 }, TO_CONNECT)?,
-            pulse: pool(1, TO_CONNECT_FOR_A_BEAT)?,
+            pulse: pool(2, TO_CONNECT_FOR_A_BEAT)?,
             key,
             name,
             replica,
@@ -132,9 +132,25 @@ impl Store {
     }
 
     /// Ends another replica's transactions. One that is paused in the middle of one would hold its locks.
-    pub(super) async fn cut_off(&self, replica: &str) -> sqlx::Result<()> {
+    pub async fn cut_off(&self, replica: &str) -> sqlx::Result<()> {
         let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = session_user";
         sqlx::query(sql).bind(format!("plangate {replica}")).execute(&self.pulse).await.map(drop)
+    }
+
+    /// Whether this process holds more connections than the server knows of. One that is being made counts too.
+    pub async fn has_dead_connections(&self) -> anyhow::Result<bool> {
+        let held = || self.pools().map(AnyPool::size).iter().sum::<u32>();
+        let (before, sql) = (held(), "SELECT count(*) FROM pg_stat_activity WHERE application_name = $1");
+        let known: i64 =
+            sqlx::query_scalar(sql).bind(format!("plangate {}", self.replica)).fetch_one(&self.pulse).await?;
+        Ok(i64::from(before.min(held())) > known)
+    }
+
+    /// Without a word to a server that may never answer.
+    pub fn drop_idle_connections(&self) {
+        for pool in self.pools() {
+            std::iter::from_fn(|| pool.try_acquire()).for_each(|connection| drop(connection.detach()));
+        }
     }
 
     /// Has SQLite's file shrink from now on when a saved plan is deleted. The first time, that takes a copy of it.

@@ -12,7 +12,6 @@ pub struct Followed {
     pub run: Claimed,
     pub wanted: Wanted,
     pub is_attached: bool,
-    pub is_started: bool,
 }
 
 impl Store {
@@ -57,9 +56,9 @@ impl Store {
         );
         let query = query.bind(&run.repo().0).bind(run.id.0).bind(job).bind(&self.replica);
         let Some(row) = query.fetch_optional(&self.readers).await? else { return Ok(None) };
-        let is = |column| row.try_get::<i64, _>(column).map(|flag| flag != 0);
+
         let (run, wanted) = (Claimed::of(&row, String::new())?, Wanted::of(&row)?);
-        Ok(Some(Followed { run, wanted, is_attached: is("attached")?, is_started: is("started")? }))
+        Ok(Some(Followed { run, wanted, is_attached: row.try_get::<i64, _>("attached")? != 0 }))
     }
 
     pub(super) async fn adopt(&self) -> anyhow::Result<Option<Claimed>> {

@@ -70,7 +70,7 @@ pub struct Store {
     browsers: AnyPool,
     /// On SQLite one connection, so that writers queue for it. At its own lock they would sleep and poll.
     writer: AnyPool,
-    /// For a replica's beats, which must wait for nothing else.
+    /// For a replica's beats, which must wait for nothing else. One of its two connections may hang.
     pulse: AnyPool,
     key: SealKey,
     /// For messages.
@@ -92,9 +92,13 @@ impl Store {
         Self { key, ..self.clone() }
     }
 
+    fn pools(&self) -> [&AnyPool; 4] {
+        [&self.readers, &self.browsers, &self.pulse, &self.writer]
+    }
+
     /// Leaves one whole file behind.
     pub async fn close(&self) {
-        for pool in [&self.readers, &self.browsers, &self.pulse, &self.writer] {
+        for pool in self.pools() {
             pool.close().await;
         }
     }

@@ -55,9 +55,8 @@ impl Store {
         Ok(query.bind(i64::from(is_leaving)).execute(&self.pulse).await?.rows_affected() == 1)
     }
 
-    /// Unless it has beaten since it was seen.
+    /// Unless it has beaten since it was seen. It must be cut off first.
     pub async fn evict(&self, replica: &Replica) -> anyhow::Result<bool> {
-        self.cut_off(&replica.id).await?;
         let mut tx = self.begin_alone().await?;
         let query = sqlx::query("DELETE FROM replicas WHERE id = $1 AND beat = $2")
             .bind(&replica.id)

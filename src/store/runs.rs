@@ -20,6 +20,8 @@ pub struct Claimed {
     pub(super) hash: String,
     /// The Kubernetes Job that it has.
     pub job: Option<String>,
+    /// When this was read.
+    pub is_started: bool,
     /// Where its apply ran: see [`super::Member::site`].
     pub site: String,
 }
@@ -63,6 +65,7 @@ impl Claimed {
             token,
             hash: row.try_get("token_hash")?,
             job: row.try_get("job")?,
+            is_started: row.try_get::<i64, _>("started")? != 0,
             site: row.try_get::<Option<String>, _>("site")?.unwrap_or_default(),
         })
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
+use reqwest::RequestBuilder;
 
 use super::{Answer, GIT_ROUTE, STATE_ROUTE, answer, body, git, internal, state};
 use crate::jobs::modules::HEADER;
@@ -32,30 +33,39 @@ async fn built_in_state(State((_, remote)): Ends, request: Request) -> Result<Re
     if state::password(&request).as_ref() != Some(&remote.state_token) {
         return Err(answer(StatusCode::UNAUTHORIZED, "this is not the token of a running plan or apply"));
     }
-    pass_on(&remote, request, |onward| onward.basic_auth("plangate", Some(&remote.token))).await
+    let (is_write, onward) = (request.method() == Method::POST, onward(&remote, &request));
+    let body = body(request, LARGEST_STATE_MIB).await?;
+    if is_write {
+        remote.swap_unsaved(Some(body.clone()));
+    }
+    let response = pass_on(&remote, onward.basic_auth("plangate", Some(&remote.token)).body(body)).await?;
+    if is_write {
+        remote.swap_unsaved(None);
+    }
+    Ok(response)
 }
 
 async fn fetch(State((runner, remote)): Ends, request: Request) -> Result<Response, Answer> {
     if !runner.module_access.admits(git::pass(request.headers())) {
         return Err(git::no_pass());
     }
-    pass_on(&remote, request, |onward| onward.header(HEADER, &remote.token)).await
+    let onward = onward(&remote, &request).header(HEADER, &remote.token);
+    pass_on(&remote, onward.body(body(request, LARGEST_STATE_MIB).await?)).await
 }
 
 /// Each route takes its token in a header of its own, so a path that climbs to another gets nothing.
-async fn pass_on(
-    remote: &Remote,
-    request: Request,
-    sign: impl FnOnce(reqwest::RequestBuilder) -> reqwest::RequestBuilder,
-) -> Result<Response, Answer> {
+fn onward(remote: &Remote, request: &Request) -> RequestBuilder {
     let mut onward = remote
         .request(request.method().clone(), request.uri().path_and_query().map_or("", |path| path.as_str()));
     for name in crate::forge::PASSED_ON {
         onward =
             request.headers().get(name).into_iter().fold(onward, |onward, value| onward.header(name, value));
     }
-    let (status, mut headers, bytes) =
-        remote.persist(sign(onward).body(body(request, LARGEST_STATE_MIB).await?)).await.map_err(internal)?;
+    onward
+}
+
+async fn pass_on(remote: &Remote, onward: RequestBuilder) -> Result<Response, Answer> {
+    let (status, mut headers, bytes) = remote.persist(onward).await.map_err(internal)?;
     headers.remove(header::TRANSFER_ENCODING);
     Ok((status, headers, bytes).into_response())
 }

@@ -190,6 +190,42 @@ github_conversation!(a_job_gets_its_own_run_once_and_nothing_after_it, |w| {
     w.settle();
 });
 
+github_conversation!(a_state_that_waits_for_the_service_is_rescued_when_its_engine_is_killed, |w| {
+    let (release, app) = (Release::install(w, ""), w.stack("app"));
+    with_built_in_state(w);
+    let (stalling, gate) = app.stalling("db");
+    let pr = w.open(stalling);
+    pr.plan_passes();
+    let commit = pr.merge();
+    gate.wait_until_reached();
+    w.service.kill();
+    gate.release();
+    w.wait_until("its try to save", || release.has_seen("POST", "/state").then_some(()));
+    let engine = w.engine.calls_of("apply", "app").remove(0);
+    engine.kill();
+    w.wait_until("its rescue", || release.has_seen("POST", "/job/rescue").then_some(()));
+    w.service.start();
+    commit.apply_fails();
+    pr.merge_comment_saying("plangate rescued-state");
+    pr.ask(Reviewer, "/plangate unlock app");
+    pr.bot_says("The rescued state is restored");
+    pr.merge_comment_saying("for `app`: no changes");
+    assert_eq!(app.creations("db"), 1);
+});
+
+github_conversation!(a_plan_on_a_dead_node_can_be_cancelled, |w| {
+    let (release, app) = (Release::install(w, ""), w.stack("app"));
+    with_built_in_state(w);
+    let gate = w.engine.hold("plan");
+    let pr = w.open(app.resource("db", "x"));
+    gate.wait_until_reached();
+    release.kubelet.freeze_pods();
+    pr.ask(Author, "/plangate cancel app");
+    w.settle();
+    pr.plan_fails();
+    w.wait_until("its Job's removal", || release.list("jobs", "plan").is_empty().then_some(()));
+});
+
 github_conversation!(a_cluster_that_cannot_keep_the_promises_is_refused_at_the_start, |w| {
     let release = Release::install(w, "");
     let refuses = |flag: &str, value: &str, words: &str| {
@@ -204,4 +240,9 @@ github_conversation!(a_cluster_that_cannot_keep_the_promises_is_refused_at_the_s
     refuses("--job-pod", pod.to_str().unwrap(), "no `nodeSelektor`");
     w.service.without("PLANGATE_JOB_IMAGE");
     refuses("--executor", "kubernetes", "--job-image");
+
+    release.uninstall(w);
+    let namespace = release.api.get(&format!("/api/v1/namespaces/{}-jobs", release.namespace));
+    assert_eq!(namespace["status"]["phase"], "Active");
+    assert_eq!(name(&release.api.get(&release.path("serviceaccounts/plangate-apply"))), "plangate-apply");
 });

@@ -1,6 +1,7 @@
 //! Several services on one PostgreSQL.
 
 use crate::support::User::{Author, Reviewer};
+use crate::support::wire::Wire;
 use crate::support::{SEAL_KEY, Service, World, file, settings};
 
 fn started_replica(w: &World) -> Service {
@@ -119,6 +120,59 @@ github_conversation!(a_replica_that_was_paused_past_its_lease_starts_and_records
     assert!(other.log().contains("apply ends: applied"));
     other.stop();
     w.open(app.resource("next", "x")).plan_passes();
+});
+
+github_conversation!(a_state_that_is_rescued_after_a_takeover_is_shown_before_the_stack_is_freed, |w| {
+    let app = w.stack("app");
+    w.for_replicas().start(file("app/main.tf", "") + settings("stacks: [{dir: app, state: builtin}]"));
+    let (stalling, gate) = app.stalling("db");
+    let pr = w.open(stalling);
+    pr.plan_passes();
+    let commit = pr.merge();
+    gate.wait_until_reached();
+    let other = started_replica(w);
+
+    // The first one's machine is cut off, and its disk with it.
+    w.service.pause();
+    let (disk, away) = (w.dir().join("work"), w.dir().join("away"));
+    std::fs::rename(&disk, &away).unwrap();
+    w.store.sql("UPDATE runs SET site = 'first-machine 1' WHERE applies IS NOT NULL");
+    commit.apply_fails();
+    pr.merge_comment_saying("whose replica is gone").omits("rescued-state");
+    std::fs::rename(&away, &disk).unwrap();
+    w.service.resume();
+    gate.release();
+    wait_for_log(w, &w.service, "apply was taken over");
+
+    pr.ask(Reviewer, "/plangate unlock app");
+    pr.bot_says("is **not unlocked**").says("rescued-state");
+    pr.ask(Reviewer, "/plangate unlock app");
+    pr.bot_says("The rescued state is restored");
+    pr.merge_comment_saying("for `app`: no changes");
+    assert_eq!(app.creations("db"), 1);
+    other.stop();
+});
+
+github_conversation!(a_replica_whose_query_is_never_answered_after_a_failover_exits, |w| {
+    let (app, wire) = (w.stack("app"), Wire::to(&w.for_replicas().store.url()));
+    w.service.env("PLANGATE_DATABASE_URL", &wire.url);
+    w.start(app.backend());
+    let gate = w.engine.hold("plan");
+    let pr = w.open(app.resource("db", "x"));
+    gate.wait_until_reached();
+    w.store.locking("saved_plans", || {
+        gate.release();
+        w.wait_until("its query", || {
+            w.store
+                .sql("SELECT 1 FROM pg_locks WHERE relation = 'saved_plans'::regclass AND NOT granted")
+                .pop()
+        });
+        wire.fall_silent();
+    });
+    assert_eq!(w.service.wait_for_exit().code(), Some(1));
+    assert!(w.service.log().contains("a connection that PostgreSQL no longer has"));
+    w.service.start();
+    pr.plan_passes();
 });
 
 gitea_conversation!(a_replica_with_another_key_or_work_directory_refuses_to_start, |w| {

@@ -5,6 +5,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
+  # Deleting it would kill running applies.
+  annotations: { helm.sh/resource-policy: keep }
   labels:
     pod-security.kubernetes.io/enforce: restricted
 {{- end }}
@@ -15,7 +17,7 @@ kind: ServiceAccount
 metadata:
   name: {{ $name | quote }}
   namespace: {{ $namespace }}
-  annotations: {{ toJson $annotations }}
+  annotations: {{ toJson (merge (dict "helm.sh/resource-policy" "keep") (default dict $annotations)) }}
 automountServiceAccountToken: false
 {{- end }}
 ---

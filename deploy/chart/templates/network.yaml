@@ -25,6 +25,7 @@ kind: NetworkPolicy
 metadata:
   name: {{ .Release.Name }}-jobs
   namespace: {{ include "plangate.jobs" . }}
+  annotations: { helm.sh/resource-policy: keep }
 spec:
   podSelector:
     matchLabels: { app.kubernetes.io/name: plangate }

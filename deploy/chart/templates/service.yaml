@@ -97,6 +97,10 @@ spec:
             - { name: {{ $name | quote }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }} }
             {{- end }}
             {{- end }}
+          # Requests still come until the ingress has heard that the pod is going.
+          lifecycle:
+            preStop:
+              exec: { command: [sleep, "10"] }
           # A migration comes before the first answer.
           startupProbe:
             httpGet: { path: /healthz, port: http }

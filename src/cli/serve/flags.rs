@@ -174,6 +174,7 @@ impl Args {
         }
         let secrets = SECRETS.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
         Ok(Some(Confinement {
+            identity: None,
             programs: environments.path.clone(),
             mirror: match &self.provider_mirror {
                 Some(Mirror::Directory(dir)) => Some(dir.clone()),

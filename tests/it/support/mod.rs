@@ -34,6 +34,7 @@ mod state;
 mod store;
 pub mod tools;
 mod wait;
+pub mod wire;
 mod world;
 
 pub use browser::Browser;

@@ -63,6 +63,13 @@ impl Kubelet {
         self.node.running.lock().unwrap().values_mut().for_each(|(child, _)| child.kill().unwrap());
     }
 
+    /// As on a node that is dead: they neither answer nor end.
+    pub fn freeze_pods(&self) {
+        for (child, _) in self.node.running.lock().unwrap().values() {
+            kill_process(Pid::from_child(child), Signal::STOP).unwrap();
+        }
+    }
+
     pub fn lose_the_image(&self) {
         self.node.lacks_image.store(true, Ordering::SeqCst);
     }

@@ -3,6 +3,7 @@
 mod control_plane;
 mod kubelet;
 
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -18,9 +19,16 @@ pub struct Release {
     pub kubelet: Kubelet,
     pub api: Arc<ControlPlane>,
     pub namespace: String,
-    /// Stands for the chart's Service: it passes Jobs' requests on while plangate is up.
+    /// Stands for the chart's Service: it passes Jobs' requests on while plangate is up, and loses the first answer to a start.
     pub front: Server,
     requests: Arc<Mutex<Vec<Request>>>,
+}
+
+fn helm(w: &World, api: &ControlPlane, namespace: &str) -> Command {
+    let (mut helm, kubeconfig) = (isolated(tools::path("bin/helm")), api.kubeconfig(&api.admin));
+    helm.env("HOME", w.dir()).env("KUBECONFIG", w.write_file("admin.kubeconfig", &kubeconfig));
+    helm.args(["--namespace", namespace]);
+    helm
 }
 
 impl Release {
@@ -30,20 +38,11 @@ impl Release {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         api.expect("POST", "/api/v1/namespaces", json!({"metadata": {"name": namespace, "labels": labels}}));
         let values = w.write_file("values.yaml", &values.replace("REPO", &w.full_name()));
-        let mut helm = isolated(tools::path("bin/helm"));
-        helm.args([
-            "install",
-            "plangate",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"),
-            "--namespace",
-            &namespace,
-        ]);
+        let mut helm = helm(w, &api, &namespace);
+        helm.args(["install", "plangate", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart")]);
         helm.args(["--set", &format!("image=example.com/plangate:1,repos={}", w.full_name()), "--values"])
             .arg(values);
-        output_of(
-            helm.env("HOME", w.dir())
-                .env("KUBECONFIG", w.write_file("admin.kubeconfig", &api.kubeconfig(&api.admin))),
-        );
+        output_of(&mut helm);
 
         let (requests, target) = (Arc::<Mutex<Vec<Request>>>::default(), w.service.address.clone());
         let seen = Arc::clone(&requests);
@@ -55,6 +54,11 @@ impl Release {
                 format!("{service}{}?{}", request.path, request.query),
             );
             let answer = onward.headers(request.headers).body(request.body).send().ok()?;
+            if request.path == "/job/start"
+                && seen.lock().unwrap().iter().filter(|each| each.path == request.path).count() == 1
+            {
+                return None;
+            }
             let kind = answer
                 .headers()
                 .get("content-type")
@@ -67,6 +71,14 @@ impl Release {
         let release = Self { kubelet, api, namespace, front, requests };
         release.configure(w);
         release
+    }
+
+    pub fn uninstall(&self, w: &World) {
+        output_of(helm(w, &self.api, &self.namespace).args(["uninstall", "plangate"]));
+    }
+
+    pub fn has_seen(&self, method: &str, path: &str) -> bool {
+        self.requests.lock().unwrap().iter().any(|request| request.method == method && request.path == path)
     }
 
     fn configure(&self, w: &World) {
