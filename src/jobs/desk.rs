@@ -68,7 +68,7 @@ impl Desk {
     pub fn unsaved_state(&self) -> Option<Vec<u8>> {
         match self {
             Self::Here(..) => None,
-            Self::Away(remote) => remote.swap_unsaved(None).map(Vec::from),
+            Self::Away(remote) => remote.swap_unsaved(None),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use axum::body::Bytes;
+
 use http::{HeaderMap, Method, StatusCode};
 use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
@@ -45,7 +45,7 @@ pub struct Remote {
     /// The engine's, which is good only at the Job's own relay.
     pub state_token: String,
     /// The last built-in state from the engine, until the service has answered. A refusal the engine rescues itself.
-    unsaved: Mutex<Option<Bytes>>,
+    unsaved: Mutex<Option<Vec<u8>>>,
 }
 
 pub type Reply = (StatusCode, HeaderMap, Vec<u8>);
@@ -74,7 +74,7 @@ impl Remote {
         Ok((remote, brief.context("the service is another release than this image")?))
     }
 
-    pub fn swap_unsaved(&self, state: Option<Bytes>) -> Option<Bytes> {
+    pub fn swap_unsaved(&self, state: Option<Vec<u8>>) -> Option<Vec<u8>> {
         std::mem::replace(&mut self.unsaved.lock().unwrap_or_else(PoisonError::into_inner), state)
     }
 

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
+use axum::{Extension, Router};
 use reqwest::RequestBuilder;
+use tokio::sync::Mutex;
 
 use super::{Answer, GIT_ROUTE, STATE_ROUTE, answer, body, git, internal, state};
 use crate::jobs::modules::HEADER;
@@ -18,30 +19,54 @@ use crate::model::stack::LARGEST_STATE_MIB;
 
 type Ends = State<(Arc<Runner>, Arc<Remote>)>;
 
+/// Both engines read a stack's first state once more before they write it. Under their lock the answer cannot have
+/// changed, so it is given here, and the write arrives even while the service is away.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Known {
+    #[default]
+    Nothing,
+    Locked,
+    LockedAndEmpty,
+}
+
 pub async fn serve(
     listener: tokio::net::TcpListener,
     runner: Arc<Runner>,
     remote: Arc<Remote>,
 ) -> std::io::Result<()> {
     let routes = Router::new()
-        .route(STATE_ROUTE, any(built_in_state))
+        .route(STATE_ROUTE, any(built_in_state).layer(Extension(Arc::<Mutex<Known>>::default())))
         .route(&format!("{GIT_ROUTE}/{{*path}}"), any(fetch));
     axum::serve(listener, routes.with_state((runner, remote))).await
 }
 
-async fn built_in_state(State((_, remote)): Ends, request: Request) -> Result<Response, Answer> {
+async fn built_in_state(
+    State((_, remote)): Ends,
+    Extension(known): Extension<Arc<Mutex<Known>>>,
+    request: Request,
+) -> Result<Response, Answer> {
     if state::password(&request).as_ref() != Some(&remote.state_token) {
         return Err(answer(StatusCode::UNAUTHORIZED, "this is not the token of a running plan or apply"));
     }
-    let (is_write, onward) = (request.method() == Method::POST, onward(&remote, &request));
+    let (method, mut known) = (request.method().clone(), known.lock().await);
+    if method == Method::GET && *known == Known::LockedAndEmpty {
+        return Ok(StatusCode::NOT_FOUND.into_response());
+    }
+    let before = std::mem::take(&mut *known);
+    let (is_write, onward) = (method == Method::POST, onward(&remote, &request));
     let body = body(request, LARGEST_STATE_MIB).await?;
     if is_write {
-        remote.swap_unsaved(Some(body.clone()));
+        remote.swap_unsaved(Some(body.to_vec()));
     }
     let response = pass_on(&remote, onward.basic_auth("plangate", Some(&remote.token)).body(body)).await?;
     if is_write {
         remote.swap_unsaved(None);
     }
+    *known = match (method.as_str(), response.status(), before) {
+        ("LOCK", StatusCode::OK, _) => Known::Locked,
+        ("GET", StatusCode::NOT_FOUND, Known::Locked) => Known::LockedAndEmpty,
+        _ => Known::Nothing,
+    };
     Ok(response)
 }
 
