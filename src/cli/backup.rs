@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use anstream::println;
 use anyhow::{Context, ensure};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -60,6 +61,12 @@ pub async fn restore(Restore { file, operator }: &Restore) -> anyhow::Result<()>
             file.display()
         );
     }
+    let earlier = dir.join(store::FILE_NAME);
+    ensure!(
+        !earlier.exists(),
+        "{} exists, and a service that is started on it would apply the same plans again: move it away",
+        earlier.display()
+    );
     let key = data_dir::given_key(&dir)?.with_context(|| {
         format!(
             "a backup opens only with its seal key: set PLANGATE_SEAL_KEY, or copy {KEY_FILE} into {}",

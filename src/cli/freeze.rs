@@ -1,5 +1,6 @@
 //! `plangate freeze`, `unfreeze` and `freezes`. They work on the database, so also while the service is down.
 
+use anstream::println;
 use anyhow::Context;
 
 use super::Usage;

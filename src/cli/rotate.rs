@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 
+use anstream::println;
 use anyhow::{Context, bail, ensure};
 
 use super::Usage;

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use anstream::println;
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 

@@ -60,7 +60,10 @@ impl Service {
     /// It is kept even from a replica that has lost the run: it decides nothing, and may be the only copy.
     pub async fn rescue(&self, run: &Claimed, state: &[u8]) -> anyhow::Result<()> {
         let (apply, _) = apply_of(run).context("a plan has no state to rescue")?;
-        self.store.rescue_state(run.repo(), apply, state).await
+        self.store.rescue_state(run.repo(), apply, state).await?;
+        let command = crate::render::rescue_command(run.repo(), apply);
+        tracing::warn!("a state that its backend did not take is kept: `{command}` prints it");
+        Ok(())
     }
 
     pub async fn warn_of(&self, run: &Claimed, losses: &[Loss]) -> anyhow::Result<()> {

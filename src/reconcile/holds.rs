@@ -74,7 +74,8 @@ impl Reconciler<'_> {
                     let is_news = hold.blocks && hold.found.is_none();
                     let is_needed = hold.blocks || found.lock.is_some() || hold.asked.is_some();
                     hold.found = Some(found);
-                    let shown = render::held(&self.seen.repo, &name, &hold);
+                    let after = Hold { run: None, asked: None, ..hold.clone() };
+                    let shown = render::held(&self.seen.repo, &name, &after);
                     self.tell_asker(
                         &hold,
                         prose!("{} is **not unlocked**. {}", name, shown.next),
@@ -86,7 +87,7 @@ impl Reconciler<'_> {
                             .iter()
                             .any(|item| item.stack.key == key && item.progress.is_behind());
                     }
-                    is_needed.then_some(Hold { run: None, asked: None, ..hold })
+                    is_needed.then_some(after)
                 }
             };
             self.ledger.stacks.entry(key).or_default().hold = next;

@@ -24,7 +24,7 @@ pub fn held(repo: &RepoName, name: &str, hold: &Hold) -> Lead {
     let mut items = Vec::from_iter(found.lock.as_ref().map(lock));
     items.extend(found.rescued.then(|| {
         prose!(
-            "plangate keeps the state that the backend did not take. To restore it by hand, its operator prints it with {} and the service's `--data-dir`, and gives it to `state push`.",
+            "plangate keeps the state that the backend did not take. To restore it by hand, its operator prints it with {} and the service's `--data-dir` or `--database-url`, and gives it to `state push`.",
             rescue_command(repo, hold.apply)
         )
     }));

@@ -5,6 +5,20 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
+/// Those that sqlx reads. It passes over any other, so a misspelt `sslmode` would switch TLS off.
+const PARAMETERS: [&str; 10] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "user",
+    "password",
+    "options",
+];
+
 /// It has no `Debug`, since it can hold a password.
 #[derive(Clone)]
 pub enum Address {
@@ -20,15 +34,23 @@ impl Address {
     }
 
     /// No error quotes the text.
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded, or sqlite:FILE";
         if let Some(rest) = text.strip_prefix("sqlite:") {
             let file =
                 rest.strip_prefix("//").unwrap_or(rest).split('?').next().filter(|file| *file != ":memory:");
-            return file.and_then(|file| std::path::absolute(file).ok()).map(Self::File).ok_or(EXPECTED);
+            return file
+                .and_then(|file| std::path::absolute(file).ok())
+                .map(Self::File)
+                .ok_or(EXPECTED.into());
         }
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-        url.map(Self::Server).ok_or(EXPECTED)
+        // The path is shown in messages, and a mistyped `?` would put a password there.
+        let url = url.filter(|url| !url.path().contains(['=', '@'])).ok_or(EXPECTED)?;
+        if url.query_pairs().any(|(name, _)| !PARAMETERS.contains(&&*name)) {
+            return Err(format!("the URL has a parameter that is none of {}", PARAMETERS.join(", ")));
+        }
+        Ok(Self::Server(url))
     }
 
     pub fn password(&self) -> Option<String> {

@@ -53,10 +53,11 @@ impl Store {
             connection.close().await
         };
         let probed = tokio::time::timeout(TO_CONNECT, probe).await.context("it does not answer");
-        // sqlx's errors repeat their causes.
-        probed
-            .and_then(|probed| probed.map_err(|error| anyhow!("{error}")))
-            .with_context(|| format!("opening {name}"))?;
+        // sqlx's errors repeat their causes, and name lines of PostgreSQL's own source.
+        let plain = |error: sqlx::Error| {
+            anyhow!(error.as_database_error().map_or(error.to_string(), |error| error.message().to_owned()))
+        };
+        probed.and_then(|probed| probed.map_err(plain)).with_context(|| format!("opening {name}"))?;
 
         let is_shared = matches!(address, Address::Server(_));
         let pool = |connections, patience| -> sqlx::Result<AnyPool> {

@@ -115,8 +115,16 @@ fn an_address_is_shown_without_its_password() {
     }
     assert_eq!(Address::parse("sqlite:///srv/a.db?mode=rwc").unwrap().to_string(), "/srv/a.db");
     assert!(
-        ["mysql://db/gate", "db:5432", "sqlite::memory:", "sqlite:"]
-            .iter()
-            .all(|text| Address::parse(text).is_err())
+        [
+            "mysql://db/gate",
+            "db:5432",
+            "sqlite::memory:",
+            "sqlite:",
+            "postgres://db/gate?ssl_mode=require",
+            "postgres://db/gate&password=x",
+            "postgres://me:1/2@db/gate"
+        ]
+        .iter()
+        .all(|text| Address::parse(text).is_err())
     );
 }

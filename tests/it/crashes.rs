@@ -99,13 +99,8 @@ engine_conversation!(a_state_that_the_backend_refused_is_sealed_and_restored_by_
     w.settle();
     w.service.restart();
     let command = report.body.split('`').find(|span| span.starts_with("plangate rescued-state")).unwrap();
-    let data_dir = w.service.data_dir();
-    let arguments: Vec<&str> =
-        command.split(' ').skip(1).chain(["--data-dir", data_dir.to_str().unwrap()]).collect();
-    assert_eq!(
-        crate::support::cli::Desk::new().plangate(&arguments).json()["resources"].as_array().unwrap().len(),
-        2
-    );
+    let arguments: Vec<&str> = command.split(' ').skip(1).collect();
+    assert_eq!(w.service.run(&arguments).json()["resources"].as_array().unwrap().len(), 2);
     assert!(!w.store.sql("SELECT sealed FROM rescued_states")[0][0].contains(&hex::encode("terraform_data")));
 
     app.state.accept_writes();

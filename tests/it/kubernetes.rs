@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::support::User::{Author, Reviewer};
+use crate::support::cli::{Desk, run};
 use crate::support::http::client;
 use crate::support::kubernetes::Release;
-use crate::support::{World, executable, file, settings, symlink};
+use crate::support::{World, executable, file, settings, symlink, tools};
 
 const ACCOUNTS: &str = "
 serverConfig:
@@ -246,3 +247,22 @@ github_conversation!(a_cluster_that_cannot_keep_the_promises_is_refused_at_the_s
     assert_eq!(namespace["status"]["phase"], "Active");
     assert_eq!(name(&release.api.get(&release.path("serviceaccounts/plangate-apply"))), "plangate-apply");
 });
+
+#[test]
+fn the_chart_refuses_values_that_would_break_it_or_show_a_secret() {
+    let desk = Desk::new();
+    for (values, code, words) in [
+        ("settings: {PLANGATE_MAX_RUNS: 8, PLANGATE_TOKEN_FILE: /t}", 0, "value: \"8\""),
+        ("settings: {PLANGATE_TOKEN: t}", 1, "put it into the Secret"),
+        ("settings: {PLANGATE_DATABASE_URL: u}", 1, "put it into the Secret"),
+        ("settings: {PLANGATE_EXECUTOR: local}", 1, "set executor"),
+        ("settings: {PLANGATE_PASS_ENV: A}", 1, "jobs.passEnv"),
+        ("jobs: {labels: {azure.workload.identity/use: true}}", 1, "string"),
+        ("files: {server.yaml: x}", 1, "server.yaml"),
+    ] {
+        let mut helm = desk.write("values.yaml", values).command(tools::path("bin/helm"));
+        helm.args(["template", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart")]);
+        helm.args(["--set", "image=plangate,repos=acme/infra", "--values", "values.yaml"]);
+        run(&mut helm, b"").says(code, words);
+    }
+}

@@ -145,7 +145,8 @@ github_conversation!(a_state_that_is_rescued_after_a_takeover_is_shown_before_th
     wait_for_log(w, &w.service, "apply was taken over");
 
     pr.ask(Reviewer, "/plangate unlock app");
-    pr.bot_says("is **not unlocked**").says("rescued-state");
+    pr.bot_says("is **not unlocked**").says("rescued-state").says("restores the state");
+    assert!(w.service.log().contains("`plangate rescued-state"));
     pr.ask(Reviewer, "/plangate unlock app");
     pr.bot_says("The rescued state is restored");
     pr.merge_comment_saying("for `app`: no changes");
@@ -186,8 +187,9 @@ gitea_conversation!(a_replica_with_another_key_or_work_directory_refuses_to_star
     refuses("there is no seal key");
     other.env("PLANGATE_SEAL_KEY", SEAL_KEY).without("--work-dir");
     refuses("the same --work-dir");
+    other.doctor().says(1, "the same --work-dir");
     other.env("PLANGATE_DATABASE_URL", &w.store.url().replace("postgres@", "nobody:a-password@"));
-    refuses("\"nobody\" does not exist");
+    refuses("\"nobody\" does not exist\n");
     assert!(
         !other.log().contains("a-password") && !other.run(&["serve", "--help"]).stdout.contains("a-password")
     );
@@ -212,8 +214,11 @@ github_conversation!(a_backup_moves_a_team_from_sqlite_to_postgresql_and_back, |
     let move_to = |file: &str, next: fn(&World) -> &World| {
         w.service.run(&["backup", file]).says(0, "holds the database");
         w.service.stop();
+        if !next(w).store.is_sqlite() {
+            w.service.run(&["restore", file]).says(1, "would apply the same plans again");
+        }
         std::fs::remove_dir_all(w.service.data_dir()).unwrap();
-        next(w).service.run(&["restore", file]).says(0, "is restored");
+        w.service.run(&["restore", file]).says(0, "is restored");
         w.service
             .run(&["restore", file])
             .says(1, if w.store.is_sqlite() { "exists" } else { "name an empty database" });

@@ -17,8 +17,20 @@
   "PLANGATE_PASS_ENV" (join "," .Values.jobs.passEnv))
 }}
 {{- end }}
-{{- if hasKey .Values.settings "PLANGATE_APPLY_TIMEOUT" }}
-{{- fail "set applyTimeoutMinutes, which also gives pods the time to stop" }}
+{{- $instead := dict
+  "PLANGATE_APPLY_TIMEOUT" "set applyTimeoutMinutes, which also gives pods the time to stop"
+  "PLANGATE_EXECUTOR" "set executor, which also makes the roles"
+  "PLANGATE_LISTEN" "the probes and the Service need port 4180"
+}}
+{{- if $asJobs }}
+{{- $_ := set $instead "PLANGATE_PASS_ENV" "add to jobs.passEnv, which has workload identity's variables" }}
+{{- end }}
+{{- range $name, $_ := .Values.settings }}
+{{- if hasKey $instead $name }}
+{{- fail (printf "settings cannot have %s: %s" $name (get $instead $name)) }}
+{{- else if regexMatch "^PLANGATE_(DATABASE_URL|(.*_)?(KEY|TOKEN|SECRET))$" $name }}
+{{- fail (printf "settings cannot have %s: put it into the Secret" $name) }}
+{{- end }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

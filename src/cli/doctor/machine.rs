@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
 use globset::GlobSet;
 use rustix::fs::{Access, access};
 
@@ -27,8 +28,9 @@ pub async fn check(report: &mut Report, args: &serve::Args, config: &ServerConfi
         }
     }
     [&data].into_iter().chain(&work).for_each(|dir| room(report, dir, args.min_free_mib));
-    database(report, args, &data).await;
-    match args.dispatcher(config, &work.unwrap_or(data.join("work")), args.listen).await {
+    let work = work.unwrap_or(data.join("work"));
+    database(report, args, &data, &work).await;
+    match args.dispatcher(config, &work, args.listen).await {
         Ok(Some(dispatcher)) => report.ok(
             "kubernetes",
             format!("Jobs can be made in {}, and their service accounts exist", dispatcher.cluster.namespace),
@@ -102,7 +104,7 @@ fn room(report: &mut Report, dir: &Path, needed: u64) {
     }
 }
 
-async fn database(report: &mut Report, args: &serve::Args, dir: &Path) {
+async fn database(report: &mut Report, args: &serve::Args, dir: &Path, work: &Path) {
     const KEY: &str = "Give plangate the key that the database was last sealed with.";
     let Ok(address) = args.data_dir.address() else { return };
     let checked = async {
@@ -123,6 +125,13 @@ async fn database(report: &mut Report, args: &serve::Args, dir: &Path) {
             (error, "Run the release that wrote it, or bring a backup back with `plangate restore`.")
         })?;
         store.check_key().await.map_err(|error| (error, KEY))?;
+        let replicas = if format == FORMAT { store.replicas().await.map_err(damaged)? } else { Vec::new() };
+        let work = work.canonicalize().unwrap_or(work.into());
+        if let Some(other) = replicas.iter().find(|other| Path::new(&other.work_dir) != work) {
+            let error =
+                anyhow!("a replica runs stacks in {}, and this would in {}", other.work_dir, work.display());
+            return Err((error, "Give every replica the same --work-dir."));
+        }
         let upgrade = if format < FORMAT { ". The next start migrates it, so back it up first" } else { "" };
         Ok(format!("{} is whole, has format {format}, and opens with the seal key{upgrade}", store.name))
     };

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use anstream::println;
 use anyhow::{Context, bail, ensure};
 use secrecy::SecretString;
 

@@ -168,8 +168,12 @@ impl World {
 
     /// A command on the service's data directory.
     pub fn operate(&self, arguments: &[&str]) -> Ended {
-        Desk::new()
-            .plangate(&[arguments, &["--data-dir", self.service.data_dir().to_str().unwrap()]].concat())
+        let (desk, dir) = (Desk::new(), self.service.data_dir());
+        let mut command = desk.command(env!("CARGO_BIN_EXE_plangate"));
+        if !self.store.is_sqlite() {
+            command.env("PLANGATE_DATABASE_URL", self.store.url());
+        }
+        super::cli::run(command.args(arguments).arg("--data-dir").arg(dir), b"")
     }
 
     pub fn issues(&self) -> Vec<Issue> {
