@@ -95,6 +95,7 @@ gitea_conversation!(a_freeze_follows_a_renamed_repository_and_a_carried_change_i
     assert_eq!(w.operate(&["freeze", "not for others to read", "--stacks", "app"]).code, 0);
     assert_eq!(w.store.sql("SELECT repo FROM audit"), [[name.clone()]]);
     w.operate(&["unfreeze", "1"]);
+    w.store.sql("DELETE FROM hints WHERE repo = 'acme/public'");
     w.operate(&["freeze", "the sale", "--repos", &name]);
     w.rename_repository();
 

@@ -7,11 +7,11 @@ engine_conversation!(what_prepare_makes_is_sealed_and_never_made_again, |w| {
     let traces = w.dir().join("traces");
     let build = format!(
         r#"#!/bin/sh
-echo "key=$KEY registry=$REGISTRY $(cat {database} 2>&1 >/dev/null | grep -c denied)" >>{traces}/builds
+echo "key=$KEY registry=$REGISTRY $(cat {key} 2>&1 >/dev/null | grep -c denied)" >>{traces}/builds
 mkdir -p dist && echo $$ >dist/code && cp dist/code {traces}/built && rm draft.tf
 echo 'resource "terraform_data" "made" {{}}' >made.tf
 "#,
-        database = w.store.path.display(),
+        key = w.service.data_dir().join("seal.key").display(),
         traces = traces.display()
     );
     for name in ["PLAN_ENV_KEY", "APPLY_ENV_KEY", "INIT_ENV_KEY"] {
