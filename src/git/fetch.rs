@@ -1,6 +1,7 @@
 //! Fetches from the forge. The token travels in a header: never in a URL, a config file or an error.
 
 use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -36,6 +37,31 @@ pub fn set_timeouts() -> anyhow::Result<()> {
         git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS)?;
     }
     Ok(())
+}
+
+/// While it lives, other threads take the signals. libgit2 gives up on a connection if a signal
+/// interrupts its wait, and each engine that ends sends one.
+struct Undisturbed(libc::sigset_t);
+
+#[expect(unsafe_code, reason = "std has no signal mask")]
+impl Undisturbed {
+    fn new() -> Self {
+        // SAFETY: a set is plain data, and the calls only write these two and this thread's mask.
+        unsafe {
+            let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&raw mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, &raw mut before);
+            Self(before)
+        }
+    }
+}
+
+#[expect(unsafe_code, reason = "std has no signal mask")]
+impl Drop for Undisturbed {
+    fn drop(&mut self) {
+        // SAFETY: it reads the set that `new` filled.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.0, ptr::null_mut()) };
+    }
 }
 
 impl Mirror {
@@ -110,6 +136,7 @@ impl Mirror {
             .custom_headers(&[&format!("Authorization: Basic {basic}")])
             .follow_redirects(RemoteRedirect::None);
         let mut connection = self.0.remote_anonymous(&remote.url)?;
+        let _undisturbed = Undisturbed::new();
         connection.fetch(refspecs, Some(&mut options), None).map_err(|error| match error.code() {
             git2::ErrorCode::Auth => anyhow!("{} refused plangate's token", remote.url),
             _ => anyhow!("fetching {}: {}", remote.url, error.message()),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::User::{Author, Reviewer};
 use crate::support::github::Fault;
-use crate::support::settings;
+use crate::support::{Engine, Host, State, World, Writers, kernel_without, settings};
 
 github_conversation!(a_broken_fetch_is_reported_without_the_token_and_tried_again, |w| {
     let app = w.stack("app");
@@ -123,6 +123,24 @@ github_conversation!(a_silent_git_server_fails_the_status_in_time_and_the_plan_f
     w.github().recover();
     pr.plan_passes();
 });
+
+/// Tokio handles SIGCHLD once a step was cancelled. Without `pidfd_open` it does so from the start.
+#[test]
+fn an_engine_that_ends_during_a_fetch_does_not_break_it() {
+    kernel_without(libc::SYS_pidfd_open, || {
+        let w = World::new(Host::GitHubToken, Engine::Tofu, Writers::Several);
+        let app = w.stack("app");
+        w.start(app.backend());
+        w.settle();
+        let pr = w.service.amid_ending_children(|| {
+            let pr = w.open(app.resource("db", "x"));
+            pr.plan_passes();
+            pr
+        });
+        assert_eq!(pr.plan_history(), [State::Pending, State::Success]);
+        assert!(!w.service.log().contains("Interrupted system call"));
+    });
+}
 
 github_conversation!(an_applys_result_outlasts_an_outage_a_rate_limit_and_its_token, |w| {
     let app = w.stack("app");

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-
 use crate::support::User::Author;
-use crate::support::{Engine, Files, Host, Stack, World, Writers, delete, executable, file, symlink, tools};
+use crate::support::{
+    Engine, Files, Host, Stack, World, Writers, delete, executable, file, kernel_without, symlink, tools,
+};
 
 /// An external data source that runs `script` in each plan.
 fn at_plan_time(stack: &Stack, script: &str) -> Files {
@@ -80,17 +80,7 @@ github_conversation!(links_that_a_plan_leaves_do_not_lead_the_service_to_its_own
 
 #[test]
 fn without_landlock_it_starts_only_when_told_to() {
-    let conversation = || {
-        let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
-        let missing = SeccompAction::Errno(libc::ENOSYS.unsigned_abs());
-        let filter = SeccompFilter::new(
-            calls,
-            SeccompAction::Allow,
-            missing,
-            std::env::consts::ARCH.try_into().unwrap(),
-        );
-        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-
+    kernel_without(libc::SYS_landlock_create_ruleset, || {
         let w = World::new(Host::GitHubToken, Engine::Tofu, Writers::Several);
         assert!(w.service.refusal_to_start().1.contains("--unconfined"));
         let app = w.stack("app");
@@ -100,9 +90,7 @@ fn without_landlock_it_starts_only_when_told_to() {
         pr.plan_passes();
         pr.merge().apply_succeeds();
         assert!(w.service.log().contains("runs are not confined"));
-    };
-    // The filter stays with the thread, and with all that it starts.
-    std::thread::spawn(conversation).join().unwrap();
+    });
 }
 
 github_conversation!(each_account_has_its_own_credentials_issued_for_each_run, |w| {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -257,6 +259,26 @@ impl Service {
         let tether = Tether::new(&child, "KILL", &self.dir);
         self.running.replace(Some((child, tether)));
         earlier
+    }
+
+    /// The kernel gives SIGCHLD to any one thread. Meanwhile, each of them gets it again and again.
+    #[expect(unsafe_code, reason = "rustix cannot signal one thread")]
+    pub fn amid_ending_children<T>(&self, work: impl FnOnce() -> T) -> T {
+        let pid = self.pid();
+        let threads = format!("/proc/{pid}/task");
+        let (working, done) = channel::<()>();
+        std::thread::spawn(move || {
+            while done.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout) {
+                for thread in fs::read_dir(&threads).into_iter().flatten().flatten() {
+                    let id: u32 = thread.file_name().to_str().unwrap().parse().unwrap();
+                    // SAFETY: the call takes only numbers.
+                    unsafe { libc::syscall(libc::SYS_tgkill, pid, id, libc::SIGCHLD) };
+                }
+            }
+        });
+        let result = work();
+        drop(working);
+        result
     }
 
     fn signal(&self, signal: Signal) {
