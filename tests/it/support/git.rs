@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::files::{Edit, Files};
@@ -11,6 +12,10 @@ use super::process::{isolated, output_of, pipe_through};
 
 /// Of every commit, so that a history can be made again.
 const DATE: &str = "1700000000 +0000";
+
+/// To start a bare name with a `PATH` of its own, the standard library forks the whole test
+/// process. For the thousands of calls to Git that costs more than Git does.
+static PROGRAM: LazyLock<String> = LazyLock::new(|| output_of(isolated("sh").args(["-c", "command -v git"])));
 
 #[derive(Clone)]
 pub struct Git {
@@ -26,7 +31,7 @@ impl Git {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = isolated("git");
+        let mut command = isolated(&*PROGRAM);
         command
             .current_dir(&self.dir)
             .env("GIT_CONFIG_NOSYSTEM", "1")
