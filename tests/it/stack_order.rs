@@ -3,12 +3,12 @@
 use crate::support::User::{Author, Reviewer};
 use crate::support::{Files, Stack, State};
 
-fn output(stack: &Stack, name: &str, value: &str) -> Files {
+pub fn output(stack: &Stack, name: &str, value: &str) -> Files {
     stack.file(&format!("{name}.tf"), &format!("output \"{name}\" {{\n  value = {value:?}\n}}\n"))
 }
 
 /// Gives `reader` a resource `copy`, whose input is the output `id` of `source`.
-fn reads(reader: &Stack, source: &Stack) -> Files {
+pub fn reads(reader: &Stack, source: &Stack) -> Files {
     let config = format!("config  = {{ address = {:?} }}", source.state.address);
     let block = format!("data \"terraform_remote_state\" \"up\" {{\n  backend = \"http\"\n  {config}\n}}\n");
     reader.file("up.tf", &block)

@@ -80,6 +80,17 @@ pub struct RemoteState {
 }
 
 impl RemoteState {
+    /// The same state, with another spelling of its host.
+    pub fn respelled(&self) -> Self {
+        Self { address: self.address.replace("127.0.0.1", "localhost"), ..self.clone() }
+    }
+
+    /// As `state rm` does.
+    pub fn forget(&self, name: &str) {
+        self.edit(|state| state["resources"].as_array_mut().unwrap().retain(|each| each["name"] != name));
+        self.bump_serial();
+    }
+
     pub fn document(&self) -> Option<Value> {
         self.with(|slot| slot.document.clone())
     }

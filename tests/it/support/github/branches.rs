@@ -36,6 +36,7 @@ impl Hub {
             "forced": !deleted && before.is_some_and(|before| !lost(before).is_empty()),
             "pusher": {"name": user.login()},
         });
+        self.pushes.push((branch.to_owned(), after.to_owned(), user));
         self.announce("push", user, event);
     }
 

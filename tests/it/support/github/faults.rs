@@ -87,6 +87,7 @@ pub(super) struct Faults {
     pub git_is_silent: bool,
     pub forks_share_the_name: bool,
     pub largest_page: Option<usize>,
+    pub date_ahead: jiff::SignedDuration,
 }
 
 impl Faults {

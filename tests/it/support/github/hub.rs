@@ -32,6 +32,8 @@ pub struct Hub {
     pub settings: super::settings::Settings,
     /// Each with its commit.
     pub statuses: Vec<(String, Status)>,
+    /// The branch, its new commit, and who pushed that.
+    pub pushes: Vec<(String, String, User)>,
     pub last_id: u64,
     pub exchanges: Vec<Exchange>,
     pub breaches: Vec<String>,

@@ -70,6 +70,7 @@ impl GitHub {
             grants: Vec::new(),
             settings: Default::default(),
             statuses: Vec::new(),
+            pushes: Vec::new(),
             // Beyond 32 bits, as GitHub's ids are.
             last_id: 5_000_000_000,
             exchanges: Vec::new(),
@@ -137,6 +138,11 @@ impl GitHub {
         self.hub().faults.largest_page = Some(items);
     }
 
+    /// As behind a proxy whose clock is wrong. Comments and merges keep their true times.
+    pub fn skew_date_header(&self, ahead: jiff::SignedDuration) {
+        self.hub().faults.date_ahead = ahead;
+    }
+
     /// Ends the installation tokens issued so far, before the time that they state.
     pub fn expire_tokens(&self) {
         for (_, expiry) in &mut self.hub().auth.issued {
@@ -184,7 +190,8 @@ fn answer(hub: &Mutex<Hub>, request: &Request) -> Option<Reply> {
     }
     let mut hub = lock(hub);
     if request.path.starts_with(api::PREFIX) {
-        return Some(hub.answer_api(request));
+        let date = (Timestamp::now() + hub.faults.date_ahead).strftime("%a, %d %b %Y %T GMT").to_string();
+        return Some(hub.answer_api(request).with_header("date", &date));
     }
     if request.path == "/login/oauth/access_token" {
         return Some(hub.exchange_code(request));

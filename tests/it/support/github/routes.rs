@@ -44,12 +44,13 @@ impl Hub {
                 Answer::List(reviews.map(|review| self.review_json(review)).collect())
             }
             "repos/list-pull-requests-associated-with-commit" => self.pulls_of(text("commit_sha")),
-            "repos/get-commit" => {
-                let name = self.git.run(&["log", "-1", "--format=%an", text("ref")]);
-                let user =
-                    User::ALL.into_iter().find(|user| user.login() == name).map(|user| self.user_json(user));
-                Answer::One(json!({"sha": text("ref"), "author": user, "committer": user}))
+            "repos/get-commit" => Answer::One(self.linked_commit(text("ref"))),
+            "pulls/list-commits" => {
+                let pull = self.pull(number("pull_number"));
+                let commits = self.git.run(&["rev-list", "--reverse", &pull.head_sha, "--not", &pull.base_sha]);
+                Answer::List(commits.lines().map(|sha| self.linked_commit(sha)).collect())
             }
+            "repos/list-activities" => self.list_pushes(request),
             "issues/list-comments-for-repo" => self.list_comments(None, request),
             "issues/list-comments" => self.list_comments(Some(number("issue_number")), request),
             "issues/create" => self.post_issue(&request.json()),
@@ -103,6 +104,21 @@ impl Hub {
             pulls.reverse();
         }
         Answer::List(pulls.iter().map(|pull| self.pull_json(pull)).collect())
+    }
+
+    /// With the account that its author's name belongs to.
+    fn linked_commit(&self, sha: &str) -> Value {
+        let name = self.git.run(&["log", "-1", "--format=%an", sha]);
+        let user = User::ALL.into_iter().find(|user| user.login() == name).map(|user| self.user_json(user));
+        json!({"sha": sha, "author": user, "committer": user})
+    }
+
+    fn list_pushes(&self, request: &Request) -> Answer {
+        let wanted = request.parameter("ref");
+        let pushes = self.pushes.iter().rev().map(|(branch, sha, user)| {
+            json!({"ref": format!("refs/heads/{branch}"), "after": sha, "activity_type": "push", "actor": self.user_json(*user)})
+        });
+        Answer::List(pushes.filter(|push| wanted.as_ref().is_none_or(|wanted| push["ref"] == *wanted)).collect())
     }
 
     fn pulls_of(&self, sha: &str) -> Answer {

@@ -64,6 +64,18 @@ impl<'w> Pull<'w> {
         self.push_onto(&self.head().sha, user, &files)
     }
 
+    /// `user` pushes a commit that bears the name of the pull request's author.
+    pub fn push_in_the_authors_name(&self, user: User, files: Files) -> Commit<'w> {
+        self.move_head(self.world.make_commit(Some(&self.head().sha), self.author, &files), user)
+    }
+
+    /// On Gitea, an administrator deletes it, and the author opens another from its branch.
+    pub fn delete_and_open_again(self) -> Self {
+        self.world.gitea().administer("DELETE", &format!("/issues/{}", self.number), serde_json::Value::Null);
+        self.world.forget_pull(self.number);
+        Self::open(self.world, self.author, self.source.clone(), &self.base.borrow(), self.head().sha, false)
+    }
+
     /// The author replaces all its commits by one on the base's present tip.
     pub fn force_push(&self, files: Files) -> Commit<'w> {
         let tip = self.world.tip_of(&self.base.borrow());

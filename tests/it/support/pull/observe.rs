@@ -20,6 +20,19 @@ impl Pull<'_> {
         self.head().plan_fails()
     }
 
+    /// Waits for `plangate/plan` to be anything but pending.
+    #[track_caller]
+    pub fn plan_verdict(&self) -> Status {
+        self.head().reaches(PLAN, &[State::Success, State::Failure])
+    }
+
+    /// From the summary's footer.
+    #[track_caller]
+    pub fn plan_id(&self) -> String {
+        let body = self.summary_saying("plan id `").body;
+        body.split("plan id `").nth(1).unwrap()[..10].to_owned()
+    }
+
     #[track_caller]
     pub fn plan_is_pending(&self) -> Status {
         self.head().reaches(PLAN, &[State::Pending])

@@ -119,6 +119,10 @@ impl World {
         Commit { world: self, sha }
     }
 
+    pub(in crate::support) fn forget_pull(&self, number: u64) {
+        self.pulls.borrow_mut().retain(|each| *each != number);
+    }
+
     pub(in crate::support) fn remember_pull(&self, number: u64) {
         self.pulls.borrow_mut().push(number);
     }
