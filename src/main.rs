@@ -15,6 +15,7 @@ mod fuzz;
 mod gate;
 mod git;
 mod jobs;
+mod ledger;
 mod model;
 mod plan;
 mod policy;

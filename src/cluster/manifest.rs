@@ -11,8 +11,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde_json::{Value, from_value, json};
 
 use crate::exec::process::GRACE;
+use crate::ledger::Task;
 use crate::model::ids::RunId;
-use crate::model::run::Task;
 use crate::model::word;
 
 pub const TICKET: &str = "PLANGATE_JOB_TICKET";

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Judgement;
+use crate::model::approval::{Actor, Approval};
 use crate::model::ids::{Login, PlanId};
-use crate::model::ledger::{Actor, Approval};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{Level, Quorum, Verdict};
 

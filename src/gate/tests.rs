@@ -1,8 +1,8 @@
 use jiff::Timestamp;
 
 use super::*;
+use crate::model::approval::{Actor, Approval};
 use crate::model::ids::{Login, PlanId};
-use crate::model::ledger::{Actor, Approval};
 use crate::model::summary::{Change, Summary};
 
 fn plan(changes: &[(&str, Action)]) -> Summary {

@@ -13,9 +13,10 @@ use super::workspace::failing;
 use crate::cluster::{Cluster, Launch};
 use crate::config::server::ServerConfig;
 use crate::exec::environment::Role;
+use crate::ledger::Step;
 use crate::model::hash::Hasher;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Failure, Outcome, Step};
+use crate::model::run::{Failure, Outcome};
 use crate::store::{Claimed, Followed};
 
 const STEP: &str = "Kubernetes";

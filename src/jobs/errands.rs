@@ -10,11 +10,12 @@ use super::desk::Sealed;
 use super::report::Report;
 use super::runner::Assignment;
 use super::{Service, blocking};
+use crate::ledger::{SavedPlan, Step};
 use crate::model::forge::Hint;
 use crate::model::history::{Log, RunKind, RunStatus};
 use crate::model::ids::RunId;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, Loss, Outcome, SavedPlan, Step};
+use crate::model::run::{Failure, Loss, Outcome};
 use crate::store::{Claimed, Document, PackedLog, Remains};
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -3,8 +3,8 @@
 use super::history::Side;
 use super::repository::Repository;
 use crate::git::QueueBranch;
+use crate::ledger::Ledger;
 use crate::model::ids::Sha;
-use crate::model::ledger::Ledger;
 use crate::reconcile::Queued;
 
 pub async fn read(

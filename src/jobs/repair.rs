@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::Service;
 use super::repository::Repository;
 use crate::forge;
+use crate::ledger::{Ledger, Phase};
 use crate::model::forge::Comment;
 use crate::model::ids::PullNumber;
-use crate::model::ledger::{Ledger, Phase};
 
 /// Gives the pull requests on which one was edited.
 pub async fn disturbed(

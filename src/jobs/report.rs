@@ -5,10 +5,11 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::Step;
 use crate::model::diff::{Difference, Shown, TextLine};
 use crate::model::history::Log;
 use crate::model::prose::Prose;
-use crate::model::run::{Outcome, Step};
+use crate::model::run::Outcome;
 use crate::model::summary::Summary;
 use crate::redact::{Redactor, cover};
 use crate::store::PlanFiles;

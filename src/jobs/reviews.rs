@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::forge;
+use crate::ledger::{Ledger, PullRecord};
 use crate::model::forge::{Pull, Review};
 use crate::model::ids::PullNumber;
-use crate::model::ledger::{Ledger, PullRecord};
 
 pub async fn latest(
     api: &forge::Repo,

@@ -12,10 +12,11 @@ use super::desk::Desk;
 use super::report::Report;
 use super::workspace::failing;
 use super::{Service, dispatch, runner};
+use crate::ledger::{Step, Task};
 use crate::model::binding::engine_moved;
 use crate::model::ids::RepoName;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, Outcome, Step, Task};
+use crate::model::run::{Failure, Outcome};
 use crate::store::Claimed;
 
 const RETRY: Duration = Duration::from_secs(1);

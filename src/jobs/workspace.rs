@@ -16,9 +16,10 @@ use crate::exec::lease::Place;
 use crate::exec::sandbox::files_named;
 use crate::exec::workdir::Workdir;
 use crate::exec::{bundle, disk};
+use crate::ledger::Step;
 use crate::model::hash::Hasher;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, Step};
+use crate::model::run::Failure;
 use crate::redact::Redactor;
 
 /// A file of credentials up to this size that holds one word is a token, and is masked.

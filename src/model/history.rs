@@ -8,7 +8,7 @@ use super::audit::hash;
 use super::ids::{Digest, PlanId, PullNumber, RepoName, RunId, Sha, StateKey};
 use super::prose::{Prose, prose};
 use super::rules::Verdict;
-use super::run::{Failure, Outcome, Step};
+use super::run::{Failure, Outcome};
 use super::summary::Counts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
@@ -107,18 +107,6 @@ impl Subject {
             Self::Pull(number) => format!("pulls/{number}"),
             Self::Commit(sha) => format!("commits/{sha}"),
             Self::Drift(key) => format!("drift/{}", &hash(&key.0).0[..16]),
-        }
-    }
-}
-
-impl RunKind {
-    pub fn of(step: &Step) -> Self {
-        match step {
-            Step::Plan { .. } => Self::Plan,
-            Step::Drift => Self::Drift,
-            Step::Apply(_) => Self::Apply,
-            Step::Inspect(_) => Self::Inspection,
-            Step::Unlock(..) => Self::Unlock,
         }
     }
 }

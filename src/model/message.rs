@@ -1,10 +1,12 @@
 //! What plangate says on the forge. A message is stored first, and published until it is heard.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history::Subject;
-use super::ids::{PullNumber, Sha, StateKey};
-use super::ledger::Shown;
+use super::ids::{PlanId, PullNumber, RunId, Sha, StateKey};
 
 /// How each of plangate's comments begins.
 pub const MARKER_START: &str = "<!-- plangate:";
@@ -24,6 +26,18 @@ pub struct Issue {
     pub title: String,
     pub text: String,
     pub is_open: bool,
+}
+
+/// A finished verdict as the pull request's comment showed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    /// None when a plan failed.
+    pub id: Option<PlanId>,
+    pub head: Sha,
+    pub plans: BTreeMap<StateKey, RunId>,
+    pub deferred: BTreeSet<StateKey>,
+    /// By the forge's clock: when these plans were first published.
+    pub at: Option<Timestamp>,
 }
 
 /// One of plangate's comments. A later note with the same `topic` edits it.

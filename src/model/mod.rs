@@ -4,6 +4,7 @@
 //! new field needs a default, and a field or variant is never renamed.
 
 pub mod address;
+pub mod approval;
 pub mod audit;
 pub mod binding;
 pub mod board;
@@ -15,7 +16,6 @@ pub mod hash;
 pub mod history;
 pub mod hold;
 pub mod ids;
-pub mod ledger;
 pub mod message;
 pub mod options;
 pub mod prose;

@@ -1,32 +1,14 @@
-//! A run is a task in and an outcome out. A failed plan is an outcome, not an error.
+//! What a run checks out, and how it ends. A failed plan is an outcome, not an error.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::binding::{Binding, Readings, StateMark};
+use super::binding::{Readings, StateMark};
 use super::hold::Leftovers;
-use super::ids::{Digest, Login, RunId, Sha};
+use super::ids::Sha;
 use super::prose::{Prose, prose};
 use super::rules::Rules;
-use super::stack::Stack;
 use super::summary::{Counts, Summary};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Task {
-    pub stack: Stack,
-    pub binding: Binding,
-    pub source: Source,
-    pub step: Step,
-}
-
-impl Task {
-    pub fn saved_plan(&self) -> Option<&SavedPlan> {
-        match &self.step {
-            Step::Apply(saved) => Some(saved),
-            _ => None,
-        }
-    }
-}
 
 /// The tree that a run checks out: `commit`, with `head` merged into it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,82 +17,10 @@ pub struct Source {
     pub head: Option<Sha>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Step {
-    Plan {
-        /// The files to give to `fmt -check`, from the top of the repository.
-        formatted: Vec<String>,
-    },
-    /// A plan of the tracked branch that is never saved, and so cannot be applied.
-    Drift,
-    Apply(SavedPlan),
-    /// Waits until an apply's engine is gone, and finds what it left.
-    Inspect(Incident),
-    /// Releases the lock and restores the state that were shown, and no others.
-    Unlock(Incident, Leftovers),
-}
-
-impl Step {
-    pub fn word(&self) -> &'static str {
-        match self {
-            Self::Plan { .. } => "plan",
-            Self::Drift => "drift check",
-            Self::Apply(_) => "apply",
-            Self::Inspect(_) => "inspection",
-            Self::Unlock(..) => "unlock",
-        }
-    }
-}
-
-/// An apply that went wrong, and its plan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Incident {
-    pub apply: RunId,
-    pub saved: SavedPlan,
-}
-
-/// Names the sealed plan that an apply may open, and what it must find before it does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedPlan {
-    pub run: RunId,
-    pub state: StateMark,
-    pub readings: Readings,
-    pub fingerprint: Digest,
-    /// An empty plan is checked for freshness, but the engine does not apply it.
-    pub empty: bool,
-    /// The names of the outputs that it changes.
-    pub outputs: Vec<String>,
-    /// Until then it is not compared with the real infrastructure.
-    #[serde(default)]
-    pub trusted_until: Timestamp,
-    #[serde(default)]
-    pub expires: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Run {
-    pub task: Task,
-    /// None while it is queued or running.
-    pub outcome: Option<Outcome>,
-    pub cancelled_by: Option<Login>,
-    /// What an unfinished plan is already known to take away. It is shown, and decides nothing.
-    pub losses: Vec<Loss>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Loss {
     pub is_replace: bool,
     pub address: String,
-}
-
-impl Run {
-    pub fn planned(&self) -> Option<&Planned> {
-        match &self.outcome {
-            Some(Outcome::Planned(planned)) => Some(planned),
-            _ => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,14 +4,14 @@ use super::Reconciler;
 use super::audit::about;
 use super::cancels::cancelled;
 use super::landings::{item, stale};
+use crate::ledger::{Item, Landing, Progress, Run, SavedPlan, Setback, Step, Task};
 use crate::model::audit::Entry;
 use crate::model::binding::Binding;
 use crate::model::ids::{LandingId, RunId, Sha, StateKey};
-use crate::model::ledger::{Item, Landing, Progress, Setback};
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
-use crate::model::run::{Failure, Outcome, Planned, Run, SavedPlan, Source, Step, Task, too_old};
+use crate::model::run::{Failure, Outcome, Planned, Source, too_old};
 use crate::model::stack::Stack;
 use crate::render;
 

@@ -3,8 +3,9 @@
 use super::Reconciler;
 use super::requests::Answer;
 use crate::gate::{Ruling, Verdict};
+use crate::ledger::Baseline;
+use crate::model::approval::Approval;
 use crate::model::forge::Pull;
-use crate::model::ledger::{Approval, Baseline};
 use crate::model::prose::{Prose, prose};
 use crate::render;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Reconciler;
 use super::lineup::Lineup;
+use crate::ledger::{Baseline, Phase};
 use crate::model::ids::{PlanId, PullNumber};
-use crate::model::ledger::{Baseline, Phase, Shown};
+use crate::model::message::Shown;
 use crate::model::prose::{Prose, prose};
 use crate::model::summary::Summary;
 use crate::render::Since;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reconciler;
 use super::turns::Place;
+use crate::ledger::{Phase, Progress, StackRecord};
 use crate::model::board::{Next, OpenPull, StackStatus, StackView};
 use crate::model::ids::StateKey;
-use crate::model::ledger::{Phase, Progress, StackRecord};
 use crate::model::prose::prose;
 use crate::model::stack::Stack;
 use crate::render::{self, Way};

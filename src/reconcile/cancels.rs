@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use super::Reconciler;
 use super::landings::behind;
 use super::requests::{Answer, choose};
+use crate::ledger::{Item, Progress, Step};
 use crate::model::forge::Pull;
 use crate::model::ids::{Login, RunId, StateKey};
-use crate::model::ledger::{Item, Progress};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::Step;
 
 pub fn cancelled(by: &Login) -> Progress {
     behind(prose!("{} cancelled the apply before it began.", by))

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::config::suggestion;
+use crate::ledger::Fate;
 use crate::model::address::kind;
 use crate::model::ids::PlanId;
-use crate::model::ledger::Fate;
 use crate::model::options::{Options, is_address};
 use crate::model::prose::{Prose, one_line, prose};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Reconciler;
 use crate::discover::Found;
+use crate::ledger::{Run, Step, Task};
 use crate::model::audit::{Concerned, Entry, Event};
 use crate::model::drift::{self, Checked, Drift, DriftRecord};
 use crate::model::forge::{Merge, Origin, Pull, PullState};
@@ -12,7 +13,7 @@ use crate::model::ids::{PullNumber, RunId, StateKey};
 use crate::model::message::Message;
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Outcome, Run, Source, Step, Task};
+use crate::model::run::{Outcome, Source};
 use crate::render;
 
 impl Reconciler<'_> {

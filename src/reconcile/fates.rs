@@ -4,8 +4,8 @@ use super::Reconciler;
 use super::requests::Answer;
 use crate::config::paths::Glob;
 use crate::config::suggestion;
+use crate::ledger::{Fate, Progress};
 use crate::model::forge::Pull;
-use crate::model::ledger::{Fate, Progress};
 use crate::model::prose::{Prose, prose};
 use crate::model::stack::Stack;
 

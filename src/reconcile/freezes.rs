@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Reconciler;
+use crate::ledger::Recovering;
 use crate::model::audit::{Concerned, Entry, Event};
 use crate::model::freeze::Freeze;
 use crate::model::ids::{RunId, StateKey};
-use crate::model::ledger::Recovering;
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
 use crate::model::run::Outcome;

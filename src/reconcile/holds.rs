@@ -4,12 +4,13 @@
 use super::Reconciler;
 use super::command::Rescued;
 use super::requests::{Answer, choose};
+use crate::ledger::{Incident, Step, Task};
 use crate::model::forge::Pull;
 use crate::model::hold::{Hold, Leftovers};
 use crate::model::ids::{Login, RunId, StateKey};
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Incident, Outcome, Step, Task};
+use crate::model::run::Outcome;
 use crate::render;
 
 impl Reconciler<'_> {

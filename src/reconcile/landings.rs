@@ -2,9 +2,9 @@
 
 use super::{Reconciler, Settled, history};
 use crate::discover::impact::Affected;
+use crate::ledger::{Item, Landing, MergedPull, Phase, Progress, PullRecord, Setback};
 use crate::model::forge::{Merge, Pull};
 use crate::model::ids::PullNumber;
-use crate::model::ledger::{Item, Landing, MergedPull, Phase, Progress, PullRecord, Setback};
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reconciler;
 use crate::discover::impact::{Affected, Impact};
+use crate::ledger::{Fate, Run};
 use crate::model::ids::{PullNumber, RunId, StateKey};
-use crate::model::ledger::Fate;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Outcome, Planned, Run};
+use crate::model::run::{Outcome, Planned};
 use crate::model::stack::Stack;
 
 pub enum Role<'a> {

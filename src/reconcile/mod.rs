@@ -37,14 +37,13 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::observed::{Observed, PolicyFindings, Queued, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
 use crate::gate::Barred;
+use crate::ledger::{Ledger, Progress, Run, Task};
 use crate::model::audit::Happening;
 use crate::model::binding::Binding;
 use crate::model::board::StackView;
 use crate::model::ids::{Login, PullNumber, RunId};
-use crate::model::ledger::{Ledger, Progress};
 use crate::model::message::Message;
 use crate::model::options::Options;
-use crate::model::run::{Run, Task};
 use crate::model::stack::{Backend, Stack};
 use crate::model::version::satisfies;
 

@@ -1,7 +1,7 @@
 //! `--plan-only`: another tool applies. The look has moved the cursor to the tip, so no merge lands.
 
 use super::Reconciler;
-use crate::model::ledger::{Phase, PullRecord};
+use crate::ledger::{Phase, PullRecord};
 use crate::model::prose::{Prose, prose};
 
 impl Reconciler<'_> {

@@ -6,13 +6,13 @@ use super::{Reconciler, Trial};
 use crate::config::Drafts;
 use crate::discover::impact::{Affected, Impact};
 use crate::gate::Ruling;
+use crate::ledger::{Ledger, Phase, PullRecord, Step, Task};
 use crate::model::forge::{Origin, Pull, PullState};
 use crate::model::ids::{PullNumber, Sha, StateKey};
-use crate::model::ledger::{Ledger, Phase, PullRecord, Shown};
-use crate::model::message::{Check, Message, Note, State, Status};
+use crate::model::message::{Check, Message, Note, Shown, State, Status};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules;
-use crate::model::run::{Outcome, Source, Step, Task};
+use crate::model::run::{Outcome, Source};
 use crate::render::{self, Page, Review, Situation};
 
 const SUMMARY: &str = "summary";

@@ -6,14 +6,14 @@ use super::audit::approvers;
 use super::landings::behind;
 use super::{Reconciler, Request};
 use crate::gate::{Judgement, Ruling, Subject, Verdict};
+use crate::ledger::{Item, Progress, Recovering, Run, Step, Task};
 use crate::model::binding::Binding;
 use crate::model::hash::Hasher;
 use crate::model::ids::{PlanId, Sha, StateKey};
-use crate::model::ledger::{Item, Progress, Recovering};
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Rules;
-use crate::model::run::{Run, Source, Step, Task};
+use crate::model::run::Source;
 use crate::model::stack::Stack;
 use crate::model::summary::Summary;
 

@@ -3,8 +3,8 @@
 use super::Reconciler;
 use super::review::describe;
 use super::turns::{Place, manual_id};
+use crate::ledger::{Item, Landing, Progress};
 use crate::model::ids::LandingId;
-use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::message::{Check, Message, Note, Status};
 use crate::render::{self, Parked, Recovery, Way};
 

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::command::Command;
 use super::landings::behind;
 use super::{Reconciler, Request};
+use crate::ledger::{Item, Progress};
 use crate::model::forge::Merge;
 use crate::model::ids::{PullNumber, StateKey};
-use crate::model::ledger::{Item, Progress};
 use crate::model::prose::prose;
 use crate::model::stack::Backend;
 

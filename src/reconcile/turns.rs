@@ -3,9 +3,9 @@
 use super::landings::{behind, stale};
 use super::requests::Answer;
 use super::{Reconciler, Request};
+use crate::ledger::{Item, Landing, Progress};
 use crate::model::hash::Hasher;
 use crate::model::ids::{LandingId, PlanId, RunId};
-use crate::model::ledger::{Item, Landing, Progress};
 use crate::model::prose::{Prose, prose};
 use crate::model::stack::Stack;
 

@@ -37,8 +37,8 @@ pub use self::terminal::terminal;
 pub use self::way::{Parked, Recovery, Way, next_action};
 pub use self::words::{fates, intent};
 use crate::gate::Ruling;
+use crate::model::approval::Approval;
 use crate::model::ids::{Login, is_plain_name};
-use crate::model::ledger::Approval;
 use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
 

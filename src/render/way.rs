@@ -4,9 +4,9 @@ use super::plans::Row;
 use super::summary::{ask_for_approval, nobody_can_approve};
 use super::{Lead, command, emergency, words};
 use crate::gate::{Ruling, Verdict};
+use crate::ledger::{Item, Progress};
 use crate::model::board::Next;
 use crate::model::ids::{PlanId, PullNumber};
-use crate::model::ledger::{Item, Progress};
 use crate::model::prose::{Prose, prose};
 
 pub enum Way<'a> {

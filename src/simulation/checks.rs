@@ -9,9 +9,9 @@ use super::world::{
 };
 use super::{Checked, Tally};
 use crate::discover::tests::Files;
+use crate::ledger::Task;
 use crate::model::ids::{PullNumber, RunId, Sha};
 use crate::model::message::{Check, Note, State, Status};
-use crate::model::run::Task;
 use crate::model::summary::Action;
 use crate::reconcile::Observed;
 

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::checks::Breach;
 use super::world::{Live, Resources, STACKS, index, resources};
 use super::{Checked, Plant, Simulation};
+use crate::ledger::{SavedPlan, Step};
 use crate::model::binding::StateMark;
 use crate::model::hash::Hasher;
 use crate::model::hold::{Leftovers, StateLock};
 use crate::model::ids::Digest;
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Applied, Failure, Outcome, Planned, SavedPlan, Step, too_old};
+use crate::model::run::{Applied, Failure, Outcome, Planned, too_old};
 use crate::model::summary::{Action, Change, Summary};
 use crate::store::{Claimed, PlanFiles, Remains, Start};
 

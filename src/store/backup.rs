@@ -6,9 +6,9 @@ use sqlx::Row;
 
 use super::audit::{self, Draft};
 use super::{Address, Store, json, queue};
+use crate::ledger::RepoRecord;
 use crate::model::audit::{Entry, Event};
 use crate::model::ids::{Login, RepoName};
-use crate::model::ledger::RepoRecord;
 use crate::model::prose::prose;
 
 impl Store {

@@ -3,10 +3,10 @@
 use sqlx::Row;
 
 use super::{Store, Transaction, json};
+use crate::ledger::RepoRecord;
 use crate::model::audit::hash;
 use crate::model::board::{Board, StackView};
 use crate::model::ids::{Digest, RepoName};
-use crate::model::ledger::RepoRecord;
 
 /// A board that is ready to be written.
 pub struct PackedBoard {

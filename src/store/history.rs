@@ -11,10 +11,10 @@ use super::dialect::storable;
 use super::documents::Document;
 use super::search::{Found, Search, Window};
 use super::{Store, Transaction, batch, json, now};
+use crate::ledger::{Landing, Ledger, Run, Step, Task};
 use crate::model::history::{RunKind, RunRecord, RunStatus, Subject};
 use crate::model::ids::{Digest, PlanId, PullNumber, RepoName, RunId, Sha};
-use crate::model::ledger::{Landing, Ledger};
-use crate::model::run::{Outcome, Run, Step, Task};
+use crate::model::run::Outcome;
 use crate::model::word;
 
 /// Small, since webhooks wait for the transaction.

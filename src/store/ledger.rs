@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use sqlx::Row;
 
 use super::{Hints, PackedBoard, Store, Transaction, audit, batch, hints, history, json, outbox, queue};
+use crate::ledger::{Ledger, PullRecord, Run};
 use crate::model::audit::Happening;
 use crate::model::ids::{CommentId, LandingId, Login, PullNumber, RepoName, RunId, StateKey};
-use crate::model::ledger::{Ledger, PullRecord};
 use crate::model::message::Message;
-use crate::model::run::Run;
 
 pub struct Decision<'a> {
     /// As it was loaded. Only what differs from it is written.

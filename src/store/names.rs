@@ -4,8 +4,8 @@ use anyhow::ensure;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::{Store, Transaction, freezes, json};
+use crate::ledger::Landing;
 use crate::model::ids::RepoName;
-use crate::model::ledger::Landing;
 
 pub(super) const TABLES: [&str; 20] = [
     "history",

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use sqlx::Row;
 
 use super::{Store, Transaction, batch, hints, json, ledger};
+use crate::ledger::PullRecord;
 use crate::model::forge::Comment;
 use crate::model::hash::Hasher;
 use crate::model::ids::{CommentId, PullNumber, RepoName, StateKey};
-use crate::model::ledger::PullRecord;
 use crate::model::message::{Message, Note, State};
 
 pub struct Due {

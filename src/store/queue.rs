@@ -6,8 +6,9 @@ use sqlx::AssertSqlSafe;
 
 use super::runs::token_hash;
 use super::{Claimed, Store, Transaction, batch, hints, history, now, random};
+use crate::ledger::{Run, Step};
 use crate::model::ids::{PullNumber, RepoName, RunId};
-use crate::model::run::{Failure, Outcome, Run, Step};
+use crate::model::run::{Failure, Outcome};
 
 /// In the column `draft`, above the 1 of a draft's plan.
 const DRIFT_TURN: i64 = 2;

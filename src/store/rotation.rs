@@ -5,8 +5,9 @@ use sqlx::{AssertSqlSafe, Row};
 use super::plans::{json_place, rescue_place};
 use super::state::state_place;
 use super::{HASH_KEY_PLACE, SealKey, Store, Transaction, json};
+use crate::ledger::Task;
 use crate::model::ids::{RepoName, RunId};
-use crate::model::run::{Outcome, Task};
+use crate::model::run::Outcome;
 
 /// A column of sealed values, and the columns by which a row is found: texts first, then at most one number.
 struct Column {

@@ -6,10 +6,11 @@ use sqlx::any::AnyRow;
 
 use super::plans::json_place;
 use super::{Document, PackedLog, Store, Transaction, freezes, hints, history, json, queue};
+use crate::ledger::Task;
 use crate::model::freeze::Freeze;
 use crate::model::hash::Hasher;
 use crate::model::ids::{RepoName, RunId};
-use crate::model::run::{Loss, Outcome, Task};
+use crate::model::run::{Loss, Outcome};
 
 /// A run that was taken from the queue.
 pub struct Claimed {

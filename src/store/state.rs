@@ -11,10 +11,10 @@ use super::audit::{self, Draft};
 use super::dialect::storable;
 use super::runs::{is_held, token_hash};
 use super::{Store, Transaction, hints, json};
+use crate::ledger::Task;
 use crate::model::audit::{Concerned, Entry, Event};
 use crate::model::ids::{Login, RepoName, RunId};
 use crate::model::prose::prose;
-use crate::model::run::Task;
 use crate::model::stack::Backend;
 
 /// Earlier versions are kept, so that one bad write is not the end of a state.

@@ -19,7 +19,8 @@ use crate::jobs::Service;
 use crate::jobs::desk::Sealed;
 use crate::jobs::remote::{Brief, ROUTE};
 use crate::jobs::report::{Masker, Report};
-use crate::model::run::{Loss, Step};
+use crate::ledger::Step;
+use crate::model::run::Loss;
 use crate::store::{Claimed, Start, Wanted};
 
 /// A saved plan and its JSON at their limits, in base64.

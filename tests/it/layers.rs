@@ -8,8 +8,19 @@ use regex::Regex;
 /// Each may import those after it.
 const IMPURE: [&str; 10] =
     ["cli", "app", "web", "jobs", "store", "cluster", "git", "forge", "engine", "exec"];
-const PURE: [&str; 10] =
-    ["atlantis", "reconcile", "render", "gate", "discover", "policy", "plan", "config", "redact", "model"];
+const PURE: [&str; 11] = [
+    "atlantis",
+    "reconcile",
+    "render",
+    "ledger",
+    "gate",
+    "discover",
+    "policy",
+    "plan",
+    "config",
+    "redact",
+    "model",
+];
 const HOMES: [(&str, &str); 7] = [
     ("sqlx", "store"),
     ("kube", "cluster"),

@@ -108,7 +108,9 @@ github_conversation!(abandoning_after_the_merge_passes_the_same_gate, |w| {
 
 short_conversation!(a_provisioner_needs_approval_without_a_plan_and_is_named_when_it_runs, |w| {
     let (app, plain) = (w.stack("app"), w.stack("plain"));
-    w.start_applied(with_database(&app) + with_database(&plain) + settings("gate: { always_approve: true }\n"));
+    w.start_applied(
+        with_database(&app) + with_database(&plain) + settings("gate: { always_approve: true }\n"),
+    );
     for command in ["echo first", "echo second"] {
         let pr = w.open(with_farewell(&app, command));
         pr.summary_saying("plan id").says("Needs approval").says("`provisioner`");

@@ -89,11 +89,16 @@ short_conversation!(a_state_that_a_never_planned_stack_spells_otherwise_is_not_d
 short_conversation!(a_state_that_was_split_by_copying_is_destroyed_once_it_shares_no_resource, |w| {
     let (parent, child) = (w.stack("parent"), w.stack("child"));
     let rules = settings("gate: { rules: { destroy: off } }\n");
-    w.start_applied(parent.backend() + ["a", "b", "c"].map(|name| parent.resource(name, "x")).into_iter().collect() + rules);
+    w.start_applied(
+        parent.backend()
+            + ["a", "b", "c"].map(|name| parent.resource(name, "x")).into_iter().collect()
+            + rules,
+    );
     child.state.replace(parent.state.document().unwrap());
     child.state.forget("a");
     parent.state.forget("b");
-    let split = w.open(parent.remove("b") + child.backend() + child.resource("b", "x") + child.resource("c", "x"));
+    let split =
+        w.open(parent.remove("b") + child.backend() + child.resource("b", "x") + child.resource("c", "x"));
     split.plan_verdict();
     split.ask(Reviewer, &format!("/plangate approve {}", split.plan_id()));
     split.plan_passes();

@@ -47,7 +47,8 @@ impl Hub {
             "repos/get-commit" => Answer::One(self.linked_commit(text("ref"))),
             "pulls/list-commits" => {
                 let pull = self.pull(number("pull_number"));
-                let commits = self.git.run(&["rev-list", "--reverse", &pull.head_sha, "--not", &pull.base_sha]);
+                let commits =
+                    self.git.run(&["rev-list", "--reverse", &pull.head_sha, "--not", &pull.base_sha]);
                 Answer::List(commits.lines().map(|sha| self.linked_commit(sha)).collect())
             }
             "repos/list-activities" => self.list_pushes(request),
@@ -118,7 +119,9 @@ impl Hub {
         let pushes = self.pushes.iter().rev().map(|(branch, sha, user)| {
             json!({"ref": format!("refs/heads/{branch}"), "after": sha, "activity_type": "push", "actor": self.user_json(*user)})
         });
-        Answer::List(pushes.filter(|push| wanted.as_ref().is_none_or(|wanted| push["ref"] == *wanted)).collect())
+        Answer::List(
+            pushes.filter(|push| wanted.as_ref().is_none_or(|wanted| push["ref"] == *wanted)).collect(),
+        )
     }
 
     fn pulls_of(&self, sha: &str) -> Answer {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Approval;
+use crate::model::approval::Approval;
 use crate::model::forge::Merge;
 use crate::model::ids::{Login, PlanId, PullNumber, RunId, Sha, StateKey};
 use crate::model::options::Options;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::model::approval::Approval;
 use crate::model::ids::{Digest, Login, PlanId, RunId, Sha, StateKey};
-use crate::model::message::Status;
+use crate::model::message::{Shown, Status};
 use crate::model::options::Options;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,40 +80,6 @@ pub struct Baseline {
     pub by: Login,
     pub id: Option<PlanId>,
     pub plans: BTreeMap<StateKey, RunId>,
-}
-
-/// A finished verdict as the pull request's comment showed it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shown {
-    /// None when a plan failed.
-    pub id: Option<PlanId>,
-    pub head: Sha,
-    pub plans: BTreeMap<StateKey, RunId>,
-    pub deferred: BTreeSet<StateKey>,
-    /// By the forge's clock: when these plans were first published.
-    pub at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Approval {
-    pub id: PlanId,
-    pub by: Actor,
-    pub at: Timestamp,
-    /// The reason that someone on the emergency list gave.
-    #[serde(default)]
-    pub emergency: Option<String>,
-}
-
-/// Someone, with the rights that they had when they spoke.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Actor {
-    pub login: Login,
-    pub writer: bool,
-    /// The teams among the listed approvers that they belong to.
-    #[serde(default)]
-    pub teams: Vec<String>,
-    #[serde(default)]
-    pub is_on_emergency_list: bool,
 }
 
 impl PullRecord {

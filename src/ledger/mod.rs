@@ -4,6 +4,7 @@
 
 mod landing;
 mod pull;
+mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +12,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::landing::{Item, Landing, MergedPull, Progress, Setback};
-pub use self::pull::{Actor, Approval, Audited, Baseline, Fate, Phase, PullRecord, Shown};
-use super::drift::DriftRecord;
-use super::hold::Hold;
-use super::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
-use super::run::Run;
+pub use self::pull::{Audited, Baseline, Fate, Phase, PullRecord};
+pub use self::task::{Incident, Run, SavedPlan, Step, Task};
+use crate::model::approval::Approval;
+use crate::model::drift::DriftRecord;
+use crate::model::hold::Hold;
+use crate::model::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
@@ -57,7 +59,7 @@ pub struct RepoRecord {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StackRecord {
-    /// See [`super::binding::Binding::epoch`].
+    /// See [`crate::model::binding::Binding::epoch`].
     pub epoch: u64,
     /// How often plangate has changed each output.
     pub outputs: BTreeMap<String, u64>,
