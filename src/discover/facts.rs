@@ -13,6 +13,8 @@ use super::terragrunt::Config;
 use super::tree::{Entry, Tree};
 use super::uses::{self, Use};
 use crate::config;
+use crate::model::hash::Hasher;
+use crate::model::ids::Digest;
 use crate::model::prose::Prose;
 use crate::model::rules::PolicyFile;
 
@@ -31,8 +33,8 @@ pub struct Facts {
     pub mentions: Vec<Mention>,
     /// Each resource that sets `prevent_destroy`, and whether plainly to true.
     pub guards: Vec<(String, bool)>,
-    /// Each external data source, and a resource once for each of its provisioners.
-    pub programs: Vec<String>,
+    /// Each external data source, and a resource once for each of its provisioners, with a hash of that.
+    pub programs: Vec<(String, Digest)>,
     pub required_versions: Vec<String>,
     /// The addresses of its resources and module calls.
     pub declared: Vec<String>,
@@ -167,9 +169,15 @@ impl Facts {
                     let prevents =
                         |value: &Expression| value.as_bool() == Some(true) || value.as_str() == Some("true");
                     self.guards.extend(guard.map(|guard| (name.clone(), prevents(&guard.value))));
-                    self.programs.extend(block.body.get_blocks("provisioner").map(|_| name.clone()));
+                    self.add_provisioners(&name, &block.body);
                 }
-                "data" if name.starts_with("external.") => self.programs.push(format!("data.{name}")),
+                "removed" => {
+                    let from = block.body.get_attribute("from").map(|from| from.value.to_string());
+                    self.add_provisioners(from.unwrap_or_default().trim(), &block.body);
+                }
+                "data" if name.starts_with("external.") => {
+                    self.programs.push((format!("data.{name}"), Digest::default()))
+                }
                 "terraform" => {
                     self.backend = block.body.blocks().find_map(backend_block).or(self.backend.take());
                     self.required_versions.extend(
@@ -201,6 +209,12 @@ impl Facts {
         self.mentions.extend(mentions::in_body(body));
     }
 
+    fn add_provisioners(&mut self, address: &str, body: &Body) {
+        for block in body.get_blocks("provisioner") {
+            self.programs.push((address.to_owned(), provisioner_digest(&block.body.to_string())));
+        }
+    }
+
     /// Reads text that does not parse, erring towards more.
     fn guess(&mut self, text: &str) {
         let pieces: Vec<&str> = text.split('"').collect();
@@ -220,6 +234,11 @@ impl Facts {
         self.uses.push((None, None));
         self.mentions.extend(mentions::in_text(text));
     }
+}
+
+/// Formatting makes no difference to it.
+pub fn provisioner_digest(text: &str) -> Digest {
+    Hasher::new("provisioner").add_list(&Vec::from_iter(text.split_whitespace())).finish()
 }
 
 fn backend_block(block: &Block) -> Option<BackendBlock> {

@@ -1,5 +1,7 @@
 //! Which state a stack names.
 
+use url::Url;
+
 use super::facts::{Attributes, BackendBlock, attributes_of};
 use super::tree::Tree;
 use crate::config::{self, paths};
@@ -74,6 +76,20 @@ pub fn locate(tree: &Tree, stack: &Stack, block: &BackendBlock) -> Location {
         hasher.add_list(&stack.var_files).add_list(&stack.backend_config);
     }
     Location { digest: hasher.finish(), known, kind: block.kind.clone(), settings }
+}
+
+impl Location {
+    /// See [`Stack::state_path`].
+    pub fn state_path(&self, workspace: &str) -> Option<Digest> {
+        let (_, required, optional) = LOCATIONS.iter().find(|(kind, ..)| *kind == self.kind && self.known)?;
+        let mut hasher = Hasher::new("state path");
+        for name in required.iter().chain(optional.iter().filter(|name| **name == main_setting(&self.kind))) {
+            let value = self.settings.get(*name).and_then(Option::as_deref).unwrap_or_default();
+            let address = Url::parse(value).ok();
+            hasher.add(address.as_ref().map_or(value, Url::path).trim_matches('/').to_lowercase());
+        }
+        Some(hasher.add(&self.kind).add(workspace).finish())
+    }
 }
 
 fn partial_settings(tree: &Tree, dir: &str, source: &str) -> Attributes {

@@ -30,8 +30,17 @@ pub struct Impact {
     pub mistake: Option<Prose>,
     /// The earlier side's rules for the repository as a whole.
     pub rules: Rules,
+    /// The stacks whose rules the change alters, whether or not it affects them.
+    pub rule_changes: Vec<RuleChange>,
     /// Stands for the change as a whole where no stack does.
     pub settings: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuleChange {
+    pub stack: String,
+    pub before: Rules,
+    pub after: Rules,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +49,8 @@ pub struct Affected {
     pub formatted: Vec<String>,
     /// From the earlier side.
     pub rules: Rules,
+    /// Those that will judge the next change. For a removed stack they are the repository's.
+    pub later_rules: Rules,
     /// The inputs, of either side, that the change touches.
     pub changed: Vec<String>,
     /// A hash of what the change itself does to the inputs and the stack's settings.
@@ -71,6 +82,9 @@ impl Impact {
         pairs.sort_by_key(|(_, new)| new.stack.depth);
         let (mut affected, mut downstream, mut reached) = (Vec::new(), Vec::new(), BTreeSet::new());
         let mut readers: BTreeMap<&StateKey, Vec<String>> = BTreeMap::new();
+        let rule_changes = pairs.iter().filter_map(|(old, new)| RuleChange::between((*old)?, new)).collect();
+        let earlier_states: BTreeMap<&StateKey, &Found> =
+            before.stacks.iter().map(|found| (&found.stack.key, found)).collect();
         for (old, new) in pairs {
             let lost = old.map(|old| lost_sources(old, new)).unwrap_or_default();
             let touched =
@@ -80,6 +94,10 @@ impl Impact {
             if touched || is_added || new.stack.sources().any(|(_, name, _)| reached.contains(name)) {
                 reached.insert(&new.stack.name);
                 let mut each = Affected::new(before, old, new, edits);
+                if let Some(owner) = earlier_states.get(&new.stack.key).filter(|_| each.code.is_new_to_state)
+                {
+                    each.rules = each.rules.and(owner.rules.clone());
+                }
                 if is_added {
                     (each.is_added, each.cause) = (true, Some("it was added by a comment"));
                 }
@@ -95,7 +113,8 @@ impl Impact {
         orphans.sort_by_key(|old| &old.stack.key);
         orphans.dedup_by_key(|old| &old.stack.key);
         orphans.sort_by_key(|old| (Reverse(old.stack.depth), &old.stack.name));
-        affected.extend(orphans.into_iter().map(|old| Affected::removed(old, &readers, edits)));
+        let rules = Rules { borrowed: before.mistake.is_some(), ..before.rulebook.rules(None, &[]) };
+        affected.extend(orphans.into_iter().map(|old| Affected::removed(old, &rules, &readers, edits)));
 
         let read: BTreeSet<&String> =
             before.stacks.iter().chain(&after.stacks).flat_map(|found| &found.inputs).collect();
@@ -109,7 +128,8 @@ impl Impact {
             downstream,
             unread: unread.cloned().collect(),
             mistake: after.mistake.clone(),
-            rules: Rules { borrowed: before.mistake.is_some(), ..before.rulebook.rules(None, &[]) },
+            rules,
+            rule_changes,
             settings: after
                 .policy_files()
                 .fold(Hasher::new("settings").add(&after.settings_text), Hasher::add)
@@ -188,17 +208,23 @@ impl Affected {
             .chain(self.changed.iter().map(|path| format!("{path} changed")))
     }
 
-    fn removed(old: &Found, readers: &BTreeMap<&StateKey, Vec<String>>, edits: &Edits) -> Self {
+    fn removed(
+        old: &Found,
+        general: &Rules,
+        readers: &BTreeMap<&StateKey, Vec<String>>,
+        edits: &Edits,
+    ) -> Self {
         Self {
             stack: Stack { removed: true, ..old.stack.clone() },
             formatted: Vec::new(),
             rules: old.rules.clone(),
+            later_rules: general.clone(),
             changed: old.inputs.iter().filter(|path| edits.contains_key(*path)).cloned().collect(),
             edits: Hasher::new("removal").finish(),
             moved: None,
             code: CodeChange {
                 read_by: readers.get(&old.stack.key).cloned().unwrap_or_default(),
-                ..old.traits.change_to(&old.traits)
+                ..old.traits.change_to(&Traits::default())
             },
             cause: Some("it is removed"),
             traits: Arc::clone(&old.traits),
@@ -234,9 +260,17 @@ impl Affected {
         let mut code = old.map(|old| old.traits.clone()).unwrap_or_default().change_to(&new.traits);
         code.leaves_server_rules =
             old.is_some_and(|old| !old.rules.server_patterns.is_subset(&new.rules.server_patterns));
+        code.is_new_to_state = old.is_none_or(|old| old.stack.key != new.stack.key);
+        let dropped = old
+            .iter()
+            .flat_map(|old| &old.stack.depends_on)
+            .filter(|name| !new.stack.depends_on.contains(name));
+        code.former_upstream =
+            dropped.filter_map(|name| Some(before.by_name(name)?.stack.key.clone())).collect();
         Self {
             code,
             cause,
+            later_rules: new.rules.clone(),
             stack: new.stack.clone(),
             formatted: new.formatted.clone(),
             rules: match old {
@@ -256,6 +290,16 @@ impl Affected {
                 .filter(|old| old.stack.key != new.stack.key)
                 .map(|old| Moved::new(&old.stack, &new.stack)),
         }
+    }
+}
+
+impl RuleChange {
+    fn between(old: &Found, new: &Found) -> Option<Self> {
+        (old.rules != new.rules).then(|| Self {
+            stack: new.stack.name.clone(),
+            before: old.rules.clone(),
+            after: new.rules.clone(),
+        })
     }
 }
 

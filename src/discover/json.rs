@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::expr::{Expr, Members};
-use super::facts::{BackendBlock, Call, Facts, is_local};
+use super::facts::{BackendBlock, Call, Facts, is_local, provisioner_digest};
 use super::mentions;
 
 pub fn facts(text: &str) -> Facts {
@@ -64,9 +64,12 @@ fn add_call(facts: &mut Facts, name: &str, call: &Value) {
 fn add_block(facts: &mut Facts, address: String, body: &Value) {
     let guard = member(body, "lifecycle").and_then(|lifecycle| member(lifecycle, "prevent_destroy"));
     facts.guards.extend(guard.map(|guard| (address.clone(), *guard == true || *guard == "true")));
-    facts.programs.extend(member(body, "provisioner").into_iter().flat_map(members).map(|_| address.clone()));
+    let provisioners = member(body, "provisioner").into_iter().flat_map(members);
+    facts
+        .programs
+        .extend(provisioners.map(|(_, body)| (address.clone(), provisioner_digest(&body.to_string()))));
     match address.split('.').collect::<Vec<_>>()[..] {
-        ["data", "external", _] => facts.programs.push(address),
+        ["data", "external", _] => facts.programs.push((address, Default::default())),
         ["data", "terraform_remote_state", _] => facts.remote_states.push((address, expressions(body))),
         ["data", ..] => {}
         _ => facts.declared.push(address),

@@ -22,12 +22,11 @@ pub mod tree;
 mod uses;
 mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::facts::{FactCache, parse as parse_hcl};
 pub use self::modules::is_cached;
-
 use self::rulebook::Rulebook;
 pub use self::traits::Traits;
 use self::tree::Tree;
@@ -87,6 +86,7 @@ impl Catalog {
         for found in &mut stacks {
             found.rules.borrowed = mistake.is_some();
         }
+        share_rules(&mut stacks);
         Self { stacks, mistake, cycle: faults.cycle, settings_text, rulebook }
     }
 
@@ -134,6 +134,16 @@ impl Catalog {
     fn rules_for(&self, stack: &Stack) -> Rules {
         let entries = self.rulebook.settings.entries_for(&stack.dir, &stack.workspace);
         Rules { borrowed: self.mistake.is_some(), ..self.rulebook.rules(Some(&stack.dir), &entries) }
+    }
+}
+
+/// A gate belongs to the state, so stacks that name one state are each judged by the rules of all.
+fn share_rules(stacks: &mut [Found]) {
+    let mut by_key: BTreeMap<StateKey, Vec<&mut Found>> = BTreeMap::new();
+    stacks.iter_mut().for_each(|found| by_key.entry(found.stack.key.clone()).or_default().push(found));
+    for sharing in by_key.into_values().filter(|sharing| sharing.len() > 1) {
+        let all = sharing.iter().fold(sharing[0].rules.clone(), |all, found| all.and(found.rules.clone()));
+        sharing.into_iter().for_each(|found| found.rules = found.rules.clone().and(all.clone()));
     }
 }
 

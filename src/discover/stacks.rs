@@ -191,6 +191,7 @@ impl<'a> Finder<'a> {
         if let Some(location) = &location {
             stack.backend =
                 Backend::Declared { kind: location.kind.clone(), location: location.digest.clone() };
+            stack.state_path = location.state_path(workspace);
         }
         self.use_builtin_state(&mut stack, &entries);
         stack.key = identity::state_key(&stack);

@@ -7,6 +7,7 @@ use super::facts::Facts;
 use super::modules::Modules;
 use super::tree::Tree;
 use crate::config::paths;
+use crate::model::ids::Digest;
 use crate::model::stack::{CodeChange, EngineKind};
 
 /// Modules that call one another several times can multiply their addresses without end.
@@ -18,8 +19,8 @@ pub const DEEPEST_CALLS: usize = 100;
 pub struct Traits {
     /// Those with `prevent_destroy`.
     guarded: BTreeSet<String>,
-    /// External data sources, and resources with how many provisioners they have.
-    programs: BTreeMap<String, usize>,
+    /// External data sources, and resources with a hash of each of their provisioners.
+    programs: BTreeMap<String, Vec<Digest>>,
     pub required_versions: BTreeSet<String>,
     pub reads_remote_state: bool,
     pub is_too_deep: bool,
@@ -62,10 +63,9 @@ impl Traits {
             for (address, prevented) in &facts.guards {
                 if *prevented { &mut traits.guarded } else { &mut lifted }.insert(address.clone());
             }
-            facts
-                .programs
-                .iter()
-                .for_each(|address| *traits.programs.entry(address.clone()).or_default() += 1);
+            for (address, digest) in &facts.programs {
+                traits.programs.entry(address.clone()).or_default().push(digest.clone());
+            }
             traits.required_versions.extend(facts.required_versions.iter().cloned());
             traits.reads_remote_state |= !facts.remote_states.is_empty();
             for call in &facts.calls {
@@ -83,7 +83,7 @@ impl Traits {
                 traits.guarded.extend(inner.guarded.iter().take(room).map(address));
                 traits
                     .programs
-                    .extend(inner.programs.iter().take(room).map(|(name, count)| (address(name), *count)));
+                    .extend(inner.programs.iter().take(room).map(|(name, all)| (address(name), all.clone())));
             }
         }
         // An override file can switch it off.
@@ -108,8 +108,11 @@ impl Traits {
     }
 
     pub fn change_to(&self, after: &Self) -> CodeChange {
-        let is_new = |(address, count): &(&String, &usize)| {
-            self.programs.get(*address).is_none_or(|before| before < *count)
+        let is_new = |(address, now): &(&String, &Vec<Digest>)| {
+            let differs = |before: &Vec<Digest>| {
+                before.len() < now.len() || now.iter().any(|each| !before.contains(each))
+            };
+            self.programs.get(*address).is_none_or(differs)
         };
         CodeChange {
             unguarded: &self.guarded - &after.guarded,

@@ -4,13 +4,15 @@ use tokio::time::Instant;
 
 use super::output::Output;
 use super::{Session, errored_state};
-
 use crate::exec::process::Stop;
+use crate::ledger::SavedPlan;
 use crate::model::diff::{Difference, Edit};
+use crate::model::hash::HashKey;
 use crate::model::prose::{Prose, prose};
 use crate::model::run::{Applied, Failure};
 use crate::plan;
 use crate::redact::Redactor;
+use crate::store::Started;
 
 const MOST_OUTPUTS: usize = 20;
 
@@ -23,9 +25,32 @@ pub enum ApplyEnd {
     Unknown,
 }
 
-impl Session<'_> {
+/// Proof that the live state is the one that a saved plan was made on.
+pub struct Verified<'a> {
+    session: &'a Session<'a>,
+    saved: &'a SavedPlan,
+}
+
+impl Verified<'_> {
+    /// So an apply takes the gate's pass and a fresh plan, which make a [`SavedPlan`], an unchanged state, and
+    /// the record that it has started.
+    pub async fn apply(self, _: Started) -> ApplyEnd {
+        self.session.apply(&self.saved.outputs).await
+    }
+}
+
+impl<'a> Session<'a> {
+    /// The inner error says why the plan is stale.
+    pub async fn verify(
+        &'a self,
+        saved: &'a SavedPlan,
+        key: &HashKey,
+    ) -> Result<Result<Verified<'a>, Prose>, Failure> {
+        Ok(saved.state.moved(&self.state(key).await?).map_or(Ok(Verified { session: self, saved }), Err))
+    }
+
     /// `outputs` are the names of those that the plan changes.
-    pub async fn apply(&self, outputs: &[String]) -> ApplyEnd {
+    async fn apply(&self, outputs: &[String]) -> ApplyEnd {
         let (plan, began) = (self.workdir.plan_file(), Instant::now());
         let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
         let finished = match self.spawn(&args, &self.env, Stop::Interrupt).await {

@@ -18,13 +18,12 @@ mod setup;
 mod shortcuts;
 mod sources;
 mod standby;
+mod state;
 mod stock;
 mod terragrunt;
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -42,10 +41,8 @@ pub use self::stock::Stock;
 use crate::config::paths;
 use crate::exec::process::{Cut, Finished, Process, Stop};
 use crate::exec::workdir::Workdir;
-use crate::model::binding::StateMark;
-use crate::model::hash::{HashKey, Hasher};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::Failure;
+use crate::model::run::{Cause, Failure};
 use crate::model::sources::Allowed;
 use crate::model::stack::{DEFAULT_WORKSPACE, Stack};
 use crate::redact::Redactor;
@@ -213,7 +210,11 @@ impl Session<'_> {
             )),
             None => {}
         }
-        if problems.is_empty() { Ok(()) } else { Err(Failure { step: step.to_owned(), problems }) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Failure::of(step, problems).because(output.cause(finished)))
+        }
     }
 
     /// Which of `files`, named from the top of the repository, are not formatted.
@@ -259,7 +260,9 @@ impl Session<'_> {
         );
         args.extend(matches!(providers, Providers::Locked).then_some("-get=false"));
         args.extend(backend.iter().map(String::as_str));
-        self.succeed(&args, &self.rights_to_init()).await.map_err(|mut failure| {
+        self.succeed(&args, &self.rights_to_init()).await.map_err(|failure| {
+            // What `init` says about providers is about those that it was to install.
+            let mut failure = failure.because(Cause::Other);
             if failure.problems.iter().any(|problem| problem.as_str().contains("checksums")) {
                 let command = format!(
                     "{} providers lock -platform={}",
@@ -292,43 +295,5 @@ impl Session<'_> {
             .await?;
         }
         Ok(())
-    }
-
-    /// Reads the live state. A state that cannot be read is a failure, never an empty one.
-    /// The engine verifies its providers too, so that a damaged one stops an apply before it has begun.
-    pub async fn state(&self, key: &HashKey) -> Result<StateMark> {
-        self.state_with(key, &self.env).await
-    }
-
-    /// For a `plan` that follows, and verifies the providers itself.
-    pub async fn state_to_plan(&self, key: &HashKey) -> Result<StateMark> {
-        self.state_with(key, &self.rights_without_providers()).await
-    }
-
-    async fn state_with(&self, key: &HashKey, env: &Rights) -> Result<StateMark> {
-        #[derive(Deserialize)]
-        struct State {
-            lineage: String,
-            serial: u64,
-            #[serde(default)]
-            resources: Option<Vec<Value>>,
-            #[serde(default)]
-            outputs: Option<serde_json::Map<String, Value>>,
-        }
-        let json = self.printed("state", self.spawn(&["state", "pull"], env, Stop::Kill).await?)?;
-        if json.trim_ascii().is_empty() {
-            return Ok(StateMark::default());
-        }
-        let state: State = serde_json::from_slice(&json)
-            .map_err(|_| Failure::new("state", prose!("the engine printed no readable state.")))?;
-        let (resources, outputs) = (state.resources.unwrap_or_default(), state.outputs.unwrap_or_default());
-        if state.serial == 0 && resources.is_empty() && outputs.is_empty() {
-            return Ok(StateMark::default());
-        }
-        let contents = Hasher::keyed(key, "state")
-            .add(Value::from(resources).to_string())
-            .add(Value::from(outputs).to_string())
-            .finish();
-        Ok(StateMark { lineage: state.lineage, serial: state.serial, contents })
     }
 }

@@ -9,7 +9,7 @@ use crate::config::paths;
 use crate::exec::process::Finished;
 use crate::model::address::{with_hidden_keys, without_keys};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::Loss;
+use crate::model::run::{Cause, Loss};
 use crate::model::summary::{Action, Counts};
 use crate::redact::Redactor;
 
@@ -224,6 +224,22 @@ impl Output {
                 .iter()
                 .any(|words| error.summary.starts_with(words))
         })
+    }
+
+    /// Of a command that failed. The engines give their errors no codes, so this goes by their own words.
+    pub fn cause(&self, finished: &Finished) -> Cause {
+        let stderr = String::from_utf8_lossy(&finished.stderr);
+        let errors =
+            self.errors.iter().flat_map(|error| [&error.summary, &error.detail]).chain(&self.complaints);
+        let texts: Vec<&str> = errors.map(String::as_str).chain([&*stderr]).collect();
+        let says = |signs: &[&str]| signs.iter().any(|sign| texts.iter().any(|text| text.contains(sign)));
+        if says(&["Required plugins", "dependency lock file", "Failed to load plugin schemas"]) {
+            Cause::Plugins
+        } else if says(&["Error acquiring the state lock", "Error releasing the state lock"]) {
+            Cause::StateLocked
+        } else {
+            Cause::Other
+        }
     }
 
     pub fn losses(&self) -> &[Loss] {

@@ -5,7 +5,7 @@ use super::{Result, Session, Standby, terragrunt};
 use crate::exec::process::{Finished, Stop};
 use crate::model::options::Options;
 use crate::model::prose::prose;
-use crate::model::run::Failure;
+use crate::model::run::{Cause, Failure};
 use crate::redact::Redactor;
 
 pub enum Depth {
@@ -53,7 +53,8 @@ impl Session<'_> {
         let output = Output::of_stream(&finished.stdout);
         let informed = if output.has_errors() && path.exists() { self.secrets_of_plan().await } else { None };
         informed.iter().for_each(|redactor| self.journal.inform(redactor));
-        self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)?;
+        self.check_in(&self.voice(informed.as_ref()), "plan", &finished, &output)
+            .map_err(|failure| in_evaluation(failure, &finished))?;
         terragrunt::used_mocks(&finished)?;
         Ok(MadePlan { file: self.plan_file()?, output })
     }
@@ -88,4 +89,10 @@ impl Session<'_> {
     pub(super) fn voice<'a>(&'a self, informed: Option<&'a Redactor>) -> Voice<'a> {
         informed.map_or(Voice::Brief(self.redactor), Voice::Full)
     }
+}
+
+/// For a command that evaluates the code. One that was stopped, or that crashed, says nothing about that.
+pub(super) fn in_evaluation(failure: Failure, finished: &Finished) -> Failure {
+    let has_answered = finished.cut.is_none() && finished.status.code() == Some(1);
+    if has_answered && failure.cause == Cause::Other { failure.because(Cause::Evaluation) } else { failure }
 }

@@ -37,10 +37,7 @@ impl Session<'_> {
                     .map(|line| prose!("{}", line))
                     .collect();
                 lines.push(prose!("{} ended with {}.", command.join(" "), finished.status.to_string()));
-                return Err(Failure {
-                    step: "prepare".to_owned(),
-                    problems: lines.into_iter().rev().collect(),
-                });
+                return Err(Failure::of("prepare", lines.into_iter().rev().collect()));
             }
         }
         // It could choose the workspace, the providers and the modules.

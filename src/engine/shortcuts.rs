@@ -41,13 +41,6 @@ pub(super) struct Supply {
 }
 
 impl Shortcuts {
-    /// Whether the failure may be the stock's doing, or would be told better by an `init` that does all its work.
-    pub fn may_have_caused(failure: &Failure) -> bool {
-        let signs = ["Required plugins", "dependency lock file", "Failed to load plugin schemas"];
-        failure.step != "init"
-            && failure.problems.iter().any(|problem| signs.iter().any(|sign| problem.as_str().contains(sign)))
-    }
-
     /// Call it inside the run's directory: see [`crate::exec::workdir::Workdir::inside`].
     pub(super) fn survey(&self, stack: &Stack, dir: &Path, variables: &Variables) -> Supply {
         let has = |name: &str| dir.join(name).symlink_metadata().is_ok();

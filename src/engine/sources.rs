@@ -53,7 +53,7 @@ impl Session<'_> {
                 "the server limits providers, so the stack cannot bring its own in `terraform.d`."
             ));
         }
-        if problems.is_empty() { Ok(()) } else { Err(Failure { step: "init".to_owned(), problems }) }
+        if problems.is_empty() { Ok(()) } else { Err(Failure::of("init", problems)) }
     }
 
     /// From where they are installed: `HOST/NAMESPACE/TYPE`.

@@ -8,16 +8,17 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::output::Output;
+use super::planning::in_evaluation;
 use super::{Result, Rights, Session};
 use crate::exec::process::{Finished, Stop};
 use crate::exec::workdir::read_plain;
 use crate::model::binding::Readings;
 use crate::model::hash::{HashKey, Hasher};
 use crate::model::prose::prose;
-use crate::model::run::Failure;
+use crate::model::run::{Cause, Failure};
 
 pub const PROGRAM: &str = "terragrunt";
-/// The step of failures that an upstream unit's apply can mend.
+
 const STEP: &str = "dependency";
 
 #[derive(Deserialize)]
@@ -59,7 +60,8 @@ pub fn document(stdout: &[u8]) -> &[u8] {
 pub fn used_mocks(finished: &Finished) -> Result<()> {
     match String::from_utf8_lossy(&finished.stderr).contains("mock outputs provided") {
         true => {
-            Err(Failure::new(STEP, prose!("it was made on mock outputs, and such a plan is never applied.")))
+            Err(Failure::new(STEP, prose!("it was made on mock outputs, and such a plan is never applied."))
+                .because(Cause::Evaluation))
         }
         false => Ok(()),
     }
@@ -81,7 +83,8 @@ pub fn complaints(stderr: &[u8]) -> Vec<String> {
 impl Session<'_> {
     async fn ask<T: DeserializeOwned>(&self, args: &[&str], env: &Rights, program: &Path) -> Result<T> {
         let finished = self.run(args[0], program, args, env, Stop::Kill).await?;
-        self.check(STEP, &finished, &Output::default())?;
+        self.check(STEP, &finished, &Output::default())
+            .map_err(|failure| in_evaluation(failure, &finished))?;
         serde_json::from_slice(document(&finished.stdout))
             .map_err(|_| Failure::new(STEP, prose!("Terragrunt printed no readable answer to {}.", args[0])))
     }
@@ -127,7 +130,8 @@ impl Session<'_> {
                 return Err(Failure::new(
                     STEP,
                     prose!("{} has no output {} yet, and a plan on a mock is never applied.", name, output),
-                ));
+                )
+                .because(Cause::Evaluation));
             }
             let mut hasher = Hasher::keyed(key, "readings");
             for (output, value) in real.iter().filter(|(output, _)| is_read(output)) {

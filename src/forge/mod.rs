@@ -11,6 +11,7 @@ mod issues;
 pub mod manifest;
 mod oauth;
 mod protection;
+mod pushers;
 mod rights;
 pub mod webhook;
 mod wire;

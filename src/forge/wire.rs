@@ -55,6 +55,7 @@ pub struct Comment {
 
 #[derive(Deserialize)]
 pub struct Commit {
+    pub sha: String,
     author: Option<Maker>,
     committer: Option<Maker>,
 }
@@ -121,6 +122,10 @@ fn sha(text: String) -> Option<Sha> {
 }
 
 impl Pull {
+    pub fn head_branch(&self) -> &str {
+        &self.head.branch
+    }
+
     pub fn repository(&self) -> Option<&Repo> {
         self.base.repo.as_ref()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Judgement;
+use super::{Finding, Judgement};
 use crate::model::approval::{Actor, Approval};
 use crate::model::ids::{Login, PlanId};
 use crate::model::prose::{Prose, prose};
@@ -21,8 +21,8 @@ pub struct Barred {
 #[derive(Clone, Debug)]
 pub struct Ruling {
     verdict: Verdict,
-    pub id: PlanId,
-    pub judgement: Judgement,
+    pub(super) id: PlanId,
+    pub(super) judgement: Judgement,
     pub barred: Barred,
     pub approved_by: BTreeSet<Login>,
     /// How many more approvals it takes.
@@ -34,6 +34,20 @@ pub struct Ruling {
 impl Ruling {
     pub fn verdict(&self) -> Verdict {
         self.verdict
+    }
+
+    pub fn id(&self) -> &PlanId {
+        &self.id
+    }
+
+    /// The gravest come first.
+    pub fn findings(&self) -> &[Finding] {
+        &self.judgement.findings
+    }
+
+    /// Each must be met.
+    pub fn quorums(&self) -> &BTreeSet<Quorum> {
+        &self.judgement.quorums
     }
 
     /// Whether an approval from `actor` would count towards anything; if not, why.
@@ -62,7 +76,9 @@ pub fn may_approve(quorum: &Quorum, barred: &Barred, actor: &Actor) -> Result<()
             "this plan carries a change of yours that the gate had stopped, so someone else must approve it"
         ))
     } else if barred.authors.contains(&actor.login) && !quorum.self_approval {
-        Err(prose!("the author cannot approve their own change, nor anyone a plan that they asked for"))
+        Err(prose!(
+            "the author cannot approve their own change, nor anyone a plan that they pushed to or asked for"
+        ))
     } else {
         Ok(())
     }

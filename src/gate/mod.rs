@@ -1,13 +1,17 @@
 //! Turns plans into findings, and findings and approvals into one verdict. It fails closed.
 
 mod approvals;
+mod loosening;
+mod pass;
 mod pattern;
 mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::approvals::{Barred, Ruling, may_approve};
-pub use self::subject::Subject;
+pub use self::loosening::lost;
+pub use self::pass::{Pass, PassToAbandon};
+pub use self::subject::{Intent, Subject, guards_resources};
 use self::subject::{fate, too_many};
 use crate::model::prose::{Prose, prose};
 pub use crate::model::rules::Verdict;
@@ -27,10 +31,10 @@ pub struct Finding {
 /// What the rules say, before any approval is counted.
 #[derive(Clone, Debug, Default)]
 pub struct Judgement {
-    /// In a ruling, the gravest come first.
-    pub findings: Vec<Finding>,
-    /// Each must be met.
-    pub quorums: BTreeSet<Quorum>,
+    findings: Vec<Finding>,
+    quorums: BTreeSet<Quorum>,
+    /// What was judged. A ruling passes nothing else.
+    intents: BTreeSet<Intent>,
 }
 
 impl Judgement {
@@ -62,6 +66,7 @@ impl Judgement {
     fn add_plan(&mut self, subject: &Subject) {
         let Subject { stack, summary, rules, .. } = *subject;
         let first = self.findings.len();
+        self.intents.extend(subject.intent.clone());
         subject.hazards().into_iter().for_each(|hazard| self.raise(hazard, rules, stack));
 
         // Any other destroy, replace or forget.

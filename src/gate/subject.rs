@@ -2,20 +2,35 @@
 
 use std::collections::BTreeSet;
 
+use super::loosening::{leaves_server_rules, lost};
 use super::pattern;
 use crate::model::address::{kind, without_keys};
-use crate::model::ids::Login;
+use crate::model::ids::{Login, RunId, StateKey};
 use crate::model::prose::{Prose, prose};
-use crate::model::rules::{self, Rules};
+use crate::model::rules::{self, Level, Rules};
 use crate::model::stack::CodeChange;
 use crate::model::summary::{Action, Change, Hazard, Summary};
 
+/// What is to be done if the gate passes it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Intent {
+    /// The plan that this run made.
+    Apply(RunId),
+    /// The subject's summary is then [`Summary::forgotten`].
+    Abandon(StateKey),
+}
+
 /// With what the gate must know about how the plan came about.
+#[derive(Clone)]
 pub struct Subject<'a> {
+    /// None for a plan that is only shown.
+    pub intent: Option<Intent>,
     /// Empty for a plan that is reviewed by itself.
     pub stack: &'a str,
     pub summary: &'a Summary,
     pub rules: &'a Rules,
+    /// Those that will judge the next change.
+    pub later_rules: &'a Rules,
     /// Of the files that the pull request changes.
     pub unformatted: Vec<&'a String>,
     pub moved: Option<&'a Prose>,
@@ -32,6 +47,19 @@ pub struct Subject<'a> {
     pub is_targeted: bool,
     /// Of the changes that it holds.
     pub authors: Vec<Login>,
+    /// The change edits the stack's code.
+    pub is_edited: bool,
+    /// The stacks that stay, name their state otherwise, and hold resources that the plan changes.
+    pub also_held_by: Vec<&'a String>,
+    /// The stacks whose states bear on the verdict, and could not be read.
+    pub unread: Vec<&'a String>,
+}
+
+/// Whether the verdict on forgetting resources depends on which they are.
+pub fn guards_resources(rules: &Rules) -> bool {
+    !rules.protect.is_empty()
+        || !rules.never_destroy.is_empty()
+        || rules.level(&rules::FORGET) >= Level::Approve
 }
 
 /// What becomes of an object that does not stay.
@@ -62,13 +90,25 @@ impl<'a> Subject<'a> {
             unreviewed,
             is_targeted: false,
             authors: Vec::new(),
+            intent: None,
+            later_rules: rules,
+            is_edited: false,
+            also_held_by: Vec::new(),
+            unread: Vec::new(),
         }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        matches!(self.intent, Some(Intent::Abandon(_)))
     }
 
     pub(super) fn hazards(&self) -> Vec<Hazard> {
         let mut hazards = self.summary.hazards.clone();
         self.summary.all().for_each(|change| self.add_change(change, &mut hazards));
         self.code.inspect(|code| self.add_code(code, &mut hazards));
+        self.add_provisioner_runs(&mut hazards);
+        self.add_shared_state(&mut hazards);
+        self.add_abandonment(&mut hazards);
         self.add_circumstances(&mut hazards);
         match self.policies {
             Some(found) => hazards.extend_from_slice(found),
@@ -86,21 +126,27 @@ impl<'a> Subject<'a> {
             let message = prose!("{} has an action that plangate does not know.", address);
             hazards.push(Hazard::new(&rules::UNKNOWN_ACTION, Some(address), message));
         }
-        let Some(fate) = fate(change).filter(|_| !address.starts_with("output.")) else { return };
-        for (rule, patterns) in
-            [(&rules::NEVER_DESTROY, &self.rules.never_destroy), (&rules::PROTECT, &self.rules.protect)]
-        {
-            // A `moved` block must not carry a resource out from under its protection.
-            let names = || [Some(address), change.moved_from.as_deref()].into_iter().flatten();
-            if let Some(pattern) =
-                patterns.iter().find(|pattern| names().any(|name| pattern::covers(pattern, name)))
-            {
-                hazards.push(Hazard::new(
-                    rule,
-                    Some(address),
-                    prose!("{} would be {}, and matches {}.", address, fate, pattern),
-                ));
-            }
+        let Self { rules: now, later_rules: later, .. } = self;
+        for (rule, patterns, later) in [
+            (&rules::NEVER_DESTROY, &now.never_destroy, [&later.never_destroy, &later.never_destroy]),
+            (&rules::PROTECT, &now.protect, [&later.protect, &later.never_destroy]),
+        ] {
+            let covering = |name: &str| patterns.iter().find(|pattern| pattern::covers(pattern, name));
+            let earlier = change.moved_from.as_deref().and_then(|from| Some((from, covering(from)?)));
+            let stays_covered =
+                || later.into_iter().flatten().any(|pattern| pattern::covers(pattern, address));
+            let message = match (fate(change).filter(|_| !address.starts_with("output.")), earlier) {
+                (Some(fate), _) => (covering(address).or(earlier.map(|(_, pattern)| pattern)))
+                    .map(|pattern| prose!("{} would be {}, and matches {}.", address, fate, pattern)),
+                (None, Some((from, pattern))) if !stays_covered() => Some(prose!(
+                    "{} matches {}, and would be moved to {}, which does not. Add the new address to the list.",
+                    from,
+                    pattern,
+                    address
+                )),
+                (None, _) => None,
+            };
+            hazards.extend(message.map(|message| Hazard::new(rule, Some(address), message)));
         }
     }
 
@@ -110,7 +156,8 @@ impl<'a> Subject<'a> {
             self.summary.changes.iter().filter(|change| change.moved_from.is_some()).filter(keeps_guard);
         let renamed: BTreeSet<String> =
             moved.filter_map(|change| change.moved_from.as_deref()).map(without_keys).collect();
-        for address in code.unguarded.difference(&renamed) {
+        let holds_nothing = self.removed && self.summary.is_empty() && !self.is_abandoned();
+        for address in code.unguarded.difference(&renamed).filter(|_| !holds_nothing) {
             hazards.push(Hazard::new(
                 &rules::PREVENT_DESTROY,
                 Some(address),
@@ -129,6 +176,11 @@ impl<'a> Subject<'a> {
             "data.external" => {
                 Hazard::new(&rules::EXTERNAL_DATA, Some(address), prose!("{} is new.", address))
             }
+            _ if code.old_programs.contains(address) => Hazard::new(
+                &rules::PROVISIONER,
+                Some(address),
+                prose!("{} has a new or changed provisioner.", address),
+            ),
             _ => {
                 Hazard::new(&rules::PROVISIONER, Some(address), prose!("{} has a new provisioner.", address))
             }
@@ -139,15 +191,64 @@ impl<'a> Subject<'a> {
                 prose!("It is removed, and its outputs are still read by {}.", Prose::list(&code.read_by));
             hazards.push(Hazard::new(&rules::STILL_READ, None, message));
         }
-        if !code.shares_state_with.is_empty() {
-            let message = prose!("It names the same state as {}.", Prose::list(&code.shares_state_with));
-            hazards.push(Hazard::new(&rules::SHARED_STATE, None, message));
+        hazards.extend(code.leaves_server_rules.then(leaves_server_rules));
+    }
+
+    /// A plan does not say whether a provisioner is for creation or for destruction, so either counts.
+    fn add_provisioner_runs(&self, hazards: &mut Vec<Hazard>) {
+        let is_new = |hazard: &&Hazard| hazard.rule == rules::PROVISIONER.name;
+        let named: BTreeSet<String> =
+            hazards.iter().filter(is_new).filter_map(|each| each.address.clone()).collect();
+        let changes = self.summary.changes.iter().filter(|_| !self.summary.provisioned.is_empty());
+        let changes = changes.filter(|change| change.action.creates() || change.action.destroys());
+        let changed: BTreeSet<String> = changes.map(|change| without_keys(&change.address)).collect();
+        for address in changed.intersection(&self.summary.provisioned).filter(|each| !named.contains(*each)) {
+            let message = prose!("{} has a provisioner, which this plan may run.", address);
+            hazards.push(Hazard::new(&rules::PROVISIONER_RUNS, Some(address), message));
         }
-        if code.leaves_server_rules {
-            let message =
-                prose!("The stack moves to a directory that the server's rules for it do not cover.");
-            hazards.push(Hazard::new(&rules::SERVER_RULES, None, message));
+    }
+
+    fn add_shared_state(&self, hazards: &mut Vec<Hazard>) {
+        let mut add = |rule, message| hazards.push(Hazard::new(rule, None, message));
+        if !self.unread.is_empty() {
+            add(
+                &rules::UNREAD_STATE,
+                prose!("The state of {} could not be read.", Prose::list(&self.unread)),
+            );
         }
+        let held =
+            prose!("Resources that it changes are also in the state of {}.", Prose::list(&self.also_held_by));
+        let message = match self.code.map_or(&[][..], |code| &code.shares_state_with) {
+            [] if self.also_held_by.is_empty() => return,
+            _ if self.removed => return add(&rules::DESTROY_SHARED, held),
+            [] => held,
+            others => prose!("It names the same state as {}.", Prose::list(others)),
+        };
+        let is_newcomer = self.code.is_some_and(|code| code.is_new_to_state) && !self.summary.is_empty();
+        let is_grave = (is_newcomer || self.summary.takes_away())
+            && self.rules.level(&rules::SHARED_STATE_CHANGE) > Level::Off;
+        if is_grave {
+            add(&rules::SHARED_STATE_CHANGE, message.clone());
+        }
+        if !is_grave || self.rules.level(&rules::SHARED_STATE) > Level::Warn {
+            add(&rules::SHARED_STATE, message);
+        }
+    }
+
+    /// Anyone can then name the state from a new directory, which has only the repository's rules.
+    fn add_abandonment(&self, hazards: &mut Vec<Hazard>) {
+        if self.is_abandoned() {
+            hazards.push(Hazard::new(&rules::ABANDON, None, prose!("The stack is abandoned.")));
+            let lost = lost(self.rules, self.later_rules);
+            let message = prose!("Its state would lose {}.", Prose::list(&lost));
+            hazards.extend((!lost.is_empty()).then(|| Hazard::new(&rules::RULES_LOOSENED, None, message)));
+        }
+    }
+
+    /// Whether the change does anything, now or through a provisioner of a later apply.
+    fn has_effect(&self) -> bool {
+        let edits_provisioned = self.is_edited && !self.removed && !self.summary.provisioned.is_empty();
+        !self.summary.is_empty() || self.is_abandoned() || edits_provisioned
     }
 
     fn add_circumstances(&self, hazards: &mut Vec<Hazard>) {
@@ -176,7 +277,7 @@ impl<'a> Subject<'a> {
                 ),
             );
         }
-        if self.removed && !summary.is_empty() {
+        if self.removed && !summary.is_empty() && !self.is_abandoned() {
             add(&rules::DESTROY_STACK, prose!("The stack is removed, and this plan destroys it."));
         }
         if let Some(how) = &self.unreviewed {
@@ -195,8 +296,14 @@ impl<'a> Subject<'a> {
         for bot in self.authors.iter().filter(|author| !summary.is_empty() && self.rules.is_bot(author)) {
             add(&rules::BOT, prose!("The change is by {}, and its plan is not empty.", bot));
         }
-        if !summary.is_empty() && self.rules.always_approve {
-            add(&rules::ALWAYS_APPROVE, prose!("Every change to this stack needs approval."));
+        if self.rules.always_approve && self.has_effect() {
+            let why = (summary.is_empty() && !self.is_abandoned()).then(|| {
+                prose!(" The plan is empty, but no plan shows a change to what its provisioners run.")
+            });
+            add(
+                &rules::ALWAYS_APPROVE,
+                prose!("Every change to this stack needs approval.{}", why.unwrap_or_default()),
+            );
         }
     }
 }

@@ -34,9 +34,10 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     let (session, lease) = (workspace.session()?.stocked().await, &workspace.workdir.lease);
     session.init(Providers::Locked).await?;
     workspace.end_module_access();
-    if let Some(reason) = saved.state.moved(&session.state(&runner.hash_key).await?) {
-        return Ok(Outcome::Stale(reason));
-    }
+    let verified = match session.verify(saved, &runner.hash_key).await? {
+        Ok(verified) => verified,
+        Err(reason) => return Ok(Outcome::Stale(reason)),
+    };
     if saved.empty {
         return Ok(Outcome::Applied(Applied::default()));
     }
@@ -49,13 +50,13 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     if job.cancel.is_cancelled() {
         return Err(Failure::cancelled());
     }
-    match job.desk.start().await.map_err(job.failing("recording the start"))? {
-        Start::Recorded => {}
+    let started = match job.desk.start().await.map_err(job.failing("recording the start"))? {
+        Start::Recorded(started) => started,
         Start::Cancelled => return Err(Failure::cancelled()),
         Start::Frozen => return Ok(Outcome::Frozen),
-    }
+    };
     lease.mark_applying().map_err(job.failing("recording the start"))?;
-    let end = session.apply(&saved.outputs).await;
+    let end = verified.apply(started).await;
     // If it cannot be stored now, the directory stays, and the inspection that follows tries again.
     let is_rescued = rescue(job, lease).await.unwrap_or(true);
     Ok(match end {

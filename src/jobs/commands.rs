@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Service;
 use crate::discover::Catalog;
 use crate::forge::{self, Right};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, RepoRecord};
 use crate::model::approval::Actor;
 use crate::model::forge::Comment;
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName};
@@ -16,7 +16,9 @@ use crate::reconcile::Request;
 use crate::reconcile::command::{self, Command};
 
 /// A comment can appear in the list a little after the time that it bears.
-pub const OVERLAP: SignedDuration = SignedDuration::from_secs(60);
+const OVERLAP: SignedDuration = SignedDuration::from_secs(60);
+/// How far the `Date` header may be ahead of the clock that dates the comments, without a command being missed.
+const MOST_SKEW: SignedDuration = SignedDuration::from_hours(1);
 /// For each person. Answers count towards the forge's own limits.
 const COMMANDS_A_MINUTE: usize = 30;
 
@@ -30,21 +32,31 @@ pub struct Addressed {
 pub struct Heard {
     /// Oldest first.
     pub comments: Vec<Addressed>,
-    /// Those past the limit, but for the first, whose answer stands for all.
+    /// Those from before the first look, and those past the limit but for the first, whose answer stands for all.
     pub ignored: Vec<CommentId>,
 }
 
-/// Commands from before `first_seen` are not ours. On the `disturbed` pull requests, someone has edited a comment of plangate's.
+/// From when to read the comments. `now` is the forge's `Date` header.
+pub fn unread_since(record: Option<&RepoRecord>, now: Timestamp) -> Timestamp {
+    let (read, newest) =
+        record.map_or((now, Timestamp::default()), |record| (record.comments_read, record.newest_comment));
+    newest.clamp(read - MOST_SKEW, read) - OVERLAP
+}
+
+/// The commands that are there when a repository is first seen, at `now`, are not ours. On the `disturbed` pull requests, someone has edited a comment of plangate's.
 pub async fn unanswered(
     service: &Service,
     repo: &RepoName,
     recent: Vec<Comment>,
-    first_seen: Timestamp,
+    (record, now): (Option<&RepoRecord>, Timestamp),
     disturbed: &BTreeSet<PullNumber>,
 ) -> anyhow::Result<Heard> {
     let bot = service.forge.bot().await?;
-    let comments =
-        recent.into_iter().filter(|comment| comment.created >= first_seen && comment.author != *bot);
+    let earliest = match record {
+        Some(record) if !record.has_marked_old_commands => record.first_seen,
+        _ => record.map_or(now, |record| record.first_seen) - MOST_SKEW,
+    };
+    let comments = recent.into_iter().filter(|comment| comment.created >= earliest && comment.author != *bot);
     let (mut heard, mut times) = (Heard::default(), BTreeMap::<Login, Vec<Timestamp>>::new());
     for comment in comments.map(|comment| (comment.id, comment)).collect::<BTreeMap<_, _>>().into_values() {
         let (Some(pull), Some(mut command)) = (comment.pull, command::parse(&comment.body)) else { continue };
@@ -58,7 +70,7 @@ pub async fn unanswered(
         let marks = service.store.comment_marks(repo, comment.id).await?;
         if marks.answered {
             continue;
-        } else if earlier > COMMANDS_A_MINUTE {
+        } else if earlier > COMMANDS_A_MINUTE || (record.is_none() && comment.created < now) {
             heard.ignored.push(comment.id);
             continue;
         } else if earlier == COMMANDS_A_MINUTE {

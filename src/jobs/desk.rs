@@ -86,7 +86,7 @@ impl Desk {
             Self::Here(service, run) => service.store.mark_started(run).await?,
             Self::Away(remote) => remote.start().await?,
         };
-        while start == Start::Recorded && asked.elapsed() > FRESH {
+        while matches!(start, Start::Recorded(_)) && asked.elapsed() > FRESH {
             asked = Instant::now();
             ensure!(!self.wanted().await?.lost, "another replica has taken the run over");
         }

@@ -71,7 +71,7 @@ impl Accounts {
 }
 
 fn role(step: &Step) -> Role {
-    if matches!(step, Step::Plan { .. } | Step::Drift) { Role::Plan } else { Role::Apply }
+    if step.only_reads() { Role::Plan } else { Role::Apply }
 }
 
 impl Dispatcher {
@@ -160,7 +160,7 @@ pub(super) async fn follow(service: &Arc<Service>, run: &Claimed, name: &str) {
             began.elapsed() > terms.limit(&run.task.step) + if may_write { TO_REPORT } else { TO_START };
         let is_unwanted = wanted.cancelled || wanted.retired;
         let is_deaf = is_unwanted && unwanted_since.get_or_insert_with(Instant::now).elapsed() > TO_STOP;
-        let outcome = if is_attached && (is_over && run.is_started || is_late && may_write) {
+        let outcome = if is_attached && (is_over && run.started().is_some() || is_late && may_write) {
             Outcome::Interrupted
         } else if is_over || is_late {
             failed("ended without a result")

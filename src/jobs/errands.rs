@@ -26,7 +26,7 @@ fn apply_of(run: &Claimed) -> Option<(RunId, &SavedPlan)> {
     match &run.task.step {
         Step::Apply(saved) => Some((run.id, saved)),
         Step::Inspect(incident) | Step::Unlock(incident, _) => Some((incident.apply, &incident.saved)),
-        Step::Plan { .. } | Step::Drift => None,
+        Step::Plan { .. } | Step::Drift | Step::ReadState { .. } => None,
     }
 }
 

@@ -14,15 +14,15 @@ use crate::ledger::Ledger;
 use crate::model::forge::Pull;
 use crate::model::ids::{PullNumber, Sha, StateKey};
 use crate::model::message::State;
-use crate::reconcile::history::{self, Commit};
+use crate::reconcile::history::{self, Commit, Unclaimed};
 use crate::reconcile::{Queued, Settled, Trial};
 
 /// With more unclaimed commits than this, the forge is asked about them only when their time is up.
 const ASKED_EAGERLY: usize = 20;
-/// How often to look while a merge seems to be under way, in case its webhook is lost.
-const POLL: Duration = Duration::from_secs(2);
 
 pub struct Sight<'a> {
+    /// See [`history::start`].
+    pub cursor: &'a Sha,
     pub tip: &'a Sha,
     pub branch: &'a str,
     pub open: Vec<Pull>,
@@ -37,11 +37,9 @@ pub struct History {
     pub settled: Vec<Settled>,
     pub catalog: Arc<Catalog>,
     pub moving: BTreeSet<StateKey>,
-    pub unclaimed: Option<(Sha, Timestamp)>,
+    pub unclaimed: Option<Unclaimed>,
     pub trials: BTreeMap<PullNumber, Arc<Trial>>,
     pub queue: Vec<Queued>,
-    /// When an unclaimed commit needs another look.
-    pub due: Option<Duration>,
 }
 
 /// Adds to `pulls` the merged ones that it comes across.
@@ -52,9 +50,9 @@ pub async fn read(
     sight: Sight<'_>,
     pulls: &mut BTreeMap<PullNumber, Pull>,
 ) -> anyhow::Result<History> {
-    let Sight { tip, branch, mut open, mut urgent, now, round } = sight;
+    let Sight { cursor: start, tip, branch, mut open, mut urgent, now, round } = sight;
     let (remote, cursor, to, settings) =
-        (api.remote().await?, ledger.repo.cursor.clone(), tip.clone(), ledger.repo.settings.clone());
+        (api.remote().await?, start.clone(), tip.clone(), ledger.repo.settings.clone());
     let line = repository.read(move |reader| {
         // After a force push and the loss of the mirror, the forge may still have it.
         reader.mirror.fetch_commit(&remote, &cursor).ok();
@@ -68,7 +66,8 @@ pub async fn read(
         let earlier_tips: BTreeSet<&Sha> = planned_on.chain(waiting.map(|(sha, _)| sha)).collect();
         claim_known(repository, api, &mut commits, pulls, branch, &earlier_tips).await?;
         let unclaimed = commits.iter().filter(|commit| commit.claim.is_none()).count();
-        if unclaimed <= ASKED_EAGERLY || waiting.is_some_and(|(_, since)| now >= *since + round) {
+        let is_overdue = waiting.is_some_and(|(_, since)| now >= *since + history::patience(round, false));
+        if unclaimed <= ASKED_EAGERLY || unclaimed < commits.len() || is_overdue {
             ask_forge(api, &mut commits, pulls, branch).await?;
             claim_known(repository, api, &mut commits, pulls, branch, &earlier_tips).await?;
         }
@@ -83,7 +82,7 @@ pub async fn read(
         .map(|(number, _)| *number)
         .collect();
     let nameless = pulls.values().filter_map(Pull::merge).filter(|merge| merge.commit.is_none()).count();
-    let (cursor, tip, waiting) = (ledger.repo.cursor.clone(), tip.clone(), waiting.cloned());
+    let (cursor, tip, waiting) = (start.clone(), tip.clone(), waiting.cloned());
     let added = ledger.added();
     let has_verdict = |pull: &Pull| {
         let status = ledger.pulls.get(&pull.number).and_then(|record| record.status.as_ref());
@@ -109,9 +108,7 @@ pub async fn read(
         let absorbed = trials
             .iter()
             .filter(|(number, trial)| planned.contains(number) && matches!(***trial, Trial::NothingLeft(_)));
-        let likely_claims = nameless + absorbed.count();
-        let patience = history::patience(round, likely_claims);
-        let cut = history::cut(&commits, waiting.as_ref(), now, patience);
+        let cut = history::cut(&commits, waiting.as_ref(), now, round, nameless + absorbed.count() > 0);
 
         let (mut settled, mut before) = (Vec::new(), cursor.clone());
         for (commit, pull) in cut.pieces {
@@ -129,11 +126,6 @@ pub async fn read(
             Some(_) => side.impact(reader, &tip_side, None)?.keys().cloned().collect(),
             None => BTreeSet::new(),
         };
-        let left = cut
-            .unclaimed
-            .as_ref()
-            .map(|(_, since)| now.duration_until(*since + patience).try_into().unwrap_or_default());
-        let due = left.map(|left: Duration| if likely_claims > 0 { left.min(POLL) } else { left });
         Ok(History {
             settled,
             catalog: side.catalog,
@@ -141,7 +133,6 @@ pub async fn read(
             unclaimed: cut.unclaimed,
             trials,
             queue: Vec::new(),
-            due,
         })
     });
     let mut history = read.await?;

@@ -65,7 +65,7 @@ pub async fn run(job: &Job<'_>, incident: &Incident, lease: std::io::Result<Leas
     match put_right(&job, incident, lease, &mut found).await {
         Ok(Some(done)) => Outcome::Unlocked(done),
         Ok(None) => Outcome::Inspected(found),
-        Err(Failure { step, problems }) => {
+        Err(Failure { step, problems, .. }) => {
             found.problems = problems.iter().map(|problem| prose!("In {}: {}", step, problem)).collect();
             Outcome::Inspected(found)
         }
@@ -126,7 +126,7 @@ async fn put_right(
             prose!("this is another lock than the one that was shown, so nothing was touched."),
         ));
     }
-    if job.desk.start().await.map_err(job.failing("recording the start"))? != Start::Recorded {
+    if !matches!(job.desk.start().await.map_err(job.failing("recording the start"))?, Start::Recorded(_)) {
         return Err(Failure::cancelled());
     }
     let mut done = Vec::new();

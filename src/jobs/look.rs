@@ -12,6 +12,7 @@ use tokio::task::block_in_place;
 use super::commands::Heard;
 use super::history::{self, History};
 use super::notify::Sink;
+use super::pushers::Pushers;
 use super::repository::Repository;
 use super::{Service, commands, policies, queue, repair, reviews};
 use crate::forge;
@@ -26,6 +27,9 @@ use crate::store::{Decision, PackedBoard};
 
 /// The list of writers only words a hint in a comment, so it may be this old.
 const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
+
+/// More than a slow answer explains.
+const NOTABLE_SKEW: SignedDuration = SignedDuration::from_secs(45);
 
 /// How soon to look again, or why the look must be repeated although it left something to publish.
 type Looked = anyhow::Result<Option<Duration>>;
@@ -61,18 +65,18 @@ pub async fn look(
 
     let mut pulls: BTreeMap<PullNumber, Pull> = listed.into_iter().map(|pull| (pull.number, pull)).collect();
     let record = stored.as_ref().map(|ledger| &ledger.repo);
-    let mut recent = api
-        .comments_since(record.map_or(about.now, |record| record.comments_read) - commands::OVERLAP)
-        .await?;
+    warn_of_skew(repository, about.now);
+    let mut recent = api.comments_since(commands::unread_since(record, about.now)).await?;
+    let newest_comment = recent.iter().map(|comment| comment.updated).max().unwrap_or_default();
     let issues = store.issues(name).await?;
     let issue_numbers: BTreeSet<PullNumber> = issues.values().copied().collect();
     for comment in &mut recent {
         comment.pull = comment.pull.or(comment.issue.filter(|number| issue_numbers.contains(number)));
     }
     let disturbed = repair::disturbed(service, repository, api, stored.as_ref(), &recent).await?;
-    let first_seen = record.map_or(about.now, |record| record.first_seen);
+
     let Heard { comments, ignored } =
-        commands::unanswered(service, name, recent, first_seen, &disturbed).await?;
+        commands::unanswered(service, name, recent, (record, about.now), &disturbed).await?;
     if stored.as_ref().is_some_and(|ledger| ledger.runs.values().all(|run| run.outcome.is_some())) {
         repository.reclaim().await?;
     }
@@ -80,12 +84,16 @@ pub async fn look(
     let mut urgent: BTreeSet<PullNumber> =
         hints.pulls().into_iter().chain(comments.iter().map(|comment| comment.pull)).collect();
     let others: BTreeSet<PullNumber> = unfinished.chain(urgent.clone()).collect();
+    let mut deleted = BTreeSet::new();
     for number in others
         .into_iter()
         .filter(|number| !pulls.contains_key(number) && !issue_numbers.contains(number))
         .collect::<Vec<_>>()
     {
-        pulls.extend(api.pull(number).await?.map(|pull| (number, pull)));
+        match api.pull(number).await? {
+            Some(pull) => drop(pulls.insert(number, pull)),
+            None => drop(deleted.insert(number)),
+        }
     }
 
     let open: Vec<Pull> =
@@ -105,16 +113,21 @@ pub async fn look(
     urgent.extend(queue.iter().map(|queued| queued.pull));
     let known = stored.is_some();
     let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
-    // What another tool has merged is taken as applied, also by the first look that applies.
-    if service.options.plan_only || ledger.repo.only_planned {
-        ledger.repo.cursor = tip.clone();
-    }
+    let cursor = reconcile::history::start(&ledger.repo, service.options.plan_only, &tip);
     let now = Timestamp::now();
     let mut history = history::read(
         repository,
         api,
         &ledger,
-        history::Sight { tip: &tip, branch: &branch, open, urgent, now, round: service.options.round },
+        history::Sight {
+            cursor,
+            tip: &tip,
+            branch: &branch,
+            open,
+            urgent,
+            now,
+            round: service.options.round,
+        },
         &mut pulls,
     )
     .await?;
@@ -122,23 +135,25 @@ pub async fn look(
 
     history.queue = queue::read(repository, queue, &tip, &history.catalog.settings_text, &ledger).await?;
     let policies = policies::judge(service, repository, &ledger, &history).await?;
-    let History { settled, catalog, moving, unclaimed, trials, queue, due } = history;
+    let History { settled, catalog, moving, unclaimed, trials, queue } = history;
+    let is_known = |number: &PullNumber| pulls.contains_key(number) || issue_numbers.contains(number);
+    let requests = commands::requests(api, comments, is_known, &ledger, &catalog).await?;
+    let mut pushers = Pushers::default();
+    for number in reconcile::pushers_wanted(&ledger, &pulls, &requests) {
+        pushers.of(api, number).await?;
+    }
     let seen = Observed {
         queue,
         policies,
-        reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls()).await?,
+        reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls(), &mut pushers).await?,
+        pushers: pushers.0,
         now,
         server: server(service).await?,
         repo: name.clone(),
         vouched: vouched(api, &ledger, &pulls, &branch).await?,
-        requests: commands::requests(
-            api,
-            comments,
-            |number| pulls.contains_key(number) || issue_numbers.contains(number),
-            &ledger,
-            &catalog,
-        )
-        .await?,
+        requests,
+        deleted,
+        newest_comment,
         writers: writers(repository, api, bot, now).await,
         comments_read: about.now,
         freezes: store.freezes().await?.into_iter().filter(|freeze| freeze.reaches(name)).collect(),
@@ -184,16 +199,26 @@ pub async fn look(
         }
     }
 
-    let unsettled_merge = ledger.pulls.values().any(|record| matches!(record.phase, Phase::Merged { .. }));
-    // A queued run that is cancelled ends without any worker, and a stack that is added changes what a look must read.
-    let is_altered =
-        |request: &Request| matches!(request.command, Ok(Command::Cancel(_) | Command::Plan(..)));
-    let soon = [
-        unsettled_merge.then_some(Duration::from_secs(2)),
-        seen.requests.iter().any(is_altered).then_some(Duration::ZERO),
-    ];
+    for illegal in &news.rejected {
+        tracing::error!(repo = %name, "{illegal}; this is a fault in plangate, and nothing was done");
+    }
     repository.remember(|memory| (memory.seen, memory.about) = (Some(seen), is_borne_out.then_some(about)));
-    Ok(Some(Ok(soon.into_iter().flatten().chain(due).min())))
+    Ok(Some(Ok(news.again)))
+}
+
+/// Once for each repository.
+fn warn_of_skew(repository: &Repository, date: Timestamp) {
+    let ahead = Timestamp::now().duration_until(date);
+    if ahead.abs() > NOTABLE_SKEW
+        && !repository.remember(|memory| std::mem::replace(&mut memory.has_warned_of_skew, true))
+    {
+        tracing::warn!(
+            repo = %repository.name,
+            "the forge's `Date` header is {} s {} this machine's clock: check the clocks of both, and of any proxy between",
+            ahead.abs().as_secs(),
+            if ahead.is_positive() { "ahead of" } else { "behind" }
+        );
+    }
 }
 
 async fn report_unreachable(

@@ -1,6 +1,6 @@
 //! Has the policies judge each finished plan. When they change, the same plan is judged again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Service;
@@ -13,6 +13,7 @@ use crate::model::ids::RunId;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Policies, PolicyFile};
 use crate::model::run::Planned;
+use crate::model::stack::Stack;
 use crate::model::summary::Hazard;
 use crate::policy::{self, Source};
 use crate::reconcile::PolicyFindings;
@@ -25,9 +26,17 @@ pub async fn judge(
 ) -> anyhow::Result<PolicyFindings> {
     let known = repository.remember(|memory| memory.policies.clone());
     let mut findings = PolicyFindings::new();
+    let mut compared: BTreeMap<RunId, Vec<&Stack>> = BTreeMap::new();
+    for Run { task, .. } in ledger.runs.values() {
+        if let Step::ReadState { plan, .. } = task.step {
+            compared.entry(plan).or_default().push(&task.stack);
+        }
+    }
     for (id, run) in &ledger.runs {
         let Some(planned) = run.planned().filter(|_| run.task.step != Step::Drift) else { continue };
-        for policies in that_may_judge(&run.task, ledger, history) {
+        for policies in
+            that_may_judge(&run.task, compared.get(id).map_or(&[], Vec::as_slice), ledger, history)
+        {
             let found = match known.get(id).and_then(|known| known.get(policies)) {
                 Some(found) => Arc::clone(found),
                 None => evaluate(service, repository, (*id, run, planned), policies).await?.into(),
@@ -40,7 +49,13 @@ pub async fn judge(
 }
 
 /// All that `reconcile` could ask for. It denies a plan whose policies are missing here.
-fn that_may_judge<'a>(task: &Task, ledger: &'a Ledger, history: &'a History) -> BTreeSet<&'a Policies> {
+/// The states of `compared` were read, and their stacks' policies count if they hold the plan's resources.
+fn that_may_judge<'a>(
+    task: &Task,
+    compared: &[&Stack],
+    ledger: &'a Ledger,
+    history: &'a History,
+) -> BTreeSet<&'a Policies> {
     let (pull, stack) = (task.binding.pull, &task.stack);
     let settled = history
         .settled
@@ -55,8 +70,12 @@ fn that_may_judge<'a>(task: &Task, ledger: &'a Ledger, history: &'a History) -> 
             affected.stack.key == stack.key
                 || affected.stack.name == stack.name
                 || affected.stack.dir == stack.dir
+                || compared.iter().any(|other| other.key == affected.stack.key)
         });
     let mut rules: Vec<_> = alike.map(|affected| &affected.rules).collect();
+    rules.extend(
+        compared.iter().filter_map(|other| history.catalog.by_key(&other.key)).map(|found| &found.rules),
+    );
     if pull.is_none() {
         rules.extend(history.catalog.successor(stack).map(|found| &found.rules));
         rules.extend(ledger.items(&stack.key).map(|(_, item)| &item.rules));

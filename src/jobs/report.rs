@@ -61,6 +61,7 @@ impl Report {
             }
             Outcome::Inspected(_) => matches!(step, Step::Inspect(_) | Step::Unlock(..)),
             Outcome::Unlocked(_) => matches!(step, Step::Unlock(..)),
+            Outcome::StateRead(_) => matches!(step, Step::ReadState { .. }),
             _ => matches!(step, Step::Apply(_)),
         }
     }
@@ -124,7 +125,11 @@ impl Masker<'_> {
                 self.prose(failure.problems.iter_mut().chain(&mut done.details))
             }
             Outcome::Inspected(found) => self.prose(&mut found.problems),
-            Outcome::Stale(_) | Outcome::Frozen | Outcome::Interrupted | Outcome::Unlocked(_) => {}
+            Outcome::Stale(_)
+            | Outcome::Frozen
+            | Outcome::Interrupted
+            | Outcome::Unlocked(_)
+            | Outcome::StateRead(_) => {}
         }
     }
 }

@@ -40,6 +40,7 @@ pub struct Memory {
     pub unshowable: BTreeSet<(String, i64)>,
     /// The pull request whose comments were last compared with what was sent, and when.
     pub compared: Option<(PullNumber, Timestamp)>,
+    pub has_warned_of_skew: bool,
 }
 
 const CATALOGS_KEPT: usize = 3;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::pushers::Pushers;
 use crate::forge;
 use crate::ledger::{Ledger, PullRecord};
 use crate::model::forge::{Pull, Review};
@@ -12,6 +13,7 @@ pub async fn latest(
     ledger: &Ledger,
     pulls: &BTreeMap<PullNumber, Pull>,
     hinted: &BTreeSet<PullNumber>,
+    pushers: &mut Pushers,
 ) -> anyhow::Result<BTreeMap<PullNumber, Option<Review>>> {
     let mut latest = BTreeMap::new();
     for pull in pulls.values() {
@@ -21,7 +23,7 @@ pub async fn latest(
         let shown = record.shown.as_ref().is_some_and(|shown| !shown.plans.is_empty());
         let may_be_news = hinted.contains(&pull.number) || record.outgrew_review || pull.merge().is_some();
         if (shown && may_be_news) || is_about_to_show(ledger, record) {
-            latest.insert(pull.number, by_a_writer(api, pull, record).await?);
+            latest.insert(pull.number, by_a_writer(api, pull, record, pushers).await?);
         }
     }
     Ok(latest)
@@ -34,15 +36,28 @@ fn is_about_to_show(ledger: &Ledger, record: &PullRecord) -> bool {
     })
 }
 
-/// Readers can approve too, and that must neither raise the rule nor lift it.
-async fn by_a_writer(api: &forge::Repo, pull: &Pull, record: &PullRecord) -> forge::Result<Option<Review>> {
-    let mut asked = BTreeSet::new();
-    for review in api.approving_reviews(pull.number).await?.into_iter().rev() {
-        let in_time = pull.merge().is_none_or(|merge| review.at <= merge.at);
-        let known = record.reviewed.as_ref().is_some_and(|(id, _)| *id == review.id);
-        if in_time && (known || (asked.insert(review.by.clone()) && api.can_write(&review.by).await?)) {
+/// Readers can approve too, and that must neither raise the rule nor lift it. A review by someone who has pushed
+/// cannot lift it either, so it is given only where there is no other.
+async fn by_a_writer(
+    api: &forge::Repo,
+    pull: &Pull,
+    record: &PullRecord,
+    pushers: &mut Pushers,
+) -> forge::Result<Option<Review>> {
+    let (mut asked, mut by_a_pusher) = (BTreeSet::new(), None);
+    let reviews = api.approving_reviews(pull.number).await?.into_iter().rev();
+    for review in reviews.filter(|review| pull.merge().is_none_or(|merge| review.at <= merge.at)) {
+        if record.reviewed.as_ref().is_some_and(|(id, _)| *id == review.id) {
             return Ok(Some(review));
+        } else if !asked.insert(review.by.clone()) || !api.can_write(&review.by).await? {
+            continue;
+        }
+        let has_pushed = record.pushers.contains(&review.by)
+            || (record.reviewed.is_some() && pushers.of(api, pull.number).await?.contains(&review.by));
+        match has_pushed {
+            true => by_a_pusher = by_a_pusher.or(Some(review)),
+            false => return Ok(Some(review)),
         }
     }
-    Ok(None)
+    Ok(by_a_pusher)
 }

@@ -13,15 +13,15 @@ use super::desk::Desk;
 use super::modules::ModuleAccess;
 use super::report::Report;
 use super::workspace::Job;
-use super::{apply, leftovers, plan};
-use crate::engine::{Installed, Journal, Mirror, Shortcuts};
+use super::{apply, leftovers, plan, read_state};
+use crate::engine::{Installed, Journal, Mirror};
 use crate::exec::environment::Environments;
 use crate::exec::sandbox::Confinement;
 use crate::ledger::{Step, Task};
 use crate::model::hash::HashKey;
 use crate::model::ids::RunId;
 use crate::model::prose::prose;
-use crate::model::run::{Failure, Outcome};
+use crate::model::run::{Cause, Failure, Outcome};
 use crate::model::sources::Allowed;
 use crate::redact::Redactor;
 use crate::store::Wanted;
@@ -85,6 +85,7 @@ pub async fn execute(
     cancel: CancellationToken,
 ) -> Option<Report> {
     let (journal, began, step) = (Journal::default(), Instant::now(), run.task.step.word());
+    let is_apply = run.task.saved_plan().is_some();
     let (own_desk, own_journal) = (desk.clone(), journal.clone());
     // In a task of its own, so that a panic becomes an outcome.
     let work = tokio::spawn(async move {
@@ -94,7 +95,7 @@ pub async fn execute(
     });
     let report = match keeping_the_log(&desk, &journal, work).await {
         Ok(report) => report?,
-        Err(_) if step == "apply" => Outcome::Interrupted.into(),
+        Err(_) if is_apply => Outcome::Interrupted.into(),
         Err(_) => Outcome::Failed(Failure::new(step, prose!("plangate failed; its log says where."))).into(),
     };
     Some(Report { log: Some(journal.log(0)), took: began.elapsed(), ..report })
@@ -119,8 +120,20 @@ async fn keeping_the_log<T>(desk: &Desk, journal: &Journal, mut work: impl Futur
 async fn work(job: Job<'_>, stop: CancellationToken) -> Option<Report> {
     let work = async {
         match &job.run.task.step {
-            Step::Plan { formatted } => stop.run_until_cancelled(plan_in_time(&job, formatted)).await,
-            Step::Drift => stop.run_until_cancelled(plan_in_time(&job, &[])).await,
+            Step::Plan { formatted } => {
+                stop.run_until_cancelled(in_time(&job, |job| async move { plan::run(&job, formatted).await }))
+                    .await
+            }
+            Step::Drift => {
+                stop.run_until_cancelled(in_time(&job, |job| async move { plan::run(&job, &[]).await })).await
+            }
+            Step::ReadState { objects, .. } => {
+                stop.run_until_cancelled(in_time(
+                    &job,
+                    |job| async move { read_state::run(&job, objects).await },
+                ))
+                .await
+            }
             Step::Apply(saved) => {
                 let applied = or_refetching(&job, |job| async move { apply::run(&job, saved).await });
                 Some(applied.await.unwrap_or_else(Outcome::Failed).into())
@@ -138,22 +151,25 @@ async fn work(job: Job<'_>, stop: CancellationToken) -> Option<Report> {
     }
 }
 
+/// A provider that does not load may be the stock's doing, and an `init` that does all its work tells more.
 /// A failure here means that nothing was changed, so the work can be done again.
 async fn or_refetching<'a, T, Work: Future<Output = Result<T, Failure>>>(
     job: &Job<'a>,
     work: impl Fn(Job<'a>) -> Work,
 ) -> Result<T, Failure> {
     match work(job.clone()).await {
-        Err(failure) if Shortcuts::may_have_caused(&failure) => {
-            work(Job { refetches: true, ..job.clone() }).await
-        }
+        Err(failure) if failure.cause == Cause::Plugins => work(Job { refetches: true, ..job.clone() }).await,
         done => done,
     }
 }
 
-async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> Report {
+/// For the runs that only read.
+async fn in_time<'a, Work: Future<Output = Result<Report, Failure>>>(
+    job: &Job<'a>,
+    work: impl Fn(Job<'a>) -> Work,
+) -> Report {
     // The engine's commands stop at the deadline by themselves and say which one it was.
-    let planned = or_refetching(job, |job| async move { plan::run(&job, formatted).await });
+    let planned = or_refetching(job, work);
     let planned = job.cancel.run_until_cancelled(timeout_at(job.deadline + TO_SAY_WHY, planned));
     let failure = match planned.await {
         Some(Ok(Ok(report))) => return report,
@@ -166,7 +182,7 @@ async fn plan_in_time(job: &Job<'_>, formatted: &[String]) -> Report {
 
 /// A person can cancel any run. A plan also stops when it is no longer wanted, and an apply when it is taken over before its start.
 async fn watch_for_cancel(job: &Job<'_>) -> Infallible {
-    let is_plan = matches!(job.run.task.step, Step::Plan { .. } | Step::Drift);
+    let is_plan = job.run.task.step.only_reads();
     let is_unstarted = || job.run.task.saved_plan().is_some() && job.place().unfinished_apply().is_none();
     let heed = |Wanted { lost, retired, cancelled }| {
         if cancelled || (retired && is_plan) || (lost && is_unstarted()) {

@@ -13,9 +13,9 @@ use super::report::Report;
 use super::workspace::failing;
 use super::{Service, dispatch, runner};
 use crate::ledger::{Step, Task};
-use crate::model::binding::engine_moved;
+use crate::model::binding::{Binding, engine_moved};
 use crate::model::ids::RepoName;
-use crate::model::prose::prose;
+use crate::model::prose::{Prose, prose};
 use crate::model::run::{Failure, Outcome};
 use crate::store::Claimed;
 
@@ -112,23 +112,24 @@ async fn carry_out(service: Arc<Service>, run: Arc<Claimed>, stop: CancellationT
 /// How a run ends that needs no engine to say so.
 async fn refusal(service: &Service, run: &Claimed) -> Option<Outcome> {
     let (Task { stack, binding, step, .. }, runner) = (&run.task, &service.runner);
-    let runs_as_bound = runner.terms.work_dir.to_string_lossy() == binding.work_dir
-        && service.server_rules(&binding.repo).credentials(&stack.dir) == binding.credentials
-        && runner.environments.frozen(&service.hash_key).of(stack) == binding.variables;
+    // The service may have been started with other settings since the run was queued.
+    let moved = binding.moved(&Binding {
+        work_dir: runner.terms.work_dir.to_string_lossy().into_owned(),
+        credentials: service.server_rules(&binding.repo).credentials(&stack.dir),
+        variables: runner.environments.frozen(&service.hash_key).of(stack),
+        ..binding.clone()
+    });
     match step {
         Step::Inspect(_) | Step::Unlock(..) => None,
         // An earlier start of the service has queued it.
         Step::Apply(_) if service.options.plan_only => Some(Outcome::Frozen),
-        Step::Apply(_) if runs_as_bound => None,
-        Step::Apply(_) => Some(Outcome::Stale(prose!(
-            "plangate's work directory, the stack's credentials or a `TF_VAR_` value changed"
-        ))),
-        _ if !runs_as_bound => Some(Outcome::Failed(Failure::new(
+        Step::Apply(_) => (!moved.is_empty()).then(|| Outcome::Stale(Prose::list(moved))),
+        _ if !moved.is_empty() => Some(Outcome::Failed(Failure::new(
             "plan",
             prose!("plangate's settings changed while it waited."),
         ))),
         // The next look finds another engine than the binding names, and orders another plan.
-        Step::Plan { .. } | Step::Drift => {
+        Step::Plan { .. } | Step::Drift | Step::ReadState { .. } => {
             let wanted = stack.engine_version.as_ref().filter(|_| binding.engine_version.is_empty())?;
             let download = async {
                 let engine =

@@ -4,29 +4,29 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Progress;
 use crate::model::approval::Approval;
 use crate::model::forge::Merge;
 use crate::model::ids::{Login, PlanId, PullNumber, RunId, Sha, StateKey};
+use crate::model::message::State;
 use crate::model::options::Options;
 use crate::model::prose::Prose;
 use crate::model::rules::Rules;
-use crate::model::run::Applied;
 use crate::model::stack::{CodeChange, Stack};
 
 /// A merge or a direct push that reached the tracked branch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
     pub commit: Sha,
     /// None for a direct push.
     pub pull: Option<MergedPull>,
-    /// Who made a direct push's commits, as far as the forge can tell, or asked for a plan.
+    /// Its authors besides the pull request's: who pushed, as far as the forge can tell, or shaped a plan.
     pub pushers: BTreeSet<Login>,
     pub items: Vec<Item>,
     /// Other merged pull requests that asked to see its recovery plans.
     pub watchers: Vec<PullNumber>,
-    /// How many alerts were raised, and whether one is owed.
+    /// How many alerts were raised.
     pub alerts: u64,
-    pub alert_due: bool,
     /// It is neither, but this person's request on that pull request for a plan of a stack that was not behind.
     #[serde(default)]
     pub asked: Option<(Login, PullNumber)>,
@@ -64,6 +64,9 @@ pub struct Item {
     pub announced: bool,
     /// The gate did not pass this change.
     pub stopped: bool,
+    /// The latest approving review of a change that the gate did not pass. Its recovery plan is compared with that.
+    #[serde(default)]
+    pub reviewed: Option<Reviewed>,
     /// Its saved plan waits for `/plangate apply`.
     #[serde(default)]
     pub manual: bool,
@@ -80,92 +83,86 @@ pub struct Item {
     /// They end once the engine has run a plan with them. Until then they are its recovery plan's too.
     #[serde(default)]
     pub options: Options,
-    pub progress: Progress,
+    /// Only [`super::Ledger::advance`] changes it.
+    pub(super) progress: Progress,
 }
 
+/// A review, and the [`Change::digest`](crate::model::summary::Change) of each change that it saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Progress {
-    /// The plan passed the gate, and waits for its turn.
-    Waiting {
-        plan: RunId,
-        id: PlanId,
-    },
-    Applying {
-        run: RunId,
-        id: PlanId,
-    },
-    Applied {
-        how: Prose,
-        result: Option<Applied>,
-    },
-    /// The stack is gone, and nothing was run for it.
-    Left(Prose),
-    Behind(Setback),
-    /// Behind by design: it is planned once its upstream stacks are applied.
-    Deferred(Prose),
-    /// The plan passed the gate, and waits for a person: for its own `apply`, or for an upstream stack's.
-    /// That can take days, so the stack counts as behind, and others can be planned on it.
-    Parked {
-        plan: RunId,
-        id: PlanId,
-    },
-    /// Someone wants to see a plan. Nothing is owed, so nothing waits for it.
-    Asked,
+pub struct Reviewed {
+    pub by: Login,
+    pub changes: BTreeSet<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setback {
-    pub reason: Prose,
-    pub details: Vec<Prose>,
-    /// The gate or a check of freshness stopped the plan.
-    #[serde(default)]
-    pub is_refusal: bool,
+/// How a landing stands as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LandingStatus {
+    NoStacks,
+    /// A plan was asked for, and then dropped.
+    Dropped,
+    Applied,
+    Applying,
+    /// A plan was asked for, and nothing is owed.
+    Requested,
+    Parked,
+    Deferred,
+    Behind,
 }
 
-impl Progress {
-    pub fn in_flight(&self) -> bool {
-        matches!(self, Self::Waiting { .. } | Self::Applying { .. })
+impl LandingStatus {
+    /// That of `plangate/apply`.
+    pub fn state(self) -> State {
+        match self {
+            Self::NoStacks | Self::Dropped | Self::Applied => State::Success,
+            Self::Applying | Self::Requested | Self::Parked | Self::Deferred => State::Pending,
+            Self::Behind => State::Failure,
+        }
+    }
+}
+
+impl Item {
+    pub fn new(stack: &Stack, rules: &Rules) -> Self {
+        Self {
+            stack: stack.clone(),
+            rules: rules.clone(),
+            moved: None,
+            code: Default::default(),
+            destroys: 0,
+            held_at: None,
+            announced: false,
+            stopped: false,
+            reviewed: None,
+            manual: rules.manual,
+            released_by: None,
+            plan: None,
+            is_doubted: false,
+            options: Default::default(),
+            progress: Progress::New,
+        }
     }
 
-    pub fn is_behind(&self) -> bool {
-        self.is_owed() || *self == Self::Asked
-    }
-
-    /// Whether the branch holds a change that is not applied, and not on its way.
-    pub fn is_owed(&self) -> bool {
-        matches!(self, Self::Behind(_) | Self::Deferred(_) | Self::Parked { .. })
-    }
-
-    pub fn is_parked(&self) -> bool {
-        matches!(self, Self::Parked { .. })
-    }
-
-    pub fn is_setback(&self) -> bool {
-        matches!(self, Self::Behind(_))
-    }
-
-    pub fn is_applied(&self) -> bool {
-        matches!(self, Self::Applied { .. } | Self::Left(_))
+    pub fn progress(&self) -> &Progress {
+        &self.progress
     }
 }
 
 impl Landing {
-    pub fn new(commit: Sha, items: Vec<Item>) -> Self {
-        let (pull, pushers, watchers, alerts, alert_due, asked, emergencies) = Default::default();
-        let (plan_id, approved_by) = Default::default();
-        Self {
-            commit,
-            pull,
-            pushers,
-            items,
-            watchers,
-            alerts,
-            alert_due,
-            asked,
-            emergencies,
-            plan_id,
-            approved_by,
+    pub fn status(&self) -> LandingStatus {
+        let all = || self.items.iter().map(Item::progress);
+        let behind = || all().filter(|progress| progress.is_behind());
+        match behind().next() {
+            None if self.items.is_empty() => LandingStatus::NoStacks,
+            None if self.asked.is_some() && all().all(|each| matches!(each, Progress::Left(_))) => {
+                LandingStatus::Dropped
+            }
+            None if self.is_finished() => LandingStatus::Applied,
+            None => LandingStatus::Applying,
+            // The rest are still on their way, and the verdict is not in.
+            _ if all().any(|each| each.apply().is_some() && !each.is_carried()) => LandingStatus::Applying,
+            _ if behind().all(|each| *each == Progress::Asked) => LandingStatus::Requested,
+            _ if behind().all(Progress::is_parked) => LandingStatus::Parked,
+            _ if behind().any(Progress::is_setback) => LandingStatus::Behind,
+            _ => LandingStatus::Deferred,
         }
     }
 
@@ -178,7 +175,7 @@ impl Landing {
     }
 
     pub fn is_behind_on(&self, key: &StateKey) -> bool {
-        self.items.iter().any(|item| item.stack.key == *key && item.progress.is_behind())
+        self.items.iter().any(|item| item.stack.key == *key && item.progress.is_carried())
     }
 
     pub fn authors(&self) -> impl Iterator<Item = Login> {

@@ -1,8 +1,13 @@
 //! What plangate remembers about the unfinished business of one repository.
 //!
-//! Only `reconcile` changes a ledger, one look at a time. Workers add nothing but a run's outcome.
+//! `reconcile` decides every change to a ledger, one look at a time. The store adds facts: a run's outcome, that a
+//! comment was published, and that the database was restored or the repository made anew.
+//!
+//! The types that derive `Deserialize` are stored format, as those in `model` are.
 
+mod fresh;
 mod landing;
+mod progress;
 mod pull;
 mod task;
 
@@ -11,13 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::landing::{Item, Landing, MergedPull, Progress, Setback};
+pub use self::fresh::{Age, Fresh, SavedPlan};
+pub use self::landing::{Item, Landing, LandingStatus, MergedPull, Reviewed};
+pub use self::progress::{ApplyEvent, IllegalTransition, Place, Progress, Setback, Transition};
 pub use self::pull::{Audited, Baseline, Fate, Phase, PullRecord};
-pub use self::task::{Incident, Run, SavedPlan, Step, Task};
+pub use self::task::{Incident, Run, Step, Task};
 use crate::model::approval::Approval;
 use crate::model::drift::DriftRecord;
 use crate::model::hold::Hold;
 use crate::model::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
+use crate::model::prose::Prose;
+use crate::model::stack::Stack;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
@@ -39,6 +48,12 @@ pub struct RepoRecord {
     pub first_seen: Timestamp,
     /// By the forge's clock: comments were read up to here.
     pub comments_read: Timestamp,
+    /// The time that the latest comment bears. It does not rest on the `Date` header, which a proxy may set.
+    #[serde(default)]
+    pub newest_comment: Timestamp,
+    /// The commands from before `first_seen` are marked as answered, so their times need not be trusted.
+    #[serde(default)]
+    pub has_marked_old_commands: bool,
     /// The commits up to this one have waited since then for a pull request to claim them.
     pub unclaimed: Option<(Sha, Timestamp)>,
     /// The last `plangate.yaml` at or before the cursor that loaded.
@@ -69,6 +84,14 @@ pub struct StackRecord {
     pub pushed: i64,
     /// The stack is removed, and someone has asked for its destroy plan.
     pub destroy_asked: bool,
+    /// Or has asked to abandon it.
+    pub abandon_asked: bool,
+    /// Who last asked for either.
+    pub fate_by: Option<Login>,
+    /// No stack names the state any more, while changes to it are still unapplied.
+    pub departure: Option<Departure>,
+    /// The states that were read, and turned out not to be this one under another name.
+    pub apart_from: BTreeSet<StateKey>,
     /// An apply's outcome is unknown, and none has succeeded since.
     pub interrupted: bool,
     /// The run that makes the recovery plan, while the stack is behind.
@@ -84,7 +107,16 @@ pub struct StackRecord {
     pub drift: DriftRecord,
 }
 
-/// The apply of a recovery plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Departure {
+    /// Its stack now names another state.
+    Moved(Box<Stack>),
+    /// Its stack was abandoned or renamed, for this reason.
+    Left(Prose),
+}
+
+/// Who asked for the apply of a recovery plan, and on what grounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recovering {
     pub run: RunId,
@@ -107,6 +139,8 @@ impl Ledger {
             cursor: tip,
             first_seen: now,
             comments_read: now,
+            newest_comment: Timestamp::default(),
+            has_marked_old_commands: true,
             unclaimed: None,
             settings: String::new(),
             last_run: RunId(0),
@@ -119,21 +153,43 @@ impl Ledger {
         Self { repo, pulls, landings, stacks, runs }
     }
 
-    pub fn add_landing(&mut self, landing: Landing) {
+    pub fn add_landing(&mut self, landing: Landing) -> LandingId {
         self.repo.last_landing.0 += 1;
         self.landings.insert(self.repo.last_landing, landing);
+        self.repo.last_landing
+    }
+
+    /// A place is never kept beyond the decision that found it.
+    pub fn item(&self, (id, index): Place) -> &Item {
+        &self.landings[&id].items[index]
+    }
+
+    pub fn item_mut(&mut self, (id, index): Place) -> &mut Item {
+        &mut self.landings.get_mut(&id).expect("the place is in this ledger").items[index]
+    }
+
+    /// Every item of the unfinished landings, in merge order.
+    pub fn all_items(&self) -> impl Iterator<Item = (Place, &Item)> {
+        self.landings.iter().flat_map(|(id, landing)| (0..).map(|index| (*id, index)).zip(&landing.items))
+    }
+
+    pub fn places(&self, is_wanted: impl Fn(Place, &Item) -> bool) -> Vec<Place> {
+        self.all_items().filter(|(place, item)| is_wanted(*place, item)).map(|(place, _)| place).collect()
+    }
+
+    /// Those of the changes to a state that are behind, and in no apply.
+    pub fn behind_on(&self, key: &StateKey) -> Vec<Place> {
+        self.places(|_, item| item.stack.key == *key && item.progress.is_behind())
+    }
+
+    pub fn stack_mut(&mut self, key: &StateKey) -> &mut StackRecord {
+        self.stacks.entry(key.clone()).or_default()
     }
 
     /// The stacks that a pull request plans without changing them.
     pub fn added(&self) -> BTreeMap<PullNumber, BTreeSet<String>> {
         let with_any = self.pulls.iter().filter(|(_, record)| !record.added.is_empty());
         with_any.map(|(number, record)| (*number, record.added.clone())).collect()
-    }
-
-    /// The changes to a state that were not applied, up to the landing `through`.
-    pub fn carried_mut(&mut self, key: &StateKey, through: LandingId) -> impl Iterator<Item = &mut Item> {
-        let items = self.landings.range_mut(..=through).flat_map(|(_, landing)| &mut landing.items);
-        items.filter(move |item| item.stack.key == *key && item.progress.is_behind())
     }
 
     pub fn epoch(&self, key: &StateKey) -> u64 {
@@ -148,26 +204,22 @@ impl Ledger {
     }
 
     pub fn behind(&self) -> impl Iterator<Item = &Item> {
-        self.landings.values().flat_map(|landing| &landing.items).filter(|item| item.progress.is_behind())
+        self.landings.values().flat_map(|landing| &landing.items).filter(|item| item.progress.is_carried())
     }
 
     /// The outputs that the waiting and running applies on a state are about to change.
     pub fn changing_outputs(&self, key: &StateKey) -> Vec<&str> {
-        let runs = self.items(key).filter_map(|(_, item)| match &item.progress {
-            Progress::Waiting { plan: run, .. } | Progress::Applying { run, .. } => Some(run),
+        let plans = self.items(key).filter_map(|(_, item)| match &item.progress {
+            Progress::Waiting(pass) => self.runs.get(&pass.plan()),
+            Progress::Applying { run, .. } => self.runs.get(&self.runs.get(run)?.task.saved_plan()?.run),
             _ => None,
-        });
-        let recovering =
-            self.stacks.get(key).and_then(|stack| stack.recovering.as_ref()).map(|apply| &apply.run);
-        let plans = runs.chain(recovering).filter_map(|id| {
-            self.runs.get(self.runs.get(id)?.task.saved_plan().map_or(id, |saved| &saved.run))
         });
         plans.filter_map(Run::planned).flat_map(|planned| planned.summary.output_names()).collect()
     }
 
     /// The changes to a state that were merged but not applied.
     pub fn carried<'a>(&'a self, key: &StateKey) -> Vec<(&'a Landing, &'a Item)> {
-        self.items(key).filter(|(_, item)| item.progress.is_behind()).collect()
+        self.items(key).filter(|(_, item)| item.progress.is_carried()).collect()
     }
 
     pub fn is_recovering(&self, key: &StateKey) -> bool {
@@ -184,6 +236,6 @@ impl Ledger {
 
     /// Whether an apply on this state is waiting or running.
     pub fn is_busy(&self, key: &StateKey) -> bool {
-        self.is_recovering(key) || self.items(key).any(|(_, item)| item.progress.in_flight())
+        self.items(key).any(|(_, item)| item.progress.in_flight())
     }
 }

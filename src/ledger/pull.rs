@@ -25,6 +25,10 @@ pub struct PullRecord {
     pub approvals: Vec<Approval>,
     /// What is to become of the stacks that it removes.
     pub fates: BTreeMap<StateKey, Fate>,
+    /// Whoever last chose that is an author of the plan.
+    pub fates_by: BTreeMap<StateKey, Login>,
+    /// So is whoever pushed to it. The forge is asked only when there is an approval or a review to weigh.
+    pub pushers: BTreeSet<Login>,
     /// By name: the stacks that it plans without changing them, and those that it leaves until after the merge.
     pub added: BTreeSet<String>,
     pub deferred: BTreeSet<String>,

@@ -1,12 +1,12 @@
 //! What a run is to do, and the run as the ledger knows it.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::binding::{Binding, Readings, StateMark};
+use super::SavedPlan;
+use crate::model::binding::{Binding, Objects};
 use crate::model::history::RunKind;
 use crate::model::hold::Leftovers;
-use crate::model::ids::{Digest, Login, RunId};
+use crate::model::ids::{Login, RunId};
 use crate::model::run::{Loss, Outcome, Planned, Source};
 use crate::model::stack::Stack;
 
@@ -41,9 +41,18 @@ pub enum Step {
     Inspect(Incident),
     /// Releases the lock and restores the state that were shown, and no others.
     Unlock(Incident, Leftovers),
+    /// Finds out whether its stack's state holds objects that another stack's plan changes.
+    ReadState {
+        plan: RunId,
+        objects: Objects,
+    },
 }
 
 impl Step {
+    /// Whether it has the plan's credentials and changes nothing, so that it can be killed at any time.
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::Plan { .. } | Self::Drift | Self::ReadState { .. })
+    }
     pub fn word(&self) -> &'static str {
         match self {
             Self::Plan { .. } => "plan",
@@ -51,6 +60,7 @@ impl Step {
             Self::Apply(_) => "apply",
             Self::Inspect(_) => "inspection",
             Self::Unlock(..) => "unlock",
+            Self::ReadState { .. } => "state read",
         }
     }
 }
@@ -62,29 +72,12 @@ pub struct Incident {
     pub saved: SavedPlan,
 }
 
-/// Names the sealed plan that an apply may open, and what it must find before it does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedPlan {
-    pub run: RunId,
-    pub state: StateMark,
-    pub readings: Readings,
-    pub fingerprint: Digest,
-    /// An empty plan is checked for freshness, but the engine does not apply it.
-    pub empty: bool,
-    /// The names of the outputs that it changes.
-    pub outputs: Vec<String>,
-    /// Until then it is not compared with the real infrastructure.
-    #[serde(default)]
-    pub trusted_until: Timestamp,
-    #[serde(default)]
-    pub expires: Option<Timestamp>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub task: Task,
     /// None while it is queued or running.
     pub outcome: Option<Outcome>,
+    /// [`Login::service`] stops an apply only if it has not started.
     pub cancelled_by: Option<Login>,
     /// What an unfinished plan is already known to take away. It is shown, and decides nothing.
     pub losses: Vec<Loss>,
@@ -105,7 +98,7 @@ impl RunKind {
             Step::Plan { .. } => Self::Plan,
             Step::Drift => Self::Drift,
             Step::Apply(_) => Self::Apply,
-            Step::Inspect(_) => Self::Inspection,
+            Step::Inspect(_) | Step::ReadState { .. } => Self::Inspection,
             Step::Unlock(..) => Self::Unlock,
         }
     }

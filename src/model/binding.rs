@@ -72,6 +72,18 @@ impl Frozen {
 /// A keyed hash of the upstream outputs that a plan found, by the block that read them.
 pub type Readings = BTreeMap<String, Digest>;
 
+/// Real objects, such as one database, whichever state holds them and under whichever address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objects(pub BTreeSet<u64>);
+
+impl Objects {
+    /// An object without an `id` goes by its resource's name. The hash is keyed, as an id can be secret.
+    pub fn add(&mut self, key: &HashKey, kind: &str, name: &str, id: Option<&str>) {
+        let digest = Hasher::keyed(key, "object").add(kind).add(id.unwrap_or(name)).finish();
+        self.0.extend(u64::from_str_radix(&digest.0[..16], 16));
+    }
+}
+
 /// The live state as a plan found it. The default stands for no state at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateMark {

@@ -114,9 +114,11 @@ impl Subject {
 impl RunStatus {
     pub fn of(outcome: &Outcome) -> Self {
         match outcome {
-            Outcome::Planned(_) | Outcome::Applied(_) | Outcome::Inspected(_) | Outcome::Unlocked(_) => {
-                Self::Succeeded
-            }
+            Outcome::Planned(_)
+            | Outcome::Applied(_)
+            | Outcome::Inspected(_)
+            | Outcome::Unlocked(_)
+            | Outcome::StateRead(_) => Self::Succeeded,
             Outcome::Failed(_) | Outcome::ApplyFailed { .. } => Self::Failed,
             Outcome::Stale(_) | Outcome::Frozen => Self::Refused,
             Outcome::Interrupted => Self::Interrupted,
@@ -151,6 +153,12 @@ impl Outcome {
             Self::Interrupted => vec![prose!("Nobody saw it end, so what it did is unknown.")],
             Self::Inspected(found) => found.problems.clone(),
             Self::Unlocked(done) => done.clone(),
+            Self::StateRead(read) => {
+                vec![prose!(
+                    "Its state holds {} of the resources that another stack's plan changes.",
+                    read.held
+                )]
+            }
         }
     }
 }

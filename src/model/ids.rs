@@ -76,6 +76,10 @@ pub fn is_plain_name(text: &str) -> bool {
 }
 
 impl Login {
+    /// plangate itself, where it cancels a run. No forge allows such a name.
+    pub fn service() -> Self {
+        Self("(plangate)".to_owned())
+    }
     pub fn new(name: &str) -> Self {
         Self(name.to_lowercase())
     }

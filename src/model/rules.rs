@@ -127,15 +127,16 @@ impl Rules {
         let levels = ALL.iter().map(|rule| (rule, self.level(rule).max(other.level(rule))));
         let levels = levels.filter(|(rule, level)| *level != rule.default);
         self.levels = levels.map(|(rule, level)| (rule.name.to_owned(), level)).collect();
-        self.protect.extend_from_slice(&other.protect);
-        self.never_destroy.extend_from_slice(&other.never_destroy);
+        add_missing(&mut self.protect, &other.protect);
+        add_missing(&mut self.never_destroy, &other.never_destroy);
         self.max_destroy = self.max_destroy.into_iter().chain(other.max_destroy).min();
         self.stack_max_destroy = self.stack_max_destroy.into_iter().chain(other.stack_max_destroy).min();
         self.always_approve |= other.always_approve;
         self.verify_after = self.verify_after.min(other.verify_after);
         self.bots.extend(other.bots.iter().cloned());
         self = self.with_timing_of(&other);
-        self.quorums.extend(other.quorums);
+        add_missing(&mut self.quorums, &other.quorums);
+        self.server_patterns.extend(other.server_patterns);
         self.policies.repository.extend(other.policies.repository);
         self.policies.server.extend(other.policies.server);
         self
@@ -155,6 +156,10 @@ impl Rules {
     pub fn approvers(&self) -> impl Iterator<Item = &String> {
         self.quorums.iter().flat_map(|quorum| &quorum.approvers)
     }
+}
+
+fn add_missing<T: Clone + PartialEq>(own: &mut Vec<T>, others: &[T]) {
+    own.extend(others.iter().filter(|other| !own.contains(other)).cloned().collect::<Vec<_>>());
 }
 
 /// One thing that the gate looks for.
@@ -223,6 +228,12 @@ rules! {
         CHANGED_AFTER_REVIEW "changed-after-review" Approve
             "Nobody has read these changes."
             "Review the pull request again, or approve the plan."
+        RULES_LOOSENED "rules-loosened" Approve
+            "Later changes will pass a weaker gate."
+            "Keep the rules as they are, or have this approved."
+        SHARED_STATE_CHANGE "shared-state-change" Approve
+            "The plan changes the other stack's resources."
+            "If the stack is a copy, give it a backend key of its own."
         PROTECT "protect" Approve
             "`protect` covers it."
             "Keep the resource, or have the plan approved."
@@ -231,7 +242,7 @@ rules! {
             "Split the change, or have the plan approved."
         NEVER_DESTROY "never-destroy" Deny
             "`never_destroy` covers it."
-            "Keep the resource, or first merge a pull request that takes it off the list."
+            "Keep the resource, or first merge an approved pull request that takes it off the list."
         FMT "fmt" Deny
             "Unformatted code makes later diffs noisy."
             "Run `tofu fmt` or `terraform fmt` and push."
@@ -245,6 +256,9 @@ rules! {
             "It lives on, and nothing manages it."
             "Import it elsewhere, or destroy it."
         PROVISIONER "provisioner" Warn
+            "It runs commands with the apply's credentials, and no plan shows what they do."
+            "Read the commands."
+        PROVISIONER_RUNS "provisioner-runs" Warn
             "It runs commands with the apply's credentials, and no plan shows what they do."
             "Read the commands."
         EXTERNAL_DATA "external-data" Warn
@@ -303,6 +317,12 @@ rules! {
         BROKEN_SETTINGS "broken-settings" Approve
             "The rules that were meant are unknown."
             "Repair the settings, and have that approved."
+        UNREAD_STATE "unread-state" Approve
+            "plangate cannot tell which resources are at stake."
+            "Say `/plangate plan` to try again, or check the state yourself and have the plan approved."
+        DESTROY_SHARED "destroy-shared" Deny
+            "Destroying this stack would destroy them for that one too."
+            "Abandon the stack, or take them out of one state and say `/plangate plan STACK`."
         POLICY "policy" Deny
             "A policy denies it, or could not judge it."
             "Change the code, or first merge a change to the policy alone."

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::binding::{Readings, StateMark};
+use super::binding::{Objects, Readings, StateMark};
 use super::hold::Leftovers;
 use super::ids::Sha;
 use super::prose::{Prose, prose};
@@ -46,6 +46,15 @@ pub enum Outcome {
     Inspected(Leftovers),
     /// With what was done.
     Unlocked(Vec<Prose>),
+    StateRead(StateRead),
+}
+
+/// What a stack's state has in common with another stack's plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateRead {
+    pub state: StateMark,
+    /// How many of that plan's [`Planned::objects`] it holds.
+    pub held: usize,
 }
 
 impl Outcome {
@@ -59,6 +68,7 @@ impl Outcome {
             Self::Interrupted => "interrupted",
             Self::Inspected(_) => "inspected",
             Self::Unlocked(_) => "unlocked",
+            Self::StateRead(_) => "read",
         }
     }
 }
@@ -71,6 +81,9 @@ pub struct Planned {
     pub unformatted: Vec<String>,
     #[serde(default)]
     pub made_at: Timestamp,
+    /// Those that exist already, and that the plan changes. None in a plan of format 4.
+    #[serde(default)]
+    pub objects: Option<Objects>,
 }
 
 impl Planned {
@@ -94,14 +107,38 @@ pub struct Applied {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    /// What was being done: `init`, `plan`, `checkout`.
+    /// What was being done, for people to read: `init`, `plan`, `checkout`. Decisions go by `cause`.
     pub step: String,
     pub problems: Vec<Prose>,
+    #[serde(default)]
+    pub cause: Cause,
+}
+
+/// The kinds of failure that plangate treats differently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    #[default]
+    Other,
+    /// The code is valid, but could not be evaluated with the values that it found. An upstream apply may mend that.
+    Evaluation,
+    /// Someone else holds the state's lock.
+    StateLocked,
+    /// A provider that `init` had installed could not be loaded.
+    Plugins,
 }
 
 impl Failure {
     pub fn new(step: &str, problem: Prose) -> Self {
-        Self { step: step.to_owned(), problems: vec![problem] }
+        Self::of(step, vec![problem])
+    }
+
+    pub fn of(step: &str, problems: Vec<Prose>) -> Self {
+        Self { step: step.to_owned(), problems, cause: Cause::Other }
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     pub fn cancelled() -> Self {

@@ -62,6 +62,12 @@ pub enum Backend {
 }
 
 impl Backend {
+    pub fn kind(&self) -> Option<&str> {
+        match self {
+            Self::Declared { kind, .. } => Some(kind),
+            _ => None,
+        }
+    }
     /// Whether plans for it can run on another service.
     pub fn is_hosted(&self) -> bool {
         matches!(self, Self::Declared { kind, .. } if kind == "cloud" || kind == "remote")
@@ -91,6 +97,9 @@ pub struct Stack {
     pub engine_version: Option<String>,
     pub backend: Backend,
     pub key: StateKey,
+    /// A hash of where its state is, without the host, so that two spellings of one host agree.
+    /// None where the code does not say, and for built-in state.
+    pub state_path: Option<Digest>,
     pub input_digest: Digest,
     /// Their name in the server's configuration, or empty.
     pub credentials: String,
@@ -139,6 +148,18 @@ impl Stack {
         reads.flat_map(|read| read.from.iter().map(move |(name, key)| (read, name, key)))
     }
 
+    /// Each output that it reads among those that `outputs_of` gives for an upstream stack's name and state,
+    /// with that name.
+    pub fn reads_among<'a, Outputs: IntoIterator<Item = &'a str>>(
+        &'a self,
+        outputs_of: impl Fn(&str, &StateKey) -> Outputs,
+    ) -> impl Iterator<Item = (&'a String, &'a StateKey, &'a str)> {
+        self.sources().flat_map(move |(read, name, key)| {
+            let outputs = outputs_of(name, key).into_iter().filter(|output| read.covers(output));
+            outputs.map(move |output| (name, key, output))
+        })
+    }
+
     pub fn module_dir(&self) -> &str {
         self.terragrunt.as_ref().map_or(&self.dir, |unit| &unit.module)
     }
@@ -151,12 +172,16 @@ pub struct CodeChange {
     /// Those that lose `prevent_destroy`, and those that gain it.
     pub unguarded: BTreeSet<String>,
     pub guarded: BTreeSet<String>,
-    /// External data sources, and resources with provisioners.
+    /// External data sources, and resources with provisioners. One whose provisioner is edited is in both.
     pub new_programs: BTreeSet<String>,
     pub old_programs: BTreeSet<String>,
     /// The stack moves to a directory that the server's rules for it do not cover.
     pub leaves_server_rules: bool,
     pub shares_state_with: Vec<String>,
+    /// The stack is new, or named another state before.
+    pub is_new_to_state: bool,
+    /// The states of the stacks that it no longer depends on.
+    pub former_upstream: BTreeSet<StateKey>,
     /// The stack is removed, and these still read its outputs.
     pub read_by: Vec<String>,
 }

@@ -159,6 +159,9 @@ pub struct Summary {
     /// A format version that this release does not know, so that the rest may be incomplete.
     pub unknown_format: Option<String>,
     pub fingerprint: Digest,
+    /// The resources that have provisioners, changed or not. Their addresses have no keys.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub provisioned: BTreeSet<String>,
 }
 
 impl Summary {
@@ -173,6 +176,27 @@ impl Summary {
     /// The destroys that `max_destroy` counts.
     pub fn losses(&self) -> usize {
         self.changes.iter().filter(|change| change.action.destroys() && !change.routine).count()
+    }
+
+    /// Whether a resource would be lost to the state: destroyed, replaced or forgotten.
+    pub fn takes_away(&self) -> bool {
+        self.losses() > 0 || self.changes.iter().any(|change| change.action.forgets())
+    }
+
+    /// What abandoning a stack does, given the plan that destroys it.
+    pub fn forgotten(&self) -> Self {
+        let forget = |change: &Change| Change {
+            address: change.address.clone(),
+            moved_from: change.moved_from.clone(),
+            action: Action::Forget,
+            ..Default::default()
+        };
+        Self {
+            changes: self.changes.iter().filter(|change| change.action != Action::Read).map(forget).collect(),
+            unknown_format: self.unknown_format.clone(),
+            fingerprint: self.fingerprint.clone(),
+            ..Default::default()
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Change> {

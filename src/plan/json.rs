@@ -281,6 +281,15 @@ impl RawChange<'_> {
         }
     }
 
+    /// The object's `id` before the change, where that is a string.
+    pub fn earlier_id(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Object {
+            id: String,
+        }
+        serde_json::from_str::<Object>(self.before?.get()).ok().map(|object| object.id)
+    }
+
     pub fn may_be_marked(&self) -> bool {
         may_mark(self.before_sensitive) || may_mark(self.after_sensitive)
     }

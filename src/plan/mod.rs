@@ -21,7 +21,7 @@ use self::hazards::Hazards;
 pub use self::input::{Unreadable, text};
 use self::json::{Block, RawPlan, RawResource, Sides};
 use crate::model::address::{self, split_index, without_keys};
-use crate::model::binding::Readings;
+use crate::model::binding::{Objects, Readings};
 use crate::model::diff::{Difference, Edit, Shown};
 use crate::model::hash::{HashKey, Hasher};
 use crate::model::stack::Read;
@@ -70,6 +70,19 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(hashers.into_iter().map(|(block, hasher)| (block, hasher.finish())).collect())
+    }
+
+    /// Those that exist already, and that it changes.
+    pub fn objects(&self, key: &HashKey) -> Objects {
+        let mut objects = Objects::default();
+        for resource in self.raw.resources().iter().filter(|each| each.does_something()) {
+            if !matches!(resource.action(), Action::Create | Action::Read) {
+                let address = without_keys(resource.moved_from().unwrap_or(&resource.address));
+                let name = address.rsplit('.').next().unwrap_or_default();
+                objects.add(key, &address::kind(&address), name, resource.change.earlier_id().as_deref());
+            }
+        }
+        objects
     }
 
     pub fn summarize(&self, key: &HashKey) -> Result<Summary, Unreadable> {
@@ -150,6 +163,11 @@ impl<'a> Plan<'a> {
             summary.drift.extend((deleted || !drift.edits.is_empty()).then_some(drift));
         }
         summary.fingerprint = fingerprint.finish();
+        summary.provisioned = hooks
+            .into_iter()
+            .filter(|(_, block)| block.provisioners.is_some())
+            .map(|(address, _)| address)
+            .collect();
         summary.advice = moves::advice(plan.resources(), &self.redactor)?;
         (summary.hazards, summary.radii) = hazards.finish(plan, &summary.changes)?;
         let version = &plan.format_version;

@@ -15,7 +15,7 @@ impl Reconciler<'_> {
         let ruling = impact.and_then(|impact| self.ruling(pull, impact, &self.current_lineup(pull, impact)));
         let (record, id) = (self.ledger.pulls.entry(pull.number).or_default(), &approval.id);
         let shown = record.shown.as_ref().and_then(|shown| shown.id.as_ref());
-        match ruling.as_ref().map(|ruling| &ruling.id).or(shown) {
+        match ruling.as_ref().map(|ruling| ruling.id()).or(shown) {
             Some(current) if current == id => {}
             Some(_) => {
                 return Err(prose!(
@@ -54,10 +54,14 @@ impl Reconciler<'_> {
             Some(_) => render::emergency(&approval, Some(&ruling)),
             None => prose!("Your approval of plan {} is recorded.", approval.id),
         };
-        let approvals = &mut self.ledger.stacks.entry(key).or_default().recovery_approvals;
+        let next = match self.is_abandoning(&key) {
+            true => prose!("The stack is abandoned once it has all that it needs."),
+            false => prose!("It starts nothing: the apply report above has the next step."),
+        };
+        let approvals = &mut self.ledger.stack_mut(&key).recovery_approvals;
         approvals.retain(|earlier| earlier.id == approval.id);
         add(approvals, approval);
-        Ok(prose!("{} It starts nothing: the apply report above has the next step.", recorded))
+        Ok(prose!("{} {}", recorded, next))
     }
 }
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Reconciler;
-use super::landings::item;
 use super::requests::{Answer, choose};
 use crate::config::suggestion;
 use crate::discover::Traits;
 use crate::discover::impact::Impact;
-use crate::ledger::{Landing, Progress};
+use crate::ledger::{ApplyEvent, Item, Landing};
 use crate::model::address::{kind, without_keys};
 use crate::model::forge::Pull;
 use crate::model::ids::{Login, StateKey};
@@ -18,16 +17,6 @@ use crate::model::stack::Stack;
 use crate::render;
 
 impl<'a> Reconciler<'a> {
-    pub(super) fn askers(&self, pull: &Pull) -> BTreeSet<Login> {
-        let askers =
-            self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| record.askers.values());
-        askers.flatten().cloned().collect()
-    }
-
-    pub(super) fn authors(&self, pull: &Pull) -> BTreeSet<Login> {
-        self.askers(pull).into_iter().chain([pull.author.clone()]).collect()
-    }
-
     fn plannable_impact(&self, pull: &Pull) -> Result<&'a Impact, Prose> {
         let impact = self.seen.trials.get(&pull.number).and_then(|trial| trial.impact());
         impact
@@ -153,7 +142,7 @@ impl<'a> Reconciler<'a> {
                     stack.name
                 ));
             } else if !options.is_empty()
-                && self.ledger.items(&stack.key).any(|(_, item)| item.progress.is_parked())
+                && self.ledger.items(&stack.key).any(|(_, item)| item.progress().is_parked())
             {
                 // Only the plan can tell whether every address is right, and by then the saved one would be gone.
                 return Err(prose!(
@@ -172,25 +161,29 @@ impl<'a> Reconciler<'a> {
             .iter()
             .filter(|stack| self.ledger.carried(&stack.key).is_empty())
             .filter_map(|stack| self.seen.catalog.by_name(&stack.name));
-        let items: Vec<_> = found.map(|found| item(&found.stack, &found.rules, Progress::Asked)).collect();
+        let items: Vec<_> =
+            found.map(|found| (Item::new(&found.stack, &found.rules), ApplyEvent::Request)).collect();
         if !items.is_empty() {
-            let (asked, landing) =
-                (Some((by.clone(), pull.number)), Landing::new(self.ledger.repo.cursor.clone(), items));
-            self.ledger.add_landing(Landing {
-                asked,
+            let landing = Landing {
+                commit: self.ledger.repo.cursor.clone(),
+                asked: Some((by.clone(), pull.number)),
                 pushers: [by.clone()].into(),
                 watchers: vec![pull.number],
-                ..landing
-            });
+                ..Default::default()
+            };
+            self.add_landing(landing, items, None);
         }
         for Stack { key, .. } in &chosen {
-            for item in self.ledger.carried_mut(key, self.ledger.repo.last_landing) {
+            for place in self.ledger.behind_on(key) {
+                let item = self.ledger.item_mut(place);
                 if !names.is_empty() || !options.is_empty() {
                     item.options.clone_from(options);
                 }
-                if item.progress.is_parked() {
-                    item.progress =
-                        Progress::Deferred(prose!("{} asked for a new plan in place of its saved one.", by));
+                if item.progress().is_parked() {
+                    self.advance(
+                        place,
+                        ApplyEvent::Defer(prose!("{} asked for a new plan in place of its saved one.", by)),
+                    );
                 }
             }
             let record = self.ledger.stacks.entry(key.clone()).or_default();

@@ -26,7 +26,7 @@ pub fn judged<'a>(ruling: &Ruling, rules: impl IntoIterator<Item = (&'a String, 
             None => groups.push(RulesOf { stacks: vec![stack.clone()], rules: rules.clone() }),
         }
     }
-    let findings = ruling.judgement.findings.iter().map(|finding| Objection {
+    let findings = ruling.findings().iter().map(|finding| Objection {
         rule: finding.rule.name.to_owned(),
         level: finding.level,
         stack: finding.stack.clone(),
@@ -34,7 +34,7 @@ pub fn judged<'a>(ruling: &Ruling, rules: impl IntoIterator<Item = (&'a String, 
         message: finding.message.clone(),
     });
     Judged {
-        plan_id: ruling.id.clone(),
+        plan_id: ruling.id().clone(),
         verdict: ruling.verdict(),
         approved_by: approvers(ruling),
         findings: findings.collect(),
@@ -63,12 +63,12 @@ fn news(
     summaries: &[&Summary],
 ) -> Option<(Audited, Entry)> {
     let (mut plans, mut rest) = (Hasher::new("audited plans"), Hasher::new("audited ruling"));
-    plans.add(&ruling.id.0);
+    plans.add(&ruling.id().0);
     for run in stacks.iter().filter_map(|stack| stack.plan) {
         plans.add(run.0.to_be_bytes());
     }
     rest.add([ruling.verdict() as u8]).add(ruling.missing.to_be_bytes());
-    for finding in &ruling.judgement.findings {
+    for finding in ruling.findings() {
         rest.add(finding.rule.name).add([finding.level as u8]);
     }
     let now = Audited { plans: plans.finish(), ruling: rest.finish() };
@@ -92,7 +92,7 @@ impl Reconciler<'_> {
             (entry.plan_id, entry.verdict) = (Some(judged.plan_id.clone()), Some(judged.verdict));
             entry.approved_by.clone_from(&judged.approved_by);
         }
-        self.happenings.push(Happening { entry, judged });
+        self.news.happenings.push(Happening { entry, judged });
     }
 
     pub(super) fn news_of_pull(
@@ -126,11 +126,10 @@ impl Reconciler<'_> {
     pub(super) fn audit_recovery(&mut self, key: &StateKey) -> Option<()> {
         let (record, target, ruling) =
             (self.ledger.stacks.get(key)?, self.target(key)?, self.recovery_ruling(key)?);
-        let (stacks, summary) = (
-            [Concerned::new(&target.stack.name, record.recovery)],
-            &self.recovery_run(key)?.planned()?.summary,
-        );
-        let (audited, entry) = news(&record.recovery_audited, &ruling, &stacks, &[summary])?;
+        let stacks =
+            [Concerned::new(&target.stack.name, record.recovery.filter(|_| !self.is_abandoning(key)))];
+        let (audited, entry) =
+            news(&record.recovery_audited, &ruling, &stacks, &[&self.recovery_summary(key)?.0])?;
         let carried = self.ledger.carried(key);
         let (last, _) = carried.last()?;
         let entry = Entry {
@@ -178,7 +177,7 @@ impl Reconciler<'_> {
     pub(super) fn audit_landing(&mut self, landing: &Landing, judged: Option<Judged>) {
         let count = Prose::count(landing.items.len(), "stack");
         let entry = match &landing.pull {
-            _ if landing.items.is_empty() => return,
+            _ if landing.items.is_empty() || landing.asked.is_some() => return,
             Some(pull) => Entry {
                 actor: pull.merge.by.clone(),
                 happened: Some(pull.merge.at),

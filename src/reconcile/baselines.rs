@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Reconciler;
 use super::lineup::Lineup;
-use crate::ledger::{Baseline, Phase};
+use crate::ledger::{Baseline, Phase, Reviewed};
 use crate::model::ids::{PlanId, PullNumber};
 use crate::model::message::Shown;
 use crate::model::prose::{Prose, prose};
+use crate::model::stack::Stack;
 use crate::model::summary::Summary;
 use crate::render::Since;
 
@@ -21,7 +22,12 @@ impl Reconciler<'_> {
                 .get_mut(number)
                 .filter(|record| matches!(record.phase, Phase::Open | Phase::Merged { .. }));
             let Some(record) = record else { continue };
-            if record.reviewed.as_ref().map(|(id, _)| *id) != review.as_ref().map(|review| review.id) {
+            // Someone who has pushed cannot vouch for what was added since the last review.
+            let is_own = record.reviewed.is_some()
+                && review.as_ref().is_some_and(|review| record.pushers.contains(&review.by));
+            if !is_own
+                && record.reviewed.as_ref().map(|(id, _)| *id) != review.as_ref().map(|review| review.id)
+            {
                 record.reviewed = review.as_ref().map(|review| {
                     let shown =
                         record.shown.as_ref().filter(|shown| shown.at.is_some_and(|at| at <= review.at));
@@ -51,6 +57,13 @@ impl Reconciler<'_> {
     fn summaries(&self, baseline: &Baseline) -> BTreeMap<&str, &Summary> {
         let runs = baseline.plans.values().filter_map(|id| self.run(Some(id)));
         runs.filter_map(|run| Some((run.task.stack.name.as_str(), &run.planned()?.summary))).collect()
+    }
+
+    /// What the latest approving review saw of a stack.
+    pub(super) fn reviewed(&self, pull: PullNumber, stack: &Stack) -> Option<Reviewed> {
+        let (_, baseline) = self.ledger.pulls.get(&pull)?.reviewed.as_ref()?;
+        let changes = self.summaries(baseline).remove(stack.name.as_str()).into_iter().flat_map(Summary::all);
+        Some(Reviewed { by: baseline.by.clone(), changes: changes.map(|change| change.digest).collect() })
     }
 
     /// For each stack, what its plan has gained or altered since the latest approving review.

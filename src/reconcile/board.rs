@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reconciler;
-use super::turns::Place;
-use crate::ledger::{Phase, Progress, StackRecord};
+use super::freezes::Pause;
+use crate::ledger::{Item, Phase, Place, Progress, StackRecord};
 use crate::model::board::{Next, OpenPull, StackStatus, StackView};
-use crate::model::ids::StateKey;
+use crate::model::ids::{PullNumber, StateKey};
 use crate::model::prose::prose;
 use crate::model::stack::Stack;
 use crate::render::{self, Way};
@@ -19,7 +19,7 @@ impl Reconciler<'_> {
                 .items
                 .iter()
                 .enumerate()
-                .filter(|(_, item)| item.progress.in_flight() || item.progress.is_owed());
+                .filter(|(_, item)| item.progress().in_flight() || item.progress().is_owed());
             unfinished.extend(items.map(|(index, item)| (&item.stack.key, ((*id, index), &item.stack))));
         }
         let present = || self.seen.catalog.stacks.iter().map(|found| &found.stack);
@@ -29,7 +29,7 @@ impl Reconciler<'_> {
         let view = |stack: &Stack| {
             let record = self.ledger.stacks.get(&stack.key).unwrap_or(&nothing);
             let checked = record.drift.checked.as_ref();
-            let mut view = StackView {
+            StackView {
                 repo: self.seen.repo.clone(),
                 branch: self.seen.branch.clone(),
                 name: stack.name.clone(),
@@ -37,7 +37,7 @@ impl Reconciler<'_> {
                 workspace: stack.workspace.clone(),
                 key: stack.key.clone(),
                 depends_on: stack.depends_on.clone(),
-                frozen: self.seen.freeze(stack).map(|freeze| freeze.reason.clone()),
+                frozen: self.seen.pause(stack).and_then(Pause::freeze).map(|freeze| freeze.reason.clone()),
                 pulls: pulls.get(&stack.key).cloned().unwrap_or_default(),
                 drift_checked: checked.map(|checked| checked.at),
                 drift_problem: checked.and_then(|checked| checked.problem.clone()),
@@ -45,19 +45,22 @@ impl Reconciler<'_> {
                     Some((place, _)) => self.unfinished(*place, record),
                     None => self.at_rest(stack, record),
                 }
-            };
-            let is_an_apply = |next: &&mut Next| {
-                next.command.as_ref().is_some_and(|command| command.starts_with("/plangate apply"))
-            };
-            if let Some(next) = view.next.as_mut().filter(|_| view.frozen.is_some()).filter(is_an_apply) {
-                (next.action, next.command) =
-                    (prose!("Its plan can be applied once the freeze is lifted."), None);
             }
-            view
         };
         let mut views: Vec<StackView> = present().chain(removed).map(view).collect();
         views.sort_by(|a, b| (&a.name, &a.key).cmp(&(&b.name, &b.key)));
         views
+    }
+
+    fn next_action(&self, item: &Item, way: &Way, on: Option<PullNumber>) -> Next {
+        match self.seen.pause(&item.stack).and_then(Pause::freeze) {
+            Some(_) if way.offers_apply() => Next {
+                action: prose!("Its plan can be applied once the freeze is lifted."),
+                command: None,
+                on,
+            },
+            _ => render::next_action(item, way, on),
+        }
     }
 
     fn open_pulls(&self) -> BTreeMap<&StateKey, Vec<OpenPull>> {
@@ -92,7 +95,7 @@ impl Reconciler<'_> {
                 let asked = self.ledger.carried(&stack.key).pop();
                 let next = match asked {
                     Some((landing, item)) => {
-                        render::next_action(item, &self.way_forward(item), landing.audience().next())
+                        self.next_action(item, &self.way_forward(item), landing.audience().next())
                     }
                     None => Next {
                         action: prose!("Change the code to match, or ask for a plan that puts it right:"),
@@ -111,7 +114,7 @@ impl Reconciler<'_> {
                 };
             }
             _ if self.seen.server.plan_only => {
-                let reason = self.freeze_notices([].into_iter()).pop();
+                let reason = self.freeze_notices([stack].into_iter()).pop();
                 return StackView { status: StackStatus::Unmanaged, reason, ..Default::default() };
             }
             _ => (StackStatus::InSync, record.last_apply),
@@ -123,18 +126,12 @@ impl Reconciler<'_> {
     fn unfinished(&self, place: Place, record: &StackRecord) -> StackView {
         let landing = &self.ledger.landings[&place.0];
         let item = &landing.items[place.1];
-        let way = self
-            .way(place)
-            .filter(|way| !matches!(way, Way::Applying(_)) && !self.ledger.is_busy(&item.stack.key));
+        let way = self.way(place).filter(|_| !self.ledger.is_busy(&item.stack.key));
         let Some(way) = way else {
-            let running = self.ledger.items(&item.stack.key).find_map(|(_, item)| match item.progress {
-                Progress::Applying { run, .. } => Some(run),
-                _ => None,
-            });
-            let run = running.or(record.recovering.as_ref().map(|apply| apply.run));
+            let run = self.ledger.items(&item.stack.key).find_map(|(_, item)| item.progress().apply());
             return StackView { status: StackStatus::Applying, run, ..Default::default() };
         };
-        let (reason, run) = match &item.progress {
+        let (reason, run) = match item.progress() {
             Progress::Behind(setback) => (
                 Some(setback.reason.clone()),
                 record.hold.as_ref().map(|hold| hold.apply).or(record.recovery),
@@ -148,7 +145,7 @@ impl Reconciler<'_> {
                 command: Some(render::command("plan", &item.stack.name)),
                 on: None,
             },
-            on => render::next_action(item, &way, on),
+            on => self.next_action(item, &way, on),
         };
         StackView {
             status: if self.ledger.is_held(&item.stack.key) {
@@ -157,7 +154,7 @@ impl Reconciler<'_> {
                 StackStatus::Behind
             },
             since: record.behind_since,
-            waiting: !self.ledger.items(&item.stack.key).any(|(_, item)| item.progress.is_setback()),
+            waiting: !self.ledger.items(&item.stack.key).any(|(_, item)| item.progress().is_setback()),
             reason,
             next: Some(next),
             run,

@@ -1,17 +1,17 @@
 //! `/plangate cancel`, which stops what runs or waits on a pull request's behalf.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::Reconciler;
-use super::landings::behind;
 use super::requests::{Answer, choose};
-use crate::ledger::{Item, Progress, Step};
+use crate::ledger::{ApplyEvent, Item, Progress, Setback, Step};
 use crate::model::forge::Pull;
 use crate::model::ids::{Login, RunId, StateKey};
 use crate::model::prose::{Prose, prose};
 
-pub fn cancelled(by: &Login) -> Progress {
-    behind(prose!("{} cancelled the apply before it began.", by))
+pub fn cancelled(by: &Login) -> Setback {
+    Setback::new(prose!("{} cancelled the apply before it began.", by))
 }
 
 impl Reconciler<'_> {
@@ -35,17 +35,14 @@ impl Reconciler<'_> {
                 self.widened.insert(pull.number);
             }
         }
-        let busy: BTreeSet<StateKey> =
-            self.ledger.stacks.keys().filter(|key| self.ledger.is_recovering(key)).cloned().collect();
-        let landings = self.ledger.landings.values_mut().filter(|landing| landing.is_shown_on(pull.number));
-        for item in landings.flat_map(|landing| &mut landing.items) {
-            if item.progress == Progress::Asked
+        let is_asked = |(id, _), item: &Item| {
+            *item.progress() == Progress::Asked
                 && is_named(&item.stack.name)
-                && !busy.contains(&item.stack.key)
-            {
-                item.progress = Progress::Left(prose!("{} took back the request for its plan", by));
-                withdrawn.insert(item.stack.name.clone());
-            }
+                && self.ledger.landings[&id].is_shown_on(pull.number)
+        };
+        for place in self.ledger.places(is_asked) {
+            withdrawn.insert(self.ledger.item(place).stack.name.clone());
+            self.advance(place, ApplyEvent::Skip(prose!("{} took back the request for its plan", by)));
         }
         let rest: Vec<&String> =
             names.iter().filter(|name| !withdrawn.contains(name.trim_end_matches('/'))).collect();
@@ -74,21 +71,16 @@ impl Reconciler<'_> {
             .flat_map(|record| record.plans.values().copied())
             .collect();
         for item in items() {
-            let record = self.ledger.stacks.get(&item.stack.key).filter(|_| item.progress.is_behind());
+            let record = self.ledger.stacks.get(&item.stack.key).filter(|_| item.progress().is_behind());
             runs.extend(record.iter().flat_map(|record| {
                 let inspection =
                     record.hold.as_ref().filter(|hold| hold.found.is_none()).and_then(|hold| hold.run);
-                [record.recovery, record.recovering.as_ref().map(|apply| apply.run), inspection]
-                    .into_iter()
-                    .flatten()
+                record.recovery.into_iter().chain(inspection)
             }));
-            if let Progress::Applying { run, .. } = item.progress {
-                runs.insert(run);
-            }
+            runs.extend(item.progress().apply());
         }
         runs.retain(|id| self.run(Some(id)).is_some_and(|run| run.outcome.is_none()));
-        let is_waiting =
-            |item: &Item| matches!(item.progress, Progress::Waiting { .. } | Progress::Parked { .. });
+        let is_waiting = |item: &Item| item.progress().pass().is_some();
         let stacks = runs.iter().map(|id| &self.ledger.runs[id].task.stack);
         let stacks = stacks.chain(items().filter(|item| is_waiting(item)).map(|item| &item.stack));
         let stacks: Vec<_> = stacks.map(|stack| (stack.name.as_str(), &stack.key)).collect();
@@ -106,14 +98,17 @@ impl Reconciler<'_> {
             run.cancelled_by = Some(by.clone());
             applies |= !matches!(run.task.step, Step::Plan { .. });
         }
-        let merged = self.ledger.landings.values_mut().filter(|landing| landing.is_shown_on(pull.number));
-        for landing in merged {
-            for item in
-                landing.items.iter_mut().filter(|item| is_waiting(item) && keys.contains(&item.stack.key))
-            {
-                (item.progress, landing.alert_due, applies) = (cancelled(by), true, true);
-            }
+        let is_chosen = |(id, _), item: &Item| {
+            is_waiting(item)
+                && keys.contains(&item.stack.key)
+                && self.ledger.landings[&id].is_shown_on(pull.number)
+        };
+        for place in self.ledger.places(is_chosen) {
+            self.advance(place, ApplyEvent::Stop(cancelled(by)));
+            applies = true;
         }
+        // A run that is still queued ends as this decision is stored, and no worker tells of it.
+        self.look_again_in(Duration::ZERO);
         Ok(match applies {
             true => prose!(
                 "Stopping {}. An apply that has begun gets two minutes to save its state. The apply report will say what was done.",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Reconciler;
 use crate::discover::Found;
-use crate::ledger::{Run, Step, Task};
+use crate::ledger::{Age, Run, Step, Task};
 use crate::model::audit::{Concerned, Entry, Event};
 use crate::model::drift::{self, Checked, Drift, DriftRecord};
 use crate::model::forge::{Merge, Origin, Pull, PullState};
@@ -58,7 +58,7 @@ impl Reconciler<'_> {
     /// The difference between such a stack and its branch is known, and is no drift.
     fn is_unsettled(&self, found: &Found) -> bool {
         self.must_wait(&found.stack)
-            || self.ledger.items(&found.stack.key).any(|(_, item)| item.progress.is_owed())
+            || self.ledger.items(&found.stack.key).any(|(_, item)| item.progress().is_owed())
     }
 
     /// Whether a check is still about the branch and the state as they are.
@@ -66,7 +66,7 @@ impl Reconciler<'_> {
         self.seen.catalog.successor(&run.task.stack).is_some_and(|found| {
             self.is_watched(found)
                 && !self.is_unsettled(found)
-                && run.task.binding == self.binding(&found.stack, None, Options::default())
+                && run.staleness(&self.binding(&found.stack, None, Options::default()), Age::Any).is_empty()
         })
     }
 
@@ -147,14 +147,14 @@ impl Reconciler<'_> {
         if is_news {
             self.record(entry, None);
         }
-        self.messages.push(Message::Issue(render::drift(stack, &binding.branch, &planned.summary)));
+        self.news.messages.push(Message::Issue(render::drift(stack, &binding.branch, &planned.summary)));
     }
 
     fn end_drift(&mut self, key: &StateKey, why: Prose) {
         if let Some(found) = self.drift_of(key).found.take() {
             // A plan that was asked for would put right what no longer needs it.
             self.ledger.stacks.entry(key.clone()).or_default().recovery = None;
-            self.messages.push(Message::Issue(render::drift_gone(key, &found, &why)));
+            self.news.messages.push(Message::Issue(render::drift_gone(key, &found, &why)));
             self.record(
                 Entry {
                     stacks: vec![Concerned::new(&found.stack, None)],

@@ -1,34 +1,65 @@
-//! What a freeze says and stops. A plan that meets one is parked, so other pull requests can still be planned.
+//! What a freeze and `--plan-only` say and stop. A plan that meets one is parked, so other pull requests can still be planned.
 
 use std::collections::BTreeMap;
 
-use super::Reconciler;
-use crate::ledger::Recovering;
-use crate::model::audit::{Concerned, Entry, Event};
+use super::{Observed, Reconciler};
 use crate::model::freeze::Freeze;
-use crate::model::ids::{RunId, StateKey};
-use crate::model::message::{Message, Note};
+use crate::model::ids::StateKey;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::Outcome;
 use crate::model::stack::Stack;
-use crate::render;
 
 /// More would crowd out the plan.
 const MOST_NOTICES: usize = 3;
 
+/// Why no apply may start on a stack now.
+#[derive(Clone, Copy)]
+pub enum Pause<'a> {
+    PlanOnly,
+    Freeze(&'a Freeze),
+}
+
+impl<'a> Pause<'a> {
+    pub fn freeze(self) -> Option<&'a Freeze> {
+        match self {
+            Self::PlanOnly => None,
+            Self::Freeze(freeze) => Some(freeze),
+        }
+    }
+
+    /// An empty plan changes nothing, so a freeze lets it through. With `--plan-only` no apply is even queued.
+    pub fn stops_empty_plans(self) -> bool {
+        matches!(self, Self::PlanOnly)
+    }
+
+    pub fn notice(self, stacks: Prose) -> Prose {
+        match self {
+            Self::PlanOnly => prose!("plangate runs with `--plan-only`, and applies nothing."),
+            Self::Freeze(freeze) => freeze.notice(stacks),
+        }
+    }
+}
+
+impl Observed {
+    pub fn pause(&self, stack: &Stack) -> Option<Pause<'_>> {
+        let freeze = || self.freezes.iter().find(|freeze| freeze.covers(stack)).map(Pause::Freeze);
+        self.server.plan_only.then_some(Pause::PlanOnly).or_else(freeze)
+    }
+}
+
 impl Reconciler<'_> {
     pub(super) fn freeze_notices<'s>(&self, stacks: impl Iterator<Item = &'s Stack>) -> Vec<Prose> {
-        if self.seen.server.plan_only {
-            return vec![prose!("plangate runs with `--plan-only`, and applies nothing.")];
+        let mut paused: BTreeMap<Option<i64>, (Pause, Vec<&String>)> = BTreeMap::new();
+        for (stack, pause) in stacks.filter_map(|stack| Some((stack, self.seen.pause(stack)?))) {
+            paused
+                .entry(pause.freeze().map(|freeze| freeze.id))
+                .or_insert((pause, Vec::new()))
+                .1
+                .push(&stack.name);
         }
-        let mut frozen: BTreeMap<i64, (&Freeze, Vec<&String>)> = BTreeMap::new();
-        for (stack, freeze) in stacks.filter_map(|stack| Some((stack, self.seen.freeze(stack)?))) {
-            frozen.entry(freeze.id).or_insert((freeze, Vec::new())).1.push(&stack.name);
-        }
-        frozen
+        paused
             .into_values()
             .take(MOST_NOTICES)
-            .map(|(freeze, names)| freeze.notice(Prose::list(names)))
+            .map(|(pause, names)| pause.notice(Prose::list(names)))
             .collect()
     }
 
@@ -42,52 +73,12 @@ impl Reconciler<'_> {
         let has_drifted =
             |key| self.ledger.stacks.get(key).is_some_and(|record| record.drift.found.is_some());
         let stacks = self.ledger.behind().filter(|item| !item.is_doubted).map(|item| &item.stack);
-        let doubted = stacks.filter(|stack| {
-            self.seen.server.plan_only || self.seen.freeze(stack).is_some() || has_drifted(&stack.key)
-        });
+        let doubted = stacks.filter(|stack| self.seen.pause(stack).is_some() || has_drifted(&stack.key));
         doubted.map(|stack| stack.key.clone()).collect::<Vec<_>>().iter().for_each(|key| self.doubt(key));
     }
 
     pub(super) fn doubt(&mut self, key: &StateKey) {
         let items = self.ledger.landings.values_mut().flat_map(|landing| &mut landing.items);
         items.filter(|item| item.stack.key == *key).for_each(|item| item.is_doubted = true);
-    }
-
-    pub(super) fn turn_back_recovery(&mut self, key: &StateKey, apply: Recovering) {
-        self.ledger.stacks.entry(key.clone()).or_default().recovering = None;
-        self.doubt(key);
-        let message = prose!(
-            "Plan {} was **not applied**: a freeze began just before its start. Once that is lifted, apply the plan in the apply report above.",
-            apply.id
-        );
-        if let Some((who, pull)) = &apply.asked {
-            self.messages.push(Message::Comment(Note::new(
-                *pull,
-                format!("frozen:{}", apply.run),
-                render::news(who, message.clone(), Vec::new()),
-            )));
-        }
-        let (actor, pull) = apply.asked.unzip();
-        let stacks = Vec::from_iter(
-            self.run(Some(&apply.run))
-                .map(|run| Concerned::new(&run.task.stack.name, self.turned_back(apply.run))),
-        );
-        self.record(
-            Entry {
-                actor,
-                pull,
-                stacks,
-                plan_id: Some(apply.id),
-                run: Some(apply.run),
-                ..Entry::new(Event::ApplyRefused, message)
-            },
-            None,
-        );
-    }
-
-    /// The plan of an apply that met a freeze just before its start.
-    pub(super) fn turned_back(&self, apply: RunId) -> Option<RunId> {
-        let run = self.run(Some(&apply)).filter(|run| run.outcome == Some(Outcome::Frozen))?;
-        run.task.saved_plan().map(|saved| saved.run)
     }
 }

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::ledger::RepoRecord;
 use crate::model::ids::{PullNumber, Sha};
 
 /// How long a commit waits at least when a pull request looks about to claim it. The base branch
 /// moves before the forge marks the pull request merged, and a short timer must not beat it.
 const LIKELY_MERGE_WAIT: Duration = Duration::from_secs(20);
+
+/// How long it waits when none does. The forge may yet name a pull request that plangate has no plans for.
+const DIRECT_PUSH_WAIT: Duration = Duration::from_secs(3);
 
 /// A commit on the first-parent line after the cursor, and the pull request that brought it.
 pub struct Commit {
@@ -20,31 +24,52 @@ pub struct Commit {
 pub struct Cut {
     /// The last commit of each merge or push that can be settled, oldest first.
     pub pieces: Vec<(Sha, Option<PullNumber>)>,
-    /// The commit that the rest waits for, and since when.
-    pub unclaimed: Option<(Sha, Timestamp)>,
+    pub unclaimed: Option<Unclaimed>,
+}
+
+/// The commit that the rest waits for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unclaimed {
+    pub commit: Sha,
+    pub since: Timestamp,
+    /// It is a direct push from then on.
+    pub until: Timestamp,
+}
+
+/// The commit after which the history is read. What another tool has merged is taken as applied, also by the
+/// first look that applies.
+pub fn start<'a>(repo: &'a RepoRecord, plan_only: bool, tip: &'a Sha) -> &'a Sha {
+    if plan_only || repo.only_planned { tip } else { &repo.cursor }
 }
 
 /// How long a commit may go unclaimed before it is a direct push.
-pub fn patience(round: Duration, likely_claims: usize) -> Duration {
-    if likely_claims > 0 { round.max(LIKELY_MERGE_WAIT) } else { round }
+pub fn patience(round: Duration, expects_claim: bool) -> Duration {
+    if expects_claim { round.max(LIKELY_MERGE_WAIT) } else { round.min(DIRECT_PUSH_WAIT) }
 }
 
-/// `waiting` is the last look's [`Cut::unclaimed`]: the commits up to it have waited since then.
+/// The commits up to `waiting` have waited since its time. `expects_claim` says that a pull request looks about to be marked as merged.
 pub fn cut(
     commits: &[Commit],
     waiting: Option<&(Sha, Timestamp)>,
     now: Timestamp,
-    patience: Duration,
+    round: Duration,
+    expects_claim: bool,
 ) -> Cut {
+    let patience = patience(round, expects_claim);
     let waited = waiting
         .and_then(|(sha, since)| Some((commits.iter().position(|commit| commit.sha == *sha)?, *since)));
     let overdue = waited.filter(|(_, since)| now >= *since + patience).map_or(0, |(index, _)| index + 1);
-    let ready =
-        (overdue..commits.len()).find(|index| commits[*index].claim.is_none()).unwrap_or(commits.len());
+    // Where the forge has already named a later merge, and no earlier one is in sight, nothing is gained by waiting.
+    let overtaken = commits.iter().rposition(|commit| commit.claim.is_some()).filter(|_| !expects_claim);
+    let ready = (overdue.max(overtaken.unwrap_or(0))..commits.len())
+        .find(|index| commits[*index].claim.is_none())
+        .unwrap_or(commits.len());
     let pieces = commits[..ready].chunk_by(|a, b| a.claim == b.claim).filter_map(<[Commit]>::last);
-    let unclaimed = commits[ready..].last().map(|newest| match waited {
-        Some((index, since)) if index >= ready => (commits[index].sha.clone(), since),
-        _ => (newest.sha.clone(), now),
+    let unclaimed = commits[ready..].last().map(|newest| {
+        let (commit, since) = waited
+            .filter(|(index, _)| *index >= ready)
+            .map_or((newest, now), |(index, since)| (&commits[index], since));
+        Unclaimed { commit: commit.sha.clone(), since, until: since + patience }
     });
     Cut { pieces: pieces.map(|commit| (commit.sha.clone(), commit.claim)).collect(), unclaimed }
 }
@@ -70,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_rebase_of_several_commits_is_one_merge() {
-        let cut = cut(&commits(&[Some(1), Some(1), Some(2)]), None, START, ROUND);
+        let cut = cut(&commits(&[Some(1), Some(1), Some(2)]), None, START, ROUND, false);
         assert_eq!(
             cut,
             Cut {
@@ -81,12 +106,12 @@ mod tests {
     }
 
     #[test]
-    fn an_unclaimed_commit_holds_what_follows_for_one_round() {
-        let commits = commits(&[None, None, Some(1)]);
-        let first = cut(&commits, None, START, ROUND);
+    fn a_commit_whose_claim_is_expected_holds_what_follows_for_one_round() {
+        let (commits, waiting) = (commits(&[None, None, Some(1)]), (sha(2), START));
+        let first = cut(&commits, None, START, ROUND, true);
         assert!(first.pieces.is_empty());
-        assert_eq!(cut(&commits, first.unclaimed.as_ref(), START + ROUND / 2, ROUND), first);
-        let later = cut(&commits, first.unclaimed.as_ref(), START + ROUND, ROUND);
+        assert_eq!(cut(&commits, Some(&waiting), START + ROUND / 2, ROUND, true), first);
+        let later = cut(&commits, Some(&waiting), START + ROUND, ROUND, true);
         assert_eq!(
             later,
             Cut { pieces: vec![(sha(1), None), (sha(2), Some(PullNumber(1)))], unclaimed: None }
@@ -94,8 +119,19 @@ mod tests {
     }
 
     #[test]
-    fn a_newer_commit_gets_a_round_of_its_own() {
-        let later = cut(&commits(&[None, None]), Some(&(sha(0), START)), START + ROUND, ROUND);
-        assert_eq!(later, Cut { pieces: vec![(sha(0), None)], unclaimed: Some((sha(1), START + ROUND)) });
+    fn a_direct_push_does_not_hold_up_the_merge_after_it() {
+        let cut = cut(&commits(&[None, Some(1), None]), None, START, ROUND, false);
+        assert_eq!(cut.pieces, [(sha(0), None), (sha(1), Some(PullNumber(1)))]);
+        assert_eq!(
+            cut.unclaimed,
+            Some(Unclaimed { commit: sha(2), since: START, until: START + DIRECT_PUSH_WAIT })
+        );
+    }
+
+    #[test]
+    fn a_newer_commit_gets_a_wait_of_its_own() {
+        let later = cut(&commits(&[None, None]), Some(&(sha(0), START)), START + ROUND, ROUND, true);
+        let unclaimed = Unclaimed { commit: sha(1), since: START + ROUND, until: START + 2 * ROUND };
+        assert_eq!(later, Cut { pieces: vec![(sha(0), None)], unclaimed: Some(unclaimed) });
     }
 }

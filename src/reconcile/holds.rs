@@ -4,24 +4,20 @@
 use super::Reconciler;
 use super::command::Rescued;
 use super::requests::{Answer, choose};
-use crate::ledger::{Incident, Step, Task};
+use crate::ledger::{ApplyEvent, Incident, Step, Task};
 use crate::model::forge::Pull;
 use crate::model::hold::{Hold, Leftovers};
 use crate::model::ids::{Login, RunId, StateKey};
 use crate::model::message::{Message, Note};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::Outcome;
+use crate::model::run::{Cause, Outcome};
 use crate::render;
 
 impl Reconciler<'_> {
     pub(super) fn hold_after(&mut self, key: &StateKey, apply: RunId, outcome: &Outcome) {
         let blocks = match outcome {
             Outcome::Interrupted | Outcome::ApplyFailed { state_lost: true, .. } => Some(true),
-            Outcome::ApplyFailed { failure, .. } => failure
-                .problems
-                .iter()
-                .any(|problem| problem.as_str().contains("state lock"))
-                .then_some(false),
+            Outcome::ApplyFailed { failure, .. } => (failure.cause == Cause::StateLocked).then_some(false),
             _ => None,
         };
         let hold = blocks.and_then(|blocks| {
@@ -82,11 +78,8 @@ impl Reconciler<'_> {
                         prose!("{} is **not unlocked**. {}", name, shown.next),
                         shown.items,
                     );
-                    for landing in self.ledger.landings.values_mut().filter(|_| is_news) {
-                        landing.alert_due |= landing
-                            .items
-                            .iter()
-                            .any(|item| item.stack.key == key && item.progress.is_behind());
+                    if is_news {
+                        self.advance_behind(&key, &ApplyEvent::Hold);
                     }
                     is_needed.then_some(after)
                 }
@@ -98,7 +91,7 @@ impl Reconciler<'_> {
     fn tell_asker(&mut self, hold: &Hold, news: Prose, details: Vec<Prose>) {
         if let (Some((who, pull)), Some(run)) = (&hold.asked, hold.run) {
             let text = render::news(who, news, details);
-            self.messages.push(Message::Comment(Note::new(*pull, format!("unlock:{run}"), text)));
+            self.news.messages.push(Message::Comment(Note::new(*pull, format!("unlock:{run}"), text)));
         }
     }
 

@@ -2,49 +2,19 @@
 
 use super::{Reconciler, Settled, history};
 use crate::discover::impact::Affected;
-use crate::ledger::{Item, Landing, MergedPull, Phase, Progress, PullRecord, Setback};
+use crate::ledger::{ApplyEvent, Item, Landing, MergedPull, Phase, PullRecord, Setback};
+use crate::model::audit::Judged;
 use crate::model::forge::{Merge, Pull};
-use crate::model::ids::PullNumber;
+use crate::model::ids::{LandingId, PullNumber};
 use crate::model::message::{Message, Note};
-use crate::model::prose::{Prose, prose};
-use crate::model::rules::Rules;
-use crate::model::stack::Stack;
+use crate::model::prose::prose;
 use crate::render;
 
-pub fn behind(reason: Prose) -> Progress {
-    Progress::Behind(Setback { reason, details: Vec::new(), is_refusal: false })
-}
-
-pub fn stale(reasons: &[Prose]) -> Progress {
-    let reason = prose!("The saved plan is stale: {}.", Prose::list(reasons));
-    Progress::Behind(Setback { reason, details: Vec::new(), is_refusal: true })
-}
-
-pub fn item(stack: &Stack, rules: &Rules, progress: Progress) -> Item {
-    Item {
-        stack: stack.clone(),
-        rules: rules.clone(),
-        moved: None,
-        code: Default::default(),
-        destroys: 0,
-        held_at: None,
-        announced: false,
-        stopped: false,
-        manual: rules.manual,
-        released_by: None,
-        plan: None,
-        is_doubted: false,
-        options: Default::default(),
-        progress,
-    }
-}
-
-pub fn affected_item(affected: &Affected, progress: Progress) -> Item {
-    Item {
-        moved: affected.moved.as_ref().map(|moved| moved.how.clone()),
-        code: affected.code.clone(),
-        ..item(&affected.stack, &affected.rules, progress)
-    }
+pub fn affected_item(affected: &Affected) -> Item {
+    let mut item = Item::new(&affected.stack, &affected.rules);
+    item.moved = affected.moved.as_ref().map(|moved| moved.how.clone());
+    item.code = affected.code.clone();
+    item
 }
 
 impl Reconciler<'_> {
@@ -53,9 +23,10 @@ impl Reconciler<'_> {
         seen.settled.iter().for_each(|settled| self.land_one(settled));
         let repo = &mut self.ledger.repo;
         repo.cursor = seen.settled.last().map_or(&repo.cursor, |last| &last.commit).clone();
-        repo.unclaimed.clone_from(&seen.unclaimed);
+        repo.unclaimed = seen.unclaimed.as_ref().map(|unclaimed| (unclaimed.commit.clone(), unclaimed.since));
         repo.settings.clone_from(&seen.catalog.settings_text);
         repo.comments_read = seen.comments_read;
+        repo.newest_comment = repo.newest_comment.max(seen.newest_comment);
         if self.ledger.repo.cursor == seen.tip {
             self.place_late_merges();
         }
@@ -72,66 +43,56 @@ impl Reconciler<'_> {
         let (mut items, judged) = match merged {
             Some((pull, merge)) => self.judge_merge(pull, merge, impact),
             None => {
-                let reason = prose!("It was changed by a direct push, so no plan was shown.");
-                (
-                    impact
-                        .affected
-                        .iter()
-                        .map(|affected| affected_item(affected, behind(reason.clone())))
-                        .collect(),
-                    None,
-                )
+                let setback = Setback::new(prose!("It was changed by a direct push, so no plan was shown."));
+                let pushed = |affected| (affected_item(affected), ApplyEvent::Stop(setback.clone()));
+                (impact.affected.iter().map(pushed).collect(), None)
             }
         };
         merged.iter().for_each(|(_, merge)| self.hold_back_if_restored(merge, &mut items));
         // An order in which they can go: upstream stacks first, and destroys last and the other way round.
-        items.sort_by_key(|Item { stack, .. }| {
+        items.sort_by_key(|(Item { stack, .. }, _)| {
             (stack.removed, if stack.removed { usize::MAX - stack.depth } else { stack.depth })
         });
-        for item in items.iter_mut().filter(|item| item.stack.removed) {
+        for (item, _) in items.iter_mut().filter(|(item, _)| item.stack.removed) {
             item.held_at = Some(settled.before.clone());
         }
-        impact.affected.iter().for_each(|affected| self.follow_move(affected));
 
-        let record = merged
-            .and_then(|(pull, _)| self.ledger.pulls.get(&pull.number))
-            .filter(|_| items.iter().any(|item| !item.stopped));
-        let emergencies = record
+        let record = merged.and_then(|(pull, _)| self.ledger.pulls.get(&pull.number));
+        let approvals = record
+            .filter(|_| items.iter().any(|(item, _)| !item.stopped))
             .into_iter()
-            .flat_map(|record| &record.approvals)
-            .filter(|each| each.emergency.is_some())
-            .cloned()
-            .collect();
-        let pushers = merged.map_or_else(|| settled.pushers.clone(), |(pull, _)| self.askers(pull));
-        let pull = merged.map(|(pull, merge)| self.close_record(pull, merge));
-        let alert_due = items.iter().any(|item| item.progress.is_setback());
-        for item in items.iter().filter(|item| item.progress.is_applied()) {
-            self.resolve(&item.stack.key, self.ledger.repo.last_landing, &item.progress);
-        }
-        let landing = Landing::new(settled.commit.clone(), items);
-        let plan_id = judged.as_ref().map(|judged| judged.plan_id.clone());
-        let approved_by = judged.iter().flat_map(|judged| judged.approved_by.clone()).collect();
-        let landing = Landing { pull, pushers, alert_due, emergencies, plan_id, approved_by, ..landing };
+            .flat_map(|record| &record.approvals);
+        let landing = Landing {
+            commit: settled.commit.clone(),
+            emergencies: approvals.filter(|each| each.emergency.is_some()).cloned().collect(),
+            pushers: merged.map_or_else(|| settled.pushers.clone(), |(pull, _)| self.co_authors(pull)),
+            plan_id: judged.as_ref().map(|judged| judged.plan_id.clone()),
+            approved_by: judged.iter().flat_map(|judged| judged.approved_by.clone()).collect(),
+            pull: merged.map(|(pull, merge)| self.close_record(pull, merge)),
+            ..Default::default()
+        };
+        self.note_moves(&impact.affected);
+        self.add_landing(landing, items, judged);
+        self.follow_departures();
+    }
+
+    /// Each item comes with its first event.
+    pub(super) fn add_landing(
+        &mut self,
+        landing: Landing,
+        items: Vec<(Item, ApplyEvent)>,
+        judged: Option<Judged>,
+    ) {
+        let (items, events): (_, Vec<_>) = items.into_iter().unzip();
+        let landing = Landing { items, ..landing };
         self.audit_landing(&landing, judged);
-        self.ledger.add_landing(landing);
+        let id = self.ledger.add_landing(landing);
+        (0..).zip(events).for_each(|(index, event)| self.advance((id, index), event));
     }
 
     fn close_record(&mut self, pull: &Pull, merge: &Merge) -> MergedPull {
         self.ledger.pulls.insert(pull.number, PullRecord { phase: Phase::Landed, ..Default::default() });
         MergedPull { number: pull.number, author: pull.author.clone(), merge: merge.clone() }
-    }
-
-    /// What was behind on a stack's old state is now behind on its new one.
-    fn follow_move(&mut self, affected: &Affected) {
-        let Some(moved) =
-            affected.moved.as_ref().filter(|moved| self.seen.catalog.by_key(&moved.from).is_none())
-        else {
-            return;
-        };
-        let items = self.ledger.landings.values_mut().flat_map(|landing| &mut landing.items);
-        for item in items.filter(|item| item.stack.key == moved.from && item.progress.is_behind()) {
-            item.stack = affected.stack.clone();
-        }
     }
 
     /// Deals with pull requests that read as merged although the history is settled without them.
@@ -143,7 +104,7 @@ impl Reconciler<'_> {
             else {
                 continue;
             };
-            let overdue = seen.now >= *since + history::patience(seen.server.round, 1);
+            let overdue = seen.now >= *since + history::patience(seen.server.round, true);
             let at_its_commit = self.ledger.landings.iter().find(|(_, landing)| {
                 landing.asked.is_none() && Some(&landing.commit) == merge.commit.as_ref()
             });
@@ -152,17 +113,32 @@ impl Reconciler<'_> {
                     let merged = self.close_record(pull, merge);
                     let landing = &self.ledger.landings[&id];
                     if landing.pull.is_none() && landing.watchers.contains(&pull.number) {
-                        self.messages.push(Message::Comment(Note::new(
+                        self.news.messages.push(Message::Comment(Note::new(
                             pull.number,
                             format!("recovery:{id}"),
                             render::adopted(),
                         )));
                     }
-                    self.ledger.landings.entry(id).and_modify(|landing| adopt(landing, merged));
+                    self.adopt(id, merged);
                 }
                 None if overdue => self.report_unplaced(pull.number, merge),
                 None => {}
             }
+        }
+    }
+
+    /// Shows a landing on a pull request that claimed its commit too late, or together with another.
+    fn adopt(&mut self, id: LandingId, pull: MergedPull) {
+        let Some(landing) = self.ledger.landings.get_mut(&id) else { return };
+        if landing.pull.is_some() {
+            return landing.watchers.push(pull.number);
+        }
+        landing.watchers.retain(|watcher| *watcher != pull.number);
+        landing.pull = Some(pull);
+        let reason =
+            prose!("The forge named this merge's commit only after it had been taken for a direct push.");
+        for place in self.ledger.places(|place, item| place.0 == id && item.progress().is_behind()) {
+            self.advance(place, ApplyEvent::Stop(Setback::new(reason.clone())));
         }
     }
 
@@ -176,28 +152,14 @@ impl Reconciler<'_> {
                 .filter(|landing| landing.pull.is_none())
                 .flat_map(|landing| &landing.items);
             let behind: Vec<&str> = pushed
-                .filter(|item| item.progress.is_behind())
+                .filter(|item| item.progress().is_behind())
                 .map(|item| item.stack.name.as_str())
                 .collect();
-            self.messages.push(Message::Comment(Note::new(
+            self.news.messages.push(Message::Comment(Note::new(
                 number,
                 "alert:unplaced",
                 render::unplaced(merge.by.as_ref(), &behind),
             )));
         }
     }
-}
-
-/// Shows a landing on a pull request that claimed its commit too late, or together with another.
-fn adopt(landing: &mut Landing, pull: MergedPull) {
-    if landing.pull.is_some() {
-        return landing.watchers.push(pull.number);
-    }
-    for item in landing.items.iter_mut().filter(|item| item.progress.is_behind()) {
-        item.progress = behind(prose!(
-            "The forge named this merge's commit only after it had been taken for a direct push."
-        ));
-    }
-    landing.watchers.retain(|watcher| *watcher != pull.number);
-    (landing.pull, landing.alert_due) = (Some(pull), true);
 }

@@ -3,24 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reconciler;
+use super::fates::Forgotten;
+use super::sharing::{Other, Sharing};
 use crate::discover::impact::{Affected, Impact};
 use crate::ledger::{Fate, Run};
 use crate::model::ids::{PullNumber, RunId, StateKey};
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Outcome, Planned};
+use crate::model::run::{Cause, Outcome, Planned};
 use crate::model::stack::Stack;
+use crate::model::summary::Summary;
 
 pub enum Role<'a> {
     /// Its plan is not there yet, or has failed.
     Missing,
+    /// Its plan is there, and other stacks' states are being compared with it.
+    Comparing,
     Apply(RunId, &'a Planned),
     /// It is planned after the merge. What could be planned now is shown and judged, but never applied.
     Deferred(Prose, Option<(RunId, &'a Planned)>),
     /// It is removed while it holds resources, and nobody has chosen its fate.
     Undecided(&'a Planned),
-    Abandoned,
-    /// It is removed, but its state lives on in the stack of this name.
-    Succeeded(String),
+    /// With what is forgotten, or None where the stack could not be planned.
+    Abandoned(Option<Box<Summary>>),
+    /// It is removed, but its resources live on in the state of this stack.
+    Succeeded(Other<'a>),
 }
 
 pub struct Lineup<'a>(pub Vec<(&'a Affected, Role<'a>)>);
@@ -37,7 +43,7 @@ impl<'a> Role<'a> {
 
 impl<'a> Lineup<'a> {
     pub fn is_complete(&self) -> bool {
-        !self.0.iter().any(|(_, role)| matches!(role, Role::Missing | Role::Undecided(_)))
+        !self.0.iter().any(|(_, role)| matches!(role, Role::Missing | Role::Comparing | Role::Undecided(_)))
     }
 
     pub fn deferred(&self) -> impl Iterator<Item = &'a Stack> {
@@ -62,7 +68,7 @@ impl Reconciler<'_> {
         let behind: BTreeSet<&str> = self
             .ledger
             .behind()
-            .filter(|item| item.progress.is_owed())
+            .filter(|item| item.progress().at_rest().is_owed())
             .map(|item| item.stack.name.as_str())
             .filter(|name| !touched.contains(name))
             .collect();
@@ -80,11 +86,16 @@ impl Reconciler<'_> {
             let why = changing_source(stack, role_of)
                 .or_else(|| self.held_back(stack, &behind).filter(|_| is_touched))
                 .or_else(|| announced.contains(&stack.key).then(|| prose!("It was shown as deferred.")));
+            let sharing =
+                planned.map(|(id, _)| self.sharing(id, &affected.code, Some(impact))).unwrap_or_default();
             let role = match why {
-                _ if stack.removed => self.role_of_removed(pull, impact, affected, planned),
+                _ if stack.removed => self.role_of_removed(pull, affected, run, &sharing),
+                // plangate never applies it, so there is nothing to defer.
+                _ if !is_touched && !stack.backend.is_ours() => continue,
                 _ if is_touched && self.is_deferred(pull, stack) => {
                     Role::Deferred(prose!("It was left out with `/plangate defer`."), None)
                 }
+                _ if is_touched && sharing.is_pending => Role::Comparing,
                 Some(why) if !is_touched || planned.is_some() => {
                     Role::Deferred(why, planned.filter(|_| is_touched))
                 }
@@ -117,55 +128,44 @@ impl Reconciler<'_> {
     fn role_of_removed<'a>(
         &self,
         pull: PullNumber,
-        impact: &Impact,
-        affected: &Affected,
-        plan: Option<(RunId, &'a Planned)>,
+        Affected { stack, rules, .. }: &Affected,
+        run: Option<(RunId, &'a Run)>,
+        sharing: &Sharing<'a>,
     ) -> Role<'a> {
-        let fate = self.ledger.pulls.get(&pull).and_then(|record| record.fates.get(&affected.stack.key));
-        match (fate, plan, self.twin(&affected.stack, Some(impact))) {
-            (Some(Fate::Abandon), ..) => Role::Abandoned,
-            (_, _, Some(twin)) => Role::Succeeded(twin.to_owned()),
-
+        let fate = self.ledger.pulls.get(&pull).and_then(|record| record.fates.get(&stack.key));
+        match (fate, run.and_then(|(id, run)| Some((id, run.planned()?))), sharing.twin) {
+            (Some(Fate::Abandon), ..) => match self.forgotten(stack, [rules], run.map(|(_, run)| run)) {
+                Forgotten::Pending => Role::Missing,
+                Forgotten::Unknown => Role::Abandoned(None),
+                Forgotten::Known(summary) => Role::Abandoned(Some(summary)),
+            },
             (_, None, _) => Role::Missing,
+            _ if sharing.is_pending => Role::Comparing,
+            (_, _, Some(twin)) => Role::Succeeded(twin),
             (None, Some((_, planned)), _) if !planned.summary.changes.is_empty() => Role::Undecided(planned),
             (_, Some((id, planned)), _) => Role::Apply(id, planned),
         }
     }
-
-    /// A stack that stays, and whose state is that of `removed` by its lineage, though the code does not show it.
-    pub(super) fn twin<'a>(&'a self, removed: &Stack, impact: Option<&'a Impact>) -> Option<&'a str> {
-        let lineage = |stack: &Stack| {
-            self.ledger
-                .stacks
-                .get(&stack.key)
-                .map(|record| &record.lineage)
-                .filter(|lineage| !lineage.is_empty())
-        };
-        let own = lineage(removed)?;
-        let changed = || impact.iter().flat_map(|impact| &impact.affected).map(|affected| &affected.stack);
-        let going: BTreeSet<&StateKey> =
-            changed().filter(|stack| stack.removed).map(|stack| &stack.key).chain([&removed.key]).collect();
-        let mut others = changed().chain(self.seen.catalog.stacks.iter().map(|found| &found.stack));
-        others
-            .find(|stack| !going.contains(&stack.key) && lineage(stack) == Some(own))
-            .map(|stack| stack.name.as_str())
-    }
 }
 
-fn changing_source<'a>(stack: &Stack, role_of: impl Fn(&str) -> Option<&'a Role<'a>>) -> Option<Prose> {
-    stack.sources().find_map(|(read, name, _)| match role_of(name)? {
-        Role::Deferred(..) => Some(prose!("It reads outputs of {}, which is deferred.", name)),
-        Role::Apply(_, planned) => {
-            let outputs: Vec<&str> =
-                planned.summary.output_names().filter(|output| read.covers(output)).collect();
-            (!outputs.is_empty())
-                .then(|| prose!("It reads {} of {}, which this change sets.", Prose::list(outputs), name))
-        }
-        _ => None,
-    })
+fn changing_source<'a>(stack: &'a Stack, role_of: impl Fn(&str) -> Option<&'a Role<'a>>) -> Option<Prose> {
+    if let Some((_, name, _)) =
+        stack.sources().find(|(_, name, _)| matches!(role_of(name), Some(Role::Deferred(..))))
+    {
+        return Some(prose!("It reads outputs of {}, which is deferred.", name));
+    }
+    let set_by = |name: &str, _: &StateKey| match role_of(name) {
+        Some(Role::Apply(_, planned)) => planned.summary.output_names().collect(),
+        _ => Vec::new(),
+    };
+    let read: Vec<_> = stack.reads_among(set_by).collect();
+    let (first, ..) = read.first()?;
+    let outputs: BTreeSet<&str> =
+        read.iter().filter(|(name, ..)| name == first).map(|(.., output)| *output).collect();
+    Some(prose!("It reads {} of {}, which this change sets.", Prose::list(outputs), first))
 }
 
 /// What fails before any output is read is a mistake in its own code, and blocks as ever.
 fn failed_for_lack_of_outputs(run: &Run) -> bool {
-    matches!(&run.outcome, Some(Outcome::Failed(failure)) if matches!(failure.step.as_str(), "plan" | "dependency"))
+    matches!(&run.outcome, Some(Outcome::Failed(failure)) if failure.cause == Cause::Evaluation)
 }

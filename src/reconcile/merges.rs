@@ -2,14 +2,14 @@
 
 use super::Reconciler;
 use super::audit::judged_lineup;
-use super::landings::{affected_item, behind, stale};
+use super::landings::affected_item;
 use super::lineup::{Lineup, Role};
 use crate::discover::impact::{Affected, Impact};
 use crate::gate::{Ruling, Verdict};
-use crate::ledger::{Item, Progress, Setback};
+use crate::ledger::{Age, ApplyEvent, Item, Setback};
 use crate::model::audit::Judged;
 use crate::model::forge::{Merge, Pull};
-use crate::model::ids::{PlanId, RunId};
+use crate::model::ids::RunId;
 use crate::model::message::Shown;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Level;
@@ -21,7 +21,7 @@ impl Reconciler<'_> {
         pull: &Pull,
         merge: &Merge,
         impact: &Impact,
-    ) -> (Vec<Item>, Option<Judged>) {
+    ) -> (Vec<(Item, ApplyEvent)>, Option<Judged>) {
         let shown = self.ledger.pulls.get(&pull.number).and_then(|record| record.shown.as_ref());
         let shown = shown.filter(|shown| shown.at.is_some_and(|at| at <= merge.at));
         let run_of = |stack: &Stack| self.shown_run(shown?, stack);
@@ -33,7 +33,7 @@ impl Reconciler<'_> {
         );
         let moved = |affected: &Affected| {
             let run = self.run(run_of(&affected.stack).as_ref());
-            run.map(|run| run.task.binding.moved(&self.binding_for(&affected.stack, pull.number)))
+            run.map(|run| run.staleness(&self.binding_for(&affected.stack, pull.number), Age::Any))
                 .unwrap_or_default()
         };
         let ruling =
@@ -42,35 +42,40 @@ impl Reconciler<'_> {
 
         let judged = |(affected, role): &(&Affected, Role)| {
             let is_touched = impact.affected.iter().any(|each| std::ptr::eq(each, *affected));
-            let progress = match (role, &affected.stack.refusal, &cleared) {
-                (Role::Succeeded(twin), ..) => Progress::Left(prose!("its state lives on in {}", twin)),
-
-                (Role::Abandoned, _, Ok(_)) => {
-                    Progress::Left(prose!("it was abandoned, and its resources are left as they are"))
+            let stop = |reason| ApplyEvent::Stop(Setback::new(reason));
+            let event = match (role, &affected.stack.refusal, &cleared) {
+                (Role::Succeeded(twin), ..) => {
+                    ApplyEvent::Skip(prose!("its state lives on in {}", twin.stack.name))
                 }
-                (Role::Deferred(why, _), None, Ok(_)) => Progress::Deferred(why.clone()),
+                (Role::Abandoned(_), _, Ok(ruling))
+                    if let Some(pass) = ruling.pass_to_abandon(&affected.stack.key) =>
+                {
+                    ApplyEvent::Abandon(pass)
+                }
+                (Role::Deferred(why, _), None, Ok(_)) => ApplyEvent::Defer(why.clone()),
                 // It gets its turn when the outputs that it reads do change.
                 _ if !is_touched => return None,
-                (_, Some(refusal), _) => behind(refusal.clone()),
-                (Role::Apply(..), ..) if !moved(affected).is_empty() => stale(&moved(affected)),
-                (_, _, Err(setback)) => Progress::Behind(setback.clone()),
-                (Role::Apply(plan, _), _, Ok(id)) => Progress::Waiting { plan: *plan, id: id.clone() },
-                (_, _, Ok(_)) => behind(prose!("It has no saved plan.")),
+                (_, Some(refusal), _) => stop(refusal.clone()),
+                (Role::Apply(..), ..) if !moved(affected).is_empty() => {
+                    ApplyEvent::Stop(Setback::stale(&moved(affected)))
+                }
+                (_, _, Err(setback)) => ApplyEvent::Stop(setback.clone()),
+                (Role::Apply(plan, _), _, Ok(ruling)) if let Some(pass) = ruling.pass(*plan) => {
+                    ApplyEvent::Queue(pass)
+                }
+                (_, _, Ok(_)) => stop(prose!("It has no saved plan.")),
             };
-            let destroys = role.plan().map_or(0, |(_, planned)| planned.summary.losses());
-            let options = self.binding_for(&affected.stack, pull.number).options;
-            let plan = role.plan().map(|(run, _)| run);
-            Some(Item {
-                options,
-                destroys,
-                plan,
-                stopped: cleared.is_err(),
-                ..affected_item(affected, progress)
-            })
+            let mut item = affected_item(affected);
+            item.destroys = role.plan().map_or(0, |(_, planned)| planned.summary.losses());
+            item.options = self.binding_for(&affected.stack, pull.number).options;
+            item.plan = role.plan().map(|(run, _)| run);
+            item.stopped = cleared.is_err();
+            item.reviewed = self.reviewed(pull.number, &affected.stack).filter(|_| item.stopped);
+            Some((item, event))
         };
         (
             lineup.0.iter().filter_map(judged).collect(),
-            ruling.ok().map(|ruling| judged_lineup(&ruling, &lineup)),
+            ruling.as_ref().ok().map(|ruling| judged_lineup(ruling, &lineup)),
         )
     }
 
@@ -93,9 +98,11 @@ impl Reconciler<'_> {
         let shown = shown.filter(|shown| {
             lineup.is_complete() && (shown.head == pull.head || impact.affected.iter().all(fresh))
         });
-        let Some(id) = shown.and_then(|shown| shown.id.clone()) else {
+        let Some(shown) = shown.filter(|shown| shown.id.is_some()) else {
             return Err(never_passed(prose!("not every plan was finished and shown before the merge"), None));
         };
+        // Not the id that was shown: a command since then may have changed what is done with a plan.
+        let id = self.plan_id(pull, impact, lineup, &shown.deferred);
         let (judgement, stopped) = self.judge(pull, impact, lineup, fresh);
         let approvals = self.ledger.pulls.get(&pull.number).into_iter().flat_map(|record| &record.approvals);
         let approvals = approvals.filter(|approval| approval.at <= merge.at);
@@ -116,12 +123,12 @@ impl Reconciler<'_> {
     }
 }
 
-/// The id under which the gate passes the pull request, or why it does not.
-fn clearance(ruling: &Ruling) -> Result<PlanId, Setback> {
-    let blocking = ruling.judgement.findings.iter().filter(|finding| finding.level >= Level::Approve);
+/// The ruling if it is a pass, or why it is not.
+fn clearance(ruling: &Ruling) -> Result<&Ruling, Setback> {
+    let blocking = ruling.findings().iter().filter(|finding| finding.level >= Level::Approve);
     let details = blocking.take(10).map(|finding| finding.message.clone());
     match ruling.verdict() {
-        Verdict::Pass => Ok(ruling.id.clone()),
+        Verdict::Pass => Ok(ruling),
         Verdict::NeedsApproval => Err(never_passed(
             prose!("the plan needed an approval that it did not have at the merge"),
             details,

@@ -8,10 +8,12 @@ mod applies;
 mod approvals;
 mod asks;
 mod audit;
+mod authors;
 mod baselines;
 mod board;
 mod cancels;
 pub mod command;
+mod departures;
 mod drift;
 mod fates;
 mod freezes;
@@ -21,39 +23,57 @@ mod landings;
 mod lineup;
 mod merges;
 mod observed;
+mod order;
 mod outcomes;
+mod outputs;
 mod plan_only;
+mod plans;
 mod pulls;
 mod queue;
 mod recovery;
+mod recovery_ruling;
 mod reports;
 mod requests;
 mod restored;
 mod review;
+mod ruling;
+mod sharing;
+mod standing;
+mod transitions;
 mod turns;
+mod wake;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+pub use self::authors::pushers_wanted;
 pub use self::observed::{Observed, PolicyFindings, Queued, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
-use crate::gate::Barred;
-use crate::ledger::{Ledger, Progress, Run, Task};
+use self::sharing::Repeated;
+use crate::gate::Pass;
+use crate::ledger::{IllegalTransition, Ledger, Run, Step, Task};
 use crate::model::audit::Happening;
 use crate::model::binding::Binding;
 use crate::model::board::StackView;
-use crate::model::ids::{Login, PullNumber, RunId};
+use crate::model::ids::{LandingId, PullNumber, RunId, StateKey};
 use crate::model::message::Message;
 use crate::model::options::Options;
+use crate::model::run::Planned;
 use crate::model::stack::{Backend, Stack};
 use crate::model::version::satisfies;
 
 struct Reconciler<'a> {
     ledger: &'a mut Ledger,
     seen: &'a Observed,
-    messages: Vec<Message>,
-    happenings: Vec<Happening>,
+    news: News,
+    /// How often an item has moved, by which [`Self::settle`] knows that all is at rest.
+    transitions: usize,
+    /// The landings that have had a transition which someone must act on.
+    alerts: BTreeSet<LandingId>,
     /// Those that were given or lost a stack, which only the next look can read.
     widened: BTreeSet<PullNumber>,
+    repeated: OnceCell<Repeated>,
 }
 
 /// What goes with the next ledger.
@@ -62,12 +82,20 @@ pub struct News {
     pub messages: Vec<Message>,
     /// For the audit log, in order.
     pub happenings: Vec<Happening>,
+    /// How soon to look again, even if nothing calls for it.
+    pub again: Option<Duration>,
+    /// Each is a fault of plangate's, and has changed nothing.
+    pub rejected: Vec<IllegalTransition>,
 }
+
+/// Far more than any ledger takes, as no pass waits for a run.
+const MOST_PASSES: usize = 100;
 
 pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     let mut reconciler = Reconciler::new(ledger, seen);
-    let earlier = reconciler.progress();
+    reconciler.join_recoveries();
     reconciler.track_pulls();
+    reconciler.track_pushers();
     reconciler.track_reviews();
     reconciler.track_lineages();
     reconciler.track_pushes();
@@ -78,26 +106,24 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
         requests.into_iter().partition(|request| reconciler.precedes_landing(request));
     early.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.land();
-    reconciler.advance_applies();
+    reconciler.settle();
     reconciler.finish_drift_check();
-    reconciler.plan_recoveries();
     late.into_iter().for_each(|request| reconciler.answer(request));
     // After the commands, so that `unlock` never names a lock that was not yet shown.
     reconciler.advance_holds();
-    reconciler.plan_recoveries();
-    // A deferred stack that turned out to need nothing lets those after it go.
-    reconciler.advance_applies();
-    reconciler.plan_recoveries();
+    reconciler.settle();
     reconciler.review_pulls();
     reconciler.review_queue();
     reconciler.note_doubts();
     reconciler.report_landings();
-    reconciler.audit_progress(&earlier);
+    reconciler.date_setbacks();
     reconciler.audit_recoveries();
     // Last, since it gives way to every other run.
     reconciler.schedule_drift_check();
+    reconciler.schedule_next_look();
+    reconciler.forget_departures();
     reconciler.drop_unused_runs();
-    News { messages: reconciler.messages, happenings: reconciler.happenings }
+    reconciler.news
 }
 
 /// Decides nothing.
@@ -112,7 +138,22 @@ pub fn warnings(mut ledger: Ledger, seen: &Observed) -> Vec<Message> {
 
 impl<'a> Reconciler<'a> {
     fn new(ledger: &'a mut Ledger, seen: &'a Observed) -> Self {
-        Self { ledger, seen, messages: Vec::new(), happenings: Vec::new(), widened: BTreeSet::new() }
+        let (news, transitions, alerts, widened, repeated) = Default::default();
+        Self { ledger, seen, news, transitions, alerts, widened, repeated }
+    }
+
+    /// Moves the merged changes on until none can move. One that turns out to need nothing lets those after it go.
+    fn settle(&mut self) {
+        for _ in 0..MOST_PASSES {
+            let before = self.transitions;
+            self.end_applies();
+            self.follow_departures();
+            self.take_turns();
+            self.plan_recoveries();
+            if self.transitions == before {
+                return;
+            }
+        }
     }
 
     fn binding_for(&self, stack: &Stack, pull: PullNumber) -> Binding {
@@ -129,11 +170,16 @@ impl<'a> Reconciler<'a> {
             .iter()
             .find(|(kind, version)| *kind == engine && satisfies(version, stack.engine_version.as_deref()));
         let mut upstream = BTreeMap::new();
-        for (read, name, key) in stack.sources().filter(|_| !stack.removed) {
-            let outputs = self.ledger.stacks.get(key).into_iter().flat_map(|record| &record.outputs);
-            outputs
-                .filter(|(output, _)| read.covers(output))
-                .for_each(|(_, changes)| *upstream.entry(name.clone()).or_default() += changes);
+        let changed = |_: &str, key: &StateKey| {
+            self.ledger
+                .stacks
+                .get(key)
+                .into_iter()
+                .flat_map(|record| record.outputs.keys())
+                .map(String::as_str)
+        };
+        for (name, key, output) in stack.reads_among(changed).filter(|_| !stack.removed) {
+            *upstream.entry(name.clone()).or_default() += self.ledger.stacks[key].outputs[output];
         }
         Binding {
             options,
@@ -168,15 +214,8 @@ impl<'a> Reconciler<'a> {
         self.ledger.runs.get(id?)
     }
 
-    fn barred(&self, authors: BTreeSet<Login>, stopped: BTreeSet<Login>) -> Barred {
-        if self.seen.server.self_approval { Barred::default() } else { Barred { authors, stopped } }
-    }
-
-    fn track_lineages(&mut self) {
-        let Ledger { runs, stacks, .. } = &mut *self.ledger;
-        for (run, planned) in runs.values().filter_map(|run| Some((run, run.planned()?))) {
-            stacks.entry(run.task.stack.key.clone()).or_default().lineage.clone_from(&planned.state.lineage);
-        }
+    fn planned(&self, id: RunId) -> Option<&Planned> {
+        self.ledger.runs.get(&id)?.planned()
     }
 
     fn track_pushes(&mut self) {
@@ -199,12 +238,9 @@ impl<'a> Reconciler<'a> {
             used.extend(pull.plans.values().chain(pull.shown.iter().flat_map(|shown| shown.plans.values())));
         }
         for item in landings.values().flat_map(|landing| &landing.items) {
-            if let Progress::Waiting { plan: run, .. }
-            | Progress::Parked { plan: run, .. }
-            | Progress::Applying { run, .. } = item.progress
-            {
-                used.insert(run);
-            }
+            used.extend(
+                item.progress().apply().into_iter().chain(item.progress().at_rest().pass().map(Pass::plan)),
+            );
         }
         for stack in stacks.values() {
             used.extend(stack.recovery.into_iter().chain(stack.recovering.as_ref().map(|apply| apply.run)));
@@ -214,6 +250,9 @@ impl<'a> Reconciler<'a> {
         let applied: Vec<RunId> =
             used.iter().filter_map(|id| runs.get(id)?.task.saved_plan()).map(|saved| saved.run).collect();
         used.extend(applied);
-        runs.retain(|id, _| used.contains(id));
+        runs.retain(|id, run| match run.task.step {
+            Step::ReadState { plan, .. } => used.contains(&plan),
+            _ => used.contains(id),
+        });
     }
 }

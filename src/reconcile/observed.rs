@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::command::Command;
+use super::history::Unclaimed;
 use crate::discover::Catalog;
 use crate::discover::impact::Impact;
 use crate::model::approval::Actor;
@@ -16,7 +17,7 @@ use crate::model::freeze::Freeze;
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, RunId, Sha, StateKey};
 use crate::model::prose::Prose;
 use crate::model::rules::Policies;
-use crate::model::stack::{EngineKind, Stack};
+use crate::model::stack::EngineKind;
 use crate::model::summary::Hazard;
 
 pub struct Observed {
@@ -28,6 +29,10 @@ pub struct Observed {
     pub tip: Sha,
     /// Every open pull request, and each other one that the look had a reason to read.
     pub pulls: BTreeMap<PullNumber, Pull>,
+    /// Those that the forge no longer has.
+    pub deleted: BTreeSet<PullNumber>,
+    /// Who pushed to each, of those where that was asked.
+    pub pushers: BTreeMap<PullNumber, BTreeSet<Login>>,
     /// For the open pull requests to the tracked branch. One that nobody waits for may be left to a later look.
     pub trials: BTreeMap<PullNumber, Arc<Trial>>,
     pub queue: Vec<Queued>,
@@ -39,12 +44,14 @@ pub struct Observed {
     pub catalog: Arc<Catalog>,
     /// The states that the history after that commit touches.
     pub moving: BTreeSet<StateKey>,
-    pub unclaimed: Option<(Sha, Timestamp)>,
+    pub unclaimed: Option<Unclaimed>,
     pub requests: Vec<Request>,
     /// The latest approving review by a writer, of those pull requests whose reviews were read.
     pub reviews: BTreeMap<PullNumber, Option<Review>>,
     pub policies: PolicyFindings,
     pub comments_read: Timestamp,
+    /// The time that the latest of the comments that were read bears.
+    pub newest_comment: Timestamp,
     /// The people with write access, where the forge gave the whole list.
     pub writers: Option<BTreeSet<Login>>,
     /// Those that reach this repository.
@@ -122,10 +129,6 @@ pub struct Request {
 }
 
 impl Observed {
-    pub fn freeze(&self, stack: &Stack) -> Option<&Freeze> {
-        self.freezes.iter().find(|freeze| freeze.covers(stack))
-    }
-
     pub fn policy_findings(&self, run: RunId, policies: &Policies) -> Option<&[Hazard]> {
         self.policies.get(&run)?.get(policies).map(|found| &**found)
     }

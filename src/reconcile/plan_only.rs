@@ -1,12 +1,13 @@
-//! `--plan-only`: another tool applies. The look has moved the cursor to the tip, so no merge lands.
+//! `--plan-only`: another tool applies. The cursor moves straight to the tip, so no merge lands.
 
-use super::Reconciler;
+use super::{Reconciler, history};
 use crate::ledger::{Phase, PullRecord};
 use crate::model::prose::{Prose, prose};
 
 impl Reconciler<'_> {
     pub(super) fn track_plan_only(&mut self) {
         let is_on = self.seen.server.plan_only;
+        self.ledger.repo.cursor = history::start(&self.ledger.repo, is_on, &self.seen.tip).clone();
         let was_on = std::mem::replace(&mut self.ledger.repo.only_planned, is_on);
         if is_on || was_on {
             for record in

@@ -1,19 +1,17 @@
-//! Keeps each open pull request's plans fresh, and its comment and status true.
+//! Follows each pull request on the forge, and keeps its comment and status true.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::standing::Standing;
 use super::{Reconciler, Trial};
 use crate::config::Drafts;
-use crate::discover::impact::{Affected, Impact};
-use crate::gate::Ruling;
-use crate::ledger::{Ledger, Phase, PullRecord, Step, Task};
+use crate::ledger::{Ledger, Phase, PullRecord};
 use crate::model::forge::{Origin, Pull, PullState};
-use crate::model::ids::{PullNumber, Sha, StateKey};
+use crate::model::ids::{PullNumber, Sha};
 use crate::model::message::{Check, Message, Note, Shown, State, Status};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules;
-use crate::model::run::{Outcome, Source};
-use crate::render::{self, Page, Review, Situation};
+use crate::render::{self, Page, Situation};
 
 const SUMMARY: &str = "summary";
 
@@ -21,6 +19,19 @@ impl Reconciler<'_> {
     /// Brings each record's phase and head in line with the forge.
     pub(super) fn track_pulls(&mut self) {
         let seen = self.seen;
+        for number in &seen.deleted {
+            let record = self.ledger.pulls.get_mut(number).map(std::mem::take);
+            if let Some(status) =
+                record.and_then(|record| record.status).filter(|status| status.state == State::Pending)
+            {
+                let description = "Not planned: the pull request was deleted".to_owned();
+                self.news.messages.push(Message::Status(Status {
+                    state: State::Failure,
+                    description,
+                    ..status
+                }));
+            }
+        }
         for pull in seen.pulls.values() {
             let tracked = pull.base == seen.branch;
             let phase =
@@ -59,7 +70,7 @@ impl Reconciler<'_> {
                     };
                     self.leave(pull.number, &why);
                     if *state == PullState::Open && self.ledger.pulls[&pull.number].commented {
-                        self.messages.push(Message::Comment(Note::new(
+                        self.news.messages.push(Message::Comment(Note::new(
                             pull.number,
                             SUMMARY,
                             render::abandoned(&why).text,
@@ -83,11 +94,11 @@ impl Reconciler<'_> {
         let Some(status) = record.status.take() else { return };
         if status.state == State::Pending {
             let page = render::abandoned(why);
-            self.messages.push(Message::Comment(Note::new(number, SUMMARY, page.text)));
-            self.messages.push(Message::Status(plan_status(
+            self.news.messages.push(Message::Comment(Note::new(number, SUMMARY, page.text)));
+            self.news.messages.push(Message::Status(plan_status(
                 number,
                 &status.commit,
-                page.state,
+                State::Failure,
                 page.description,
             )));
         }
@@ -114,7 +125,7 @@ impl Reconciler<'_> {
                 *kept = status;
             }
         }
-        self.messages.extend(worst.into_values().cloned().map(Message::Status));
+        self.news.messages.extend(worst.into_values().cloned().map(Message::Status));
     }
 
     /// The comments that are pending, and stay so, of the pull requests with early warnings.
@@ -126,9 +137,9 @@ impl Reconciler<'_> {
                 .as_ref()
                 .filter(|status| status.state == State::Pending && status.commit == pull.head)?;
             record.plans.values().find(|id| self.run(Some(id)).is_some_and(|run| !run.losses.is_empty()))?;
-            let (page, ..) = self.page(pull, trial, self.is_overtaken(record));
+            let Standing { page, state, .. } = self.standing(pull, trial, self.is_overtaken(record));
             let note = Note { in_progress: true, ..Note::new(pull.number, SUMMARY, page.text) };
-            (page.state == State::Pending).then_some(Message::Comment(note))
+            (state == State::Pending).then_some(Message::Comment(note))
         };
         self.seen.tracked_and_open().filter_map(warning).collect()
     }
@@ -145,15 +156,16 @@ impl Reconciler<'_> {
         };
         // The commits that nobody has claimed yet may be this very pull request's merge, and then
         // its saved plans are about to be needed.
-        let overtaken = self.is_overtaken(record);
+
         let same_head = record.status.as_ref().is_some_and(|status| status.commit == pull.head);
-        if overtaken && same_head && matches!(trial, Trial::NothingLeft(_)) {
+        if self.is_overtaken(record) && same_head && matches!(trial, Trial::NothingLeft(_)) {
             return;
         }
         let plannable = trial.impact().filter(|impact| impact.mistake.is_none() && self.is_trusted(pull));
         self.order_plans(pull, plannable);
 
-        let (page, ruling, deferred) = self.page(pull, trial, overtaken);
+        let overtaken = self.is_overtaken(&self.ledger.pulls[&pull.number]);
+        let Standing { page, state, ruling, deferred } = self.standing(pull, trial, overtaken);
         let news = ruling
             .as_ref()
             .zip(trial.impact())
@@ -163,10 +175,10 @@ impl Reconciler<'_> {
             self.ledger.pulls.entry(pull.number).or_default().audited = audited;
         }
         let record = self.ledger.pulls.entry(pull.number).or_default();
-        let mut findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings);
+        let mut findings = ruling.iter().flat_map(|ruling| ruling.findings());
         record.outgrew_review = findings.any(|finding| *finding.rule == rules::CHANGED_AFTER_REVIEW);
-        let id = ruling.map(|ruling| ruling.id);
-        let settled = page.state != State::Pending && !matches!(trial, Trial::Unreadable(_));
+        let id = ruling.map(|ruling| ruling.id().clone());
+        let settled = state != State::Pending && !matches!(trial, Trial::Unreadable(_));
         if let Some(id) = id.as_ref().filter(|_| settled) {
             record.approvals.retain(|approval| approval.id == *id);
         }
@@ -178,115 +190,19 @@ impl Reconciler<'_> {
             deferred,
             at: None,
         });
-        self.messages.extend(announce(pull, record, page, shows));
-    }
-
-    /// Also the ruling that it shows, and the stacks that it shows as deferred.
-    fn page(
-        &self,
-        pull: &Pull,
-        trial: &Trial,
-        overtaken: bool,
-    ) -> (Page, Option<Ruling>, BTreeSet<StateKey>) {
-        let page = |situation| render::summary(&situation, &pull.head, &self.seen.branch);
-        let blocked = |situation| (page(situation), None, BTreeSet::new());
-        let impact = match trial {
-            Trial::Unreadable(why) => return blocked(Situation::Unreadable(why)),
-            _ if overtaken => return blocked(Situation::Overtaken),
-            Trial::Conflict(files) => return blocked(Situation::Conflict(files)),
-            Trial::Merged(impact) | Trial::NothingLeft(impact) => impact,
-        };
-        if let Some(mistake) = &impact.mistake {
-            return blocked(Situation::Mistake(mistake));
-        }
-        if !self.is_trusted(pull) && !impact.affected.is_empty() {
-            return blocked(Situation::Untrusted(
-                impact.affected.iter().map(|affected| affected.stack.name.as_str()).collect(),
-            ));
-        }
-        let record = &self.ledger.pulls[&pull.number];
-        let unplanned =
-            self.plannable(pull, impact).filter(|affected| !record.plans.contains_key(&affected.stack.key));
-        let unplanned: Vec<&str> = unplanned.map(|affected| affected.stack.name.as_str()).collect();
-        if self.widened.contains(&pull.number) {
-            return blocked(Situation::Widened);
-        } else if record.rests && !unplanned.is_empty() {
-            return blocked(Situation::Draft(unplanned));
-        }
-        let lineup = self.current_lineup(pull, impact);
-        let ruling = self.ruling(pull, impact, &lineup);
-        let review = Review {
-            rows: self.rows(pull, &lineup),
-            unread: &impact.unread,
-            lacks_approvers: ruling.as_ref().is_some_and(|ruling| self.lacks_approvers(ruling)),
-            since: ruling.as_ref().and_then(|ruling| self.since(pull.number, &ruling.id)),
-            ruling: ruling.as_ref(),
-            freezes: self.freeze_notices(lineup.0.iter().map(|(affected, _)| &affected.stack)),
-            preview: self.seen.server.preview,
-            plan_only: self.seen.server.plan_only,
-        };
-        let page = render::summary(&Situation::Reviewed(review), &pull.head, &self.seen.branch);
-        (page, ruling, lineup.deferred().map(|stack| stack.key.clone()).collect())
-    }
-
-    fn plannable<'a>(&self, pull: &Pull, impact: &'a Impact) -> impl Iterator<Item = &'a Affected> {
-        impact.affected.iter().filter(|affected| {
-            affected.stack.refusal.is_none() && !self.is_deferred(pull.number, &affected.stack)
-        })
-    }
-
-    /// Keeps each plan whose binding holds, and starts the ones that are missing.
-    fn order_plans(&mut self, pull: &Pull, impact: Option<&Impact>) {
-        let mut plans = BTreeMap::new();
-        let record = &self.ledger.pulls[&pull.number];
-        // Plans are renewed for their age only once all are made, or a long list would never be done.
-        let (rests, is_settled) =
-            (record.rests, record.status.as_ref().is_some_and(|status| status.state != State::Pending));
-        for affected in impact.iter().flat_map(|impact| self.plannable(pull, impact)).collect::<Vec<_>>() {
-            let stack = &affected.stack;
-            let binding = self.binding_for(stack, pull.number);
-            let existing = self.ledger.pulls[&pull.number].plans.get(&stack.key).copied().filter(|id| {
-                self.run(Some(id)).is_some_and(|run| {
-                    // A failure can be a passing one, so any push tries again.
-                    let retry = matches!(run.outcome, Some(Outcome::Failed(_)))
-                        && run.task.source.head.as_ref().is_some_and(|head| *head != pull.head);
-                    let in_the_way = run.outcome.is_none() && self.ledger.is_busy(&stack.key);
-                    let is_old = is_settled && self.has_expired(run, &affected.rules);
-                    run.task.binding == binding && !retry && !in_the_way && !is_old
-                })
-            });
-            let run = existing.or_else(|| {
-                let source = Source {
-                    commit: self.seen.tip.clone(),
-                    head: (!stack.removed).then(|| pull.head.clone()),
-                };
-                let step = Step::Plan { formatted: affected.formatted.clone() };
-                (!rests && !self.must_wait(stack))
-                    .then(|| self.start(Task { stack: stack.clone(), binding, source, step }))
-            });
-            plans.extend(run.map(|run| (stack.key.clone(), run)));
-        }
-        let record = self.ledger.pulls.entry(pull.number).or_default();
-        record.plans = plans;
-        // A fate is for this removal, and not for a later one.
-        if let Some(impact) = impact {
-            record.fates.retain(|key, _| {
-                impact.affected.iter().any(|each| each.stack.removed && each.stack.key == *key)
-            });
-            // Nor do these wait for a stack that the change no longer reaches.
-            let is_affected = |name: &String| {
-                record.added.contains(name) || impact.affected.iter().any(|each| each.stack.name == *name)
-            };
-            record.deferred.retain(is_affected);
-            record.options.retain(|name, _| is_affected(name));
-        }
+        self.news.messages.extend(announce(pull, record, (state, page), shows));
     }
 }
 
 /// Records a pull request's verdict and gives its comment.
-fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Shown>) -> Vec<Message> {
+fn announce(
+    pull: &Pull,
+    record: &mut PullRecord,
+    (state, page): (State, Page),
+    shows: Option<Shown>,
+) -> Vec<Message> {
     let mut messages = Vec::new();
-    let earlier = record.status.replace(plan_status(pull.number, &pull.head, page.state, page.description));
+    let earlier = record.status.replace(plan_status(pull.number, &pull.head, state, page.description));
     if let Some(old) = earlier.filter(|old| old.state == State::Pending && old.commit != pull.head) {
         messages.push(Message::Status(plan_status(
             pull.number,
@@ -299,7 +215,7 @@ fn announce(pull: &Pull, record: &mut PullRecord, page: Page, shows: Option<Show
     if record.commented {
         messages.push(Message::Comment(Note {
             shows,
-            in_progress: page.state == State::Pending,
+            in_progress: state == State::Pending,
             ..Note::new(pull.number, SUMMARY, page.text)
         }));
     }
@@ -324,7 +240,7 @@ pub fn unreachable(ledger: &mut Ledger, pulls: &[Pull], branch: &str, why: &Pros
             messages.extend(announce(
                 pull,
                 record,
-                render::summary(&Situation::Unreadable(why), &pull.head, branch),
+                (State::Failure, render::summary(&Situation::Unreadable(why), &pull.head, branch)),
                 None,
             ));
             messages.extend(record.status.clone().map(Message::Status));

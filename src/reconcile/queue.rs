@@ -3,6 +3,7 @@
 use super::lineup::Role;
 use super::{Queued, Reconciler};
 use crate::gate::Verdict;
+use crate::model::ids::StateKey;
 use crate::model::message::{Check, Message, State, Status};
 use crate::model::prose::one_line;
 
@@ -10,7 +11,7 @@ impl Reconciler<'_> {
     pub(super) fn review_queue(&mut self) {
         for queued in &self.seen.queue {
             let Some((state, description)) = self.standing_in_queue(queued) else { continue };
-            self.messages.push(Message::Status(Status {
+            self.news.messages.push(Message::Status(Status {
                 commit: queued.commit.clone(),
                 check: Check::Plan,
                 state,
@@ -25,7 +26,7 @@ impl Reconciler<'_> {
         let (record, pull) = (self.ledger.pulls.get(pull)?, self.seen.pulls.get(pull)?);
         let own = record.status.as_ref()?;
         let lineup = self.current_lineup(pull, impact);
-        let outputs_ahead = |key| {
+        let outputs_ahead = |_: &str, key: &StateKey| {
             let plans = self
                 .seen
                 .queue
@@ -38,13 +39,8 @@ impl Reconciler<'_> {
                 .collect::<Vec<_>>()
         };
         let overtaken = lineup.0.iter().find(|(affected, role)| {
-            let reads_ahead = || {
-                affected
-                    .stack
-                    .sources()
-                    .any(|(read, _, key)| outputs_ahead(key).into_iter().any(|output| read.covers(output)))
-            };
-            matches!(role, Role::Apply(..) | Role::Missing)
+            let reads_ahead = || affected.stack.reads_among(outputs_ahead).next().is_some();
+            matches!(role, Role::Apply(..) | Role::Missing | Role::Comparing)
                 && (ahead.contains(&affected.stack.key) || reads_ahead())
         });
         let ruling = self
@@ -62,7 +58,7 @@ impl Reconciler<'_> {
                 )
             }
             None if own.state != State::Success => (own.state, own.description.clone()),
-            None if ruling.is_some_and(|ruling| lineup.0.is_empty() || shown == Some(&ruling.id)) => {
+            None if ruling.is_some_and(|ruling| lineup.0.is_empty() || shown == Some(ruling.id())) => {
                 (State::Success, "The saved plans hold here".to_owned())
             }
             None => (State::Failure, "The saved plans are stale here, or do not pass the gate".to_owned()),

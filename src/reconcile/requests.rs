@@ -48,7 +48,7 @@ impl Reconciler<'_> {
                 render::answer(&request.by.login, answer)
             }
         };
-        self.messages.push(Message::Comment(Note::new(
+        self.news.messages.push(Message::Comment(Note::new(
             pull.number,
             format!("reply:{}", request.comment),
             text,
@@ -87,7 +87,7 @@ impl Reconciler<'_> {
             Command::Defer(names) if open => self.defer(pull, names),
             Command::Cancel(names) => self.cancel(pull, &request.by.login, names),
             Command::Unlock(name, rescued) => self.unlock(pull, &request.by.login, name, *rescued),
-            Command::Fate(fate, patterns) => self.choose_fate(pull, *fate, patterns),
+            Command::Fate(fate, patterns) => self.choose_fate(pull, &request.by.login, *fate, patterns),
             Command::Plan(names, options) if open => self.plan_again(pull, &request.by.login, names, options),
             Command::Plan(names, options) => self.plan_after_merge(pull, &request.by.login, names, options),
             Command::Apply(_) if open => Err(prose!(
@@ -115,7 +115,7 @@ impl Reconciler<'_> {
         let landings = self.ledger.landings.values().filter(|landing| landing.is_shown_on(pull.number));
         landings
             .flat_map(|landing| &landing.items)
-            .filter(|item| item.progress.is_behind() && !item.progress.is_parked())
+            .filter(|item| item.progress().is_carried() && !item.progress().at_rest().is_parked())
             .map(|item| item.stack.key.clone())
             .collect()
     }
@@ -139,14 +139,14 @@ impl Reconciler<'_> {
         }
         let mut rulings =
             keys.into_iter().filter_map(|key| self.recovery_ruling(&key).map(|ruling| (key, ruling)));
-        let named = rulings.find(|(_, ruling)| ruling.id == *id);
+        let named = rulings.find(|(_, ruling)| ruling.id() == id);
         named.ok_or_else(|| prose!("{} is stale, or is not a recovery plan of this pull request. The apply report above shows the current one.", id))
     }
 
     /// Has a merged pull request show the recovery of a state.
     pub(super) fn watch(&mut self, pull: &Pull, key: &StateKey) {
         if !self.shown_recoveries(pull).contains(key) {
-            let carries = |item: &Item| item.stack.key == *key && item.progress.is_behind();
+            let carries = |item: &Item| item.stack.key == *key && item.progress().is_carried();
             let latest = self.ledger.landings.values_mut().rfind(|landing| landing.items.iter().any(carries));
             latest.into_iter().for_each(|landing| landing.watchers.push(pull.number));
         }

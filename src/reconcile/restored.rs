@@ -4,16 +4,17 @@
 use std::collections::BTreeSet;
 
 use super::command::Command;
-use super::landings::behind;
 use super::{Reconciler, Request};
-use crate::ledger::{Item, Progress};
+use crate::ledger::{ApplyEvent, Item, Setback};
 use crate::model::forge::Merge;
 use crate::model::ids::{PullNumber, StateKey};
 use crate::model::prose::prose;
 use crate::model::stack::Backend;
 
-fn perhaps_applied() -> Progress {
-    behind(prose!("plangate was restored from a backup, and may have applied this since that was made."))
+fn perhaps_applied() -> ApplyEvent {
+    ApplyEvent::Stop(Setback::new(prose!(
+        "plangate was restored from a backup, and may have applied this since that was made."
+    )))
 }
 
 impl<'a> Reconciler<'a> {
@@ -36,16 +37,14 @@ impl<'a> Reconciler<'a> {
         if seen.server.plan_only {
             unsure.extend(seen.catalog.stacks.iter().map(|found| found.stack.key.clone()));
         }
-        for landing in self.ledger.landings.values_mut() {
-            let was_commanded = landing.audience().any(|pull| commanded.contains(&pull));
-            for item in landing.items.iter_mut().filter(|item| !item.progress.is_applied()) {
-                let has_plan = matches!(item.progress, Progress::Waiting { .. } | Progress::Parked { .. });
-                if has_plan && (was_commanded || !item.manual) {
-                    (item.progress, landing.alert_due) = (perhaps_applied(), true);
-                } else if !was_commanded {
-                    continue;
-                }
-                unsure.insert(item.stack.key.clone());
+        for place in self.ledger.places(|_, item| !item.progress().is_applied()) {
+            let was_commanded =
+                self.ledger.landings[&place.0].audience().any(|pull| commanded.contains(&pull));
+            let item = self.ledger.item(place);
+            let may_have_run = item.progress().pass().is_some() && (was_commanded || !item.manual);
+            unsure.extend((may_have_run || was_commanded).then(|| item.stack.key.clone()));
+            if may_have_run {
+                self.advance(place, perhaps_applied());
             }
         }
         // A command can also bring a plan and an apply to any stack that nothing had changed.
@@ -82,12 +81,12 @@ impl<'a> Reconciler<'a> {
         record.interrupted |= is_ours;
     }
 
-    pub(super) fn hold_back_if_restored(&self, merge: &Merge, items: &mut [Item]) {
+    pub(super) fn hold_back_if_restored(&self, merge: &Merge, items: &mut [(Item, ApplyEvent)]) {
         if self.ledger.repo.restored_at.is_some_and(|restored| merge.at < restored) {
-            items
-                .iter_mut()
-                .filter(|item| !item.progress.is_applied())
-                .for_each(|item| item.progress = perhaps_applied());
+            let events = items.iter_mut().map(|(_, event)| event);
+            events
+                .filter(|event| !matches!(event, ApplyEvent::Skip(_) | ApplyEvent::Abandon(_)))
+                .for_each(|event| *event = perhaps_applied());
         }
     }
 }

@@ -39,7 +39,7 @@ pub fn badge(level: Level, ruling: &Ruling) -> (&'static str, &'static str) {
 
 /// Without the warnings that the list of destroys has given already.
 pub fn by_rule(ruling: &Ruling) -> impl Iterator<Item = &[Finding]> {
-    let groups = ruling.judgement.findings.chunk_by(|a, b| (a.level, a.rule.name) == (b.level, b.rule.name));
+    let groups = ruling.findings().chunk_by(|a, b| (a.level, a.rule.name) == (b.level, b.rule.name));
     groups.filter(|group| {
         group[0].level > Level::Warn || ![&rules::DESTROY, &rules::REPLACE].contains(&group[0].rule)
     })

@@ -83,7 +83,7 @@ fn entries(changes: &[Change]) -> Vec<Entry<'_>> {
 }
 
 pub fn json<'a>(summary: &'a Summary, ruling: &'a Ruling) -> impl Serialize {
-    let findings = ruling.judgement.findings.iter().map(|finding| Finding {
+    let findings = ruling.findings().iter().map(|finding| Finding {
         rule: finding.rule.name,
         level: finding.level,
         address: finding.address.as_deref(),

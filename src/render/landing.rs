@@ -5,9 +5,8 @@ use serde::Serialize;
 use super::budget::{Budget, Fitted};
 use super::way::{Way, way_lead};
 use super::{Lead, Page, emergency, fill, mention, plans};
-use crate::ledger::{Item, Landing, Progress};
+use crate::ledger::{Item, Landing, LandingStatus, Progress};
 use crate::model::ids::Login;
-use crate::model::message::State;
 use crate::model::prose::{Prose, one_line, prose};
 use crate::model::summary::Counts;
 
@@ -41,62 +40,41 @@ struct Section {
 /// `ways` has an entry for each of the landing's items that is behind.
 pub fn landing(landing: &Landing, ways: &[Option<Way>], freezes: Vec<Prose>) -> Page {
     let total = landing.items.len();
-    let waiting: Vec<&Item> = landing
-        .items
-        .iter()
-        .zip(ways)
-        .filter(|(_, way)| !matches!(way, None | Some(Way::Applying(_))))
-        .map(|(item, _)| item)
-        .collect();
-    let stacks = Prose::count(total, "stack");
-    let (state, title, description) = match waiting[..] {
-        [] if total == 0 => (State::Success, Prose::default(), "No stack is affected".to_owned()),
-        [] if landing.asked.is_some()
-            && landing.items.iter().all(|item| matches!(item.progress, Progress::Left(_))) =>
-        {
-            (State::Success, prose!("⚪ Nothing was applied"), String::new())
+    let waiting: Vec<&Item> = landing.items.iter().filter(|item| item.progress().is_behind()).collect();
+    let (stacks, some) = (Prose::count(total, "stack"), Prose::count(waiting.len(), "stack"));
+    let merged = |icon: &'static str, what: &'static str| {
+        let title = prose!(
+            "{} Merged: {} of {} {}",
+            Prose::trusted(icon),
+            waiting.len(),
+            stacks,
+            Prose::trusted(what)
+        );
+        (title, format!("{some} {}, see the apply report", what.replace('`', "")))
+    };
+    let (title, description) = match landing.status() {
+        LandingStatus::NoStacks => (Prose::default(), "No stack is affected".to_owned()),
+        LandingStatus::Dropped => (prose!("⚪ Nothing was applied"), String::new()),
+        LandingStatus::Applied => (prose!("✅ Applied"), format!("Applied {stacks}")),
+        LandingStatus::Applying if waiting.is_empty() => {
+            (prose!("⏳ Applying"), format!("Applying {stacks}"))
         }
-        [] if landing.is_finished() => (State::Success, prose!("✅ Applied"), format!("Applied {stacks}")),
-        [] => (State::Pending, prose!("⏳ Applying"), format!("Applying {stacks}")),
-        // The rest are still on their way, and the verdict is not in.
-        _ if landing.items.iter().any(|item| matches!(item.progress, Progress::Applying { .. })) => (
-            State::Pending,
-            prose!("⏳ Applying, with {} behind or waiting", Prose::count(waiting.len(), "stack")),
+        LandingStatus::Applying => (
+            prose!("⏳ Applying, with {} behind or waiting", some),
             format!("Applying {stacks}, {} behind or waiting", waiting.len()),
         ),
-        _ if waiting.iter().all(|item| item.progress == Progress::Asked) => {
-            (State::Pending, prose!("🔎 Planned on request"), String::new())
-        }
-        _ if waiting.iter().all(|item| item.progress.is_parked()) && !freezes.is_empty() => (
-            State::Pending,
-            prose!("🧊 Merged: {} of {} waiting for a freeze to lift", waiting.len(), stacks),
-            format!(
-                "{} waiting for a freeze to lift, see the apply report",
-                Prose::count(waiting.len(), "stack")
-            ),
-        ),
-        _ if waiting.iter().all(|item| item.progress.is_parked()) => (
-            State::Pending,
-            prose!("⏸️ Merged: {} of {} waiting for `/plangate apply`", waiting.len(), stacks),
-            format!(
-                "{} waiting for /plangate apply, see the apply report",
-                Prose::count(waiting.len(), "stack")
-            ),
-        ),
-        _ if !waiting.iter().any(|item| item.progress.is_setback()) => (
-            State::Pending,
-            prose!("⏸️ Merged: {} of {} deferred", waiting.len(), stacks),
-            format!("{} deferred, see the apply report", Prose::count(waiting.len(), "stack")),
-        ),
-        _ => (
-            State::Failure,
+        LandingStatus::Requested => (prose!("🔎 Planned on request"), String::new()),
+        LandingStatus::Parked if !freezes.is_empty() => merged("🧊", "waiting for a freeze to lift"),
+        LandingStatus::Parked => merged("⏸️", "waiting for `/plangate apply`"),
+        LandingStatus::Deferred => merged("⏸️", "deferred"),
+        LandingStatus::Behind => (
             match landing.pull {
                 Some(_) => prose!("❌ Merged, but not applied: {} of {} behind", waiting.len(), stacks),
                 None => prose!("❌ Not applied: {} of {} behind", waiting.len(), stacks),
             },
             behind_description(
                 landing,
-                waiting.iter().find(|item| item.progress.is_setback()).unwrap_or(&waiting[0]),
+                waiting.iter().find(|item| item.progress().is_setback()).unwrap_or(&waiting[0]),
                 waiting.len(),
             ),
         ),
@@ -106,7 +84,7 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>], freezes: Vec<Prose>) -> 
     let emergencies = landing.emergencies.iter().map(|approval| emergency(approval, None));
     let notices = budget.fit(10, emergencies.chain(freezes), |notice| notice).shown;
     let mut items: Vec<(&Item, &Option<Way>)> = landing.items.iter().zip(ways).collect();
-    items.sort_by_key(|(item, _)| !item.progress.is_behind());
+    items.sort_by_key(|(item, _)| !item.progress().is_behind());
     let stacks = budget.fit(30, items, |(item, way)| line(item, way));
     let behind: Vec<(&Item, &Way)> =
         landing.items.iter().zip(ways).filter_map(|(item, way)| Some((item, way.as_ref()?))).collect();
@@ -143,7 +121,6 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>], freezes: Vec<Prose>) -> 
     };
     Page {
         text: fill("landing.md", &view),
-        state,
         description: one_line(&description, LONGEST_DESCRIPTION - 1),
         worth_a_comment: total > 0,
     }
@@ -152,7 +129,7 @@ pub fn landing(landing: &Landing, ways: &[Option<Way>], freezes: Vec<Prose>) -> 
 fn behind_description(landing: &Landing, first: &Item, count: usize) -> String {
     let name = one_line(&first.stack.name, 36);
     let which = if count == 1 { format!("{name} is behind") } else { format!("{count} stacks are behind") };
-    match (&landing.pull, &first.progress) {
+    match (&landing.pull, first.progress()) {
         (None, _) => format!("Direct push: {which}. Say /plangate plan {name} on a merged pull request"),
         (Some(pull), Progress::Behind(setback)) => {
             format!("{which}, see #{}. {}", pull.number, setback.reason.as_str().replace("**", ""))
@@ -163,8 +140,8 @@ fn behind_description(landing: &Landing, first: &Item, count: usize) -> String {
 
 fn line(item: &Item, way: &Option<Way>) -> Line {
     let name = &item.stack.name;
-    let text = match &item.progress {
-        Progress::Waiting { .. } => prose!("{} waits for its turn.", name),
+    let text = match item.progress() {
+        Progress::New | Progress::Waiting(_) => prose!("{} waits for its turn.", name),
         Progress::Applying { id, .. } => prose!("{} is being applied from plan {}.", name, id),
         Progress::Applied { how, result: None } => prose!("{} is applied, {}.", name, how),
         Progress::Applied { how, result: Some(result) } if result.milliseconds == 0 => {
@@ -184,8 +161,8 @@ fn line(item: &Item, way: &Option<Way>) -> Line {
         _ if matches!(way, Some(Way::Parked(parked)) if parked.is_frozen) => {
             prose!("{} is frozen, and its saved plan **waits**.", name)
         }
-        Progress::Parked { .. } if item.manual => prose!("{} is manual, and its saved plan **waits**.", name),
-        Progress::Parked { .. } => prose!("{} **waits** for the stacks before it.", name),
+        Progress::Parked(_) if item.manual => prose!("{} is manual, and its saved plan **waits**.", name),
+        Progress::Parked(_) => prose!("{} **waits** for the stacks before it.", name),
         Progress::Asked => prose!("Nothing is applied to {} unless someone says so.", name),
         Progress::Deferred(why) => prose!("{} is **deferred**. {}", name, why),
         Progress::Behind(setback) => {
@@ -234,7 +211,7 @@ struct Alert {
 }
 
 pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
-    let behind = landing.items.iter().zip(ways).filter(|(item, _)| item.progress.is_behind());
+    let behind = landing.items.iter().zip(ways).filter(|(item, _)| item.progress().is_behind());
     let with_hold = |(item, way): (&Item, &Option<Way>)| {
         let mut line = line(item, way);
         match way {
@@ -248,7 +225,7 @@ pub fn alert(to: &Login, landing: &Landing, ways: &[Option<Way>]) -> String {
         }
         line
     };
-    let lead = match (&landing.pull, landing.items.iter().any(|item| item.progress.is_setback())) {
+    let lead = match (&landing.pull, landing.items.iter().any(|item| item.progress().is_setback())) {
         (_, false) => prose!("{} A plan **waits for you**:", mention(to)),
         (Some(_), true) => prose!("{} This pull request is merged, but **not applied**:", mention(to)),
         (None, true) => prose!("{} The plan that you asked for has left a stack **behind**:", mention(to)),

@@ -39,13 +39,11 @@ pub use self::words::{fates, intent};
 use crate::gate::Ruling;
 use crate::model::approval::Approval;
 use crate::model::ids::{Login, is_plain_name};
-use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
 
-/// A comment, and the status that goes with it.
+/// A comment, and the words of the status that goes with it.
 pub struct Page {
     pub text: String,
-    pub state: State,
     pub description: String,
     /// Whether it says more than the status does.
     pub worth_a_comment: bool,
@@ -100,7 +98,7 @@ pub fn news(to: &Login, news: Prose, items: Vec<Prose>) -> String {
 
 /// Announces it, and with a `ruling` calls on the listed approvers that it passes over.
 pub fn emergency(approval: &Approval, ruling: Option<&Ruling>) -> Prose {
-    let quorums = ruling.iter().flat_map(|ruling| &ruling.judgement.quorums);
+    let quorums = ruling.iter().flat_map(|ruling| ruling.quorums());
     let listed: BTreeSet<&String> =
         quorums.flat_map(|quorum| &quorum.approvers).filter(|name| **name != approval.by.login.0).collect();
     // The settings take only plain logins and teams.

@@ -168,7 +168,7 @@ pub fn gravest_first<'a>(
     summaries: impl Iterator<Item = &'a Summary>,
     ruling: Option<&Ruling>,
 ) -> Vec<(usize, &'a Change, Level)> {
-    let findings = ruling.iter().flat_map(|ruling| &ruling.judgement.findings).rev();
+    let findings = ruling.iter().flat_map(|ruling| ruling.findings()).rev();
     let levels: BTreeMap<&str, Level> =
         findings.filter_map(|finding| Some((finding.address.as_deref()?, finding.level))).collect();
     let changes = summaries

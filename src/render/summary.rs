@@ -10,7 +10,6 @@ use super::plans::{self, Row, Standing};
 use super::{Lead, Page, command, emergency, fill, words};
 use crate::gate::{Ruling, Verdict};
 use crate::model::ids::Sha;
-use crate::model::message::State;
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::Level;
 use crate::model::summary::Summary;
@@ -32,6 +31,8 @@ pub enum Situation<'a> {
 
 pub struct Review<'a> {
     pub rows: Vec<Row<'a>>,
+    /// How many of them are still being planned.
+    pub pending: usize,
     pub unread: &'a [String],
     /// None until every stack has a plan.
     pub ruling: Option<&'a Ruling>,
@@ -54,7 +55,7 @@ struct View {
 
 pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
     let mut budget = Budget::of_comment();
-    let (state, description, mut lead) = lead(situation, head, branch, &mut budget);
+    let (description, mut lead) = lead(situation, head, branch, &mut budget);
     let mut footer = vec![prose!("head {}", head), prose!("base {}", branch)];
     let (mut plans, mut unread, mut worth_a_comment) = (String::new(), &[][..], true);
     if let Situation::Reviewed(review) = situation {
@@ -73,19 +74,17 @@ pub fn summary(situation: &Situation, head: &Sha, branch: &str) -> Page {
             .filter_map(|row| row.engine.as_ref())
             .collect();
         footer.extend(engines.into_iter().map(|engine| prose!("{}", engine)));
-        footer
-            .extend(review.ruling.filter(|_| !review.preview).map(|ruling| prose!("plan id {}", ruling.id)));
+        footer.extend(
+            review.ruling.filter(|_| !review.preview).map(|ruling| prose!("plan id {}", ruling.id())),
+        );
         plans = plans::render(&review.rows, review.ruling, review.since.as_ref(), &mut budget);
         unread = review.unread;
-        worth_a_comment = state != State::Success || !review.rows.is_empty() || !unread.is_empty();
+        worth_a_comment = review.ruling.is_none_or(|ruling| ruling.verdict() != Verdict::Pass)
+            || !review.rows.is_empty()
+            || !unread.is_empty();
     }
     let unread = budget.fit(100, unread, |file| prose!("{}", file));
-    Page {
-        text: fill("summary.md", &View { lead, plans, unread, footer }),
-        state,
-        description,
-        worth_a_comment,
-    }
+    Page { text: fill("summary.md", &View { lead, plans, unread, footer }), description, worth_a_comment }
 }
 
 /// For a pull request that stopped being open while it was being planned.
@@ -93,16 +92,12 @@ pub fn abandoned(why: &Prose) -> Page {
     let lead = Lead { title: prose!("⚪ Not planned"), next: why.clone(), ..Default::default() };
     let view = View { lead, plans: String::new(), unread: Fitted::default(), footer: Vec::new() };
     let description = "Not planned: the pull request was merged, closed or retargeted first".to_owned();
-    Page { text: fill("summary.md", &view), state: State::Failure, description, worth_a_comment: true }
+    Page { text: fill("summary.md", &view), description, worth_a_comment: true }
 }
 
-fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) -> (State, String, Lead) {
+fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) -> (String, Lead) {
     let blocked = |title: Prose, next: Prose, items: Vec<Prose>| {
-        (
-            State::Failure,
-            title.to_string(),
-            Lead { title: prose!("❌ {}", title), next, command: None, items },
-        )
+        (title.to_string(), Lead { title: prose!("❌ {}", title), next, command: None, items })
     };
     match situation {
         Situation::Unreadable(why) => blocked(
@@ -118,7 +113,6 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                 branch
             );
             (
-                State::Pending,
                 "Waiting: the base branch moved".into(),
                 Lead { title: prose!("⏳ Waiting to plan again"), next, ..Default::default() },
             )
@@ -126,11 +120,7 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
         Situation::Widened => {
             let next =
                 prose!("Wait for the verdict. A plan that is not shown before the merge is not applied.");
-            (
-                State::Pending,
-                "Planning".into(),
-                Lead { title: prose!("⏳ Planning"), next, ..Default::default() },
-            )
+            ("Planning".into(), Lead { title: prose!("⏳ Planning"), next, ..Default::default() })
         }
         Situation::Draft(stacks) => {
             let next = prose!(
@@ -143,7 +133,7 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                 command: Some("/plangate plan".into()),
                 items: Vec::new(),
             };
-            (State::Failure, "Draft: planned when it is ready, or with /plangate plan".into(), lead)
+            ("Draft: planned when it is ready, or with /plangate plan".into(), lead)
         }
         Situation::Conflict(files) => {
             let Fitted { mut shown, left_out } = budget.fit(90, *files, |file| prose!("{}", file));
@@ -171,11 +161,10 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                 command: Some(format!("/plangate allow {head}")),
                 items: Vec::new(),
             };
-            (State::Failure, "Not planned until a writer says /plangate allow".into(), lead)
+            ("Not planned until a writer says /plangate allow".into(), lead)
         }
         Situation::Reviewed(review) => {
-            let (total, pending) =
-                (review.rows.len(), review.rows.iter().filter(|row| row.is_pending()).count());
+            let (total, pending) = (review.rows.len(), review.pending);
             match review.ruling {
                 _ if pending > 0 => {
                     let title =
@@ -184,7 +173,6 @@ fn lead(situation: &Situation, head: &Sha, branch: &str, budget: &mut Budget) ->
                         "Wait for the verdict. A plan that is not shown before the merge is not applied."
                     );
                     (
-                        State::Pending,
                         format!("Planning {}", Prose::count(total, "stack")),
                         Lead { title, next, ..Default::default() },
                     )
@@ -258,7 +246,7 @@ pub fn lone_review(stack: &str, summary: &Summary, ruling: &Ruling) -> String {
 }
 
 fn icon(ruling: &Ruling) -> Prose {
-    let warned = ruling.judgement.findings.first().is_some_and(|finding| finding.level == Level::Warn);
+    let warned = ruling.findings().first().is_some_and(|finding| finding.level == Level::Warn);
     Prose::trusted(match ruling.verdict() {
         Verdict::Pass if warned => "⚠️",
         Verdict::Pass => "✅",
@@ -267,7 +255,7 @@ fn icon(ruling: &Ruling) -> Prose {
     })
 }
 
-fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
+fn verdict(review: &Review, ruling: &Ruling) -> (String, Lead) {
     let intent = || words::intent(&plans::summaries(&review.rows));
     let deferred = review.rows.iter().filter(|row| row.deferred.is_some()).count();
     let (intent, merging) = match review.rows[..] {
@@ -290,21 +278,21 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         prose!("Merging clears exactly this plan for its apply.")
     };
     let mut lead = Lead::default();
-    let (state, word) = match ruling.verdict() {
+    let word = match ruling.verdict() {
         Verdict::Pass => {
             let approved = (!ruling.approved_by.is_empty())
                 .then(|| prose!("Approved by {}. ", Prose::list(&ruling.approved_by)));
             lead.next = prose!("{}{}", approved.unwrap_or_default(), merging);
-            (State::Success, "Ready to merge")
+            "Ready to merge"
         }
         Verdict::NeedsApproval => {
             lead = ask_for_approval(ruling);
             lead.items.extend(review.lacks_approvers.then(nobody_can_approve));
-            (State::Failure, "Needs approval")
+            "Needs approval"
         }
         Verdict::Denied => {
             lead.next = prose!("No approval lifts a denial. Fix what is marked as denied below, and push.");
-            (State::Failure, "Denied")
+            "Denied"
         }
     };
     lead.items.extend(ruling.emergency.iter().map(|approval| emergency(approval, None)));
@@ -321,11 +309,11 @@ fn verdict(review: &Review, ruling: &Ruling) -> (State, String, Lead) {
         };
     }
     lead.title = prose!("{} {}: {}", icon(ruling), Prose::trusted(word), intent);
-    (state, format!("{word}: {intent}"), lead)
+    (format!("{word}: {intent}"), lead)
 }
 
 pub(super) fn ask_for_approval(ruling: &Ruling) -> Lead {
-    let quorums = &ruling.judgement.quorums;
+    let quorums = ruling.quorums();
     let listed: BTreeSet<&String> = quorums.iter().flat_map(|quorum| &quorum.approvers).collect();
     let from = if listed.is_empty() {
         prose!("someone with write access")
@@ -349,7 +337,7 @@ pub(super) fn ask_for_approval(ruling: &Ruling) -> Lead {
         from,
         except
     );
-    Lead { next, command: Some(format!("/plangate approve {}", ruling.id)), ..Default::default() }
+    Lead { next, command: Some(format!("/plangate approve {}", ruling.id())), ..Default::default() }
 }
 
 pub(super) fn nobody_can_approve() -> Prose {

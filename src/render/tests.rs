@@ -31,9 +31,10 @@ fn ruling(stacks: &[(String, &Summary)]) -> Ruling {
 fn comment(stacks: &[(String, &Summary)]) -> String {
     let rows = stacks.iter().map(|(name, summary)| Row::new(name, Standing::Planned(summary)));
     let (ruling, by) = (ruling(stacks), Login::new("someone"));
-    let since = Some(Since { id: &ruling.id, by: &by, summaries: Default::default() });
+    let since = Some(Since { id: ruling.id(), by: &by, summaries: Default::default() });
     let review = Review {
         rows: rows.collect(),
+        pending: 0,
         freezes: Vec::new(),
         preview: false,
         plan_only: false,

@@ -28,6 +28,8 @@ pub struct Recovery<'a> {
     pub carries: Vec<Prose>,
     pub ruling: Option<Ruling>,
     pub lacks_approvers: bool,
+    /// The ruling is on abandoning the stack, and there is no plan to apply.
+    pub is_abandoning: bool,
     /// The last apply met a lock.
     pub lock: Option<Lead>,
 }
@@ -41,6 +43,33 @@ pub struct Parked<'a> {
     /// The later merges that changed the stack again.
     pub followers: Vec<Prose>,
     pub is_frozen: bool,
+}
+
+impl Way<'_> {
+    /// Whether its next step is `/plangate apply`.
+    pub fn offers_apply(&self) -> bool {
+        match self {
+            Self::Recovery(recovery) => {
+                recovery.ruling.as_ref().is_some_and(|ruling| ruling.verdict() == Verdict::Pass)
+            }
+            Self::Parked(parked) => parked.id.is_some() && parked.after.is_empty() && !parked.is_frozen,
+            _ => false,
+        }
+    }
+}
+
+fn abandoning_lead(name: &str, recovery: &Recovery, ruling: &Ruling) -> Lead {
+    let mut lead = match ruling.verdict() {
+        Verdict::Denied => Lead {
+            next: prose!(
+                "It is denied, and no approval lifts that. Restore the stack in a pull request, and change its rules first."
+            ),
+            ..Default::default()
+        },
+        _ => ask_for_approval(ruling),
+    };
+    lead.items.extend(recovery.lacks_approvers.then(nobody_can_approve));
+    Lead { title: prose!("Abandoning {}", name), ..lead }
 }
 
 fn parked_lead(Parked { row, id, after, followers, is_frozen }: &Parked) -> Lead {
@@ -74,7 +103,7 @@ pub fn next_action(item: &Item, way: &Way, on: Option<PullNumber>) -> Next {
 
 pub fn way_lead(item: &Item, way: &Way) -> Lead {
     let name = &item.stack.name;
-    let kind = match item.progress {
+    let kind = match item.progress() {
         Progress::Behind(_) => prose!("Recovery plan"),
         Progress::Asked => prose!("Plan"),
         _ => prose!("Deferred plan"),
@@ -106,10 +135,13 @@ pub fn way_lead(item: &Item, way: &Way) -> Lead {
             )
         });
     };
+    if recovery.is_abandoning {
+        return abandoning_lead(name, recovery, ruling);
+    }
     let mut lead = match ruling.verdict() {
         Verdict::Pass => Lead {
             next: prose!("Read it, then apply it with:"),
-            command: Some(format!("/plangate apply {}", ruling.id)),
+            command: Some(format!("/plangate apply {}", ruling.id())),
             items: ruling.emergency.iter().map(|approval| emergency(approval, None)).collect(),
             ..Default::default()
         },
@@ -117,7 +149,7 @@ pub fn way_lead(item: &Item, way: &Way) -> Lead {
             let mut lead = ask_for_approval(ruling);
             lead.items.push(prose!(
                 "Once it is approved, {} applies it.",
-                format!("/plangate apply {}", ruling.id)
+                format!("/plangate apply {}", ruling.id())
             ));
             lead.items.extend(recovery.lacks_approvers.then(nobody_can_approve));
             lead
@@ -126,7 +158,7 @@ pub fn way_lead(item: &Item, way: &Way) -> Lead {
             "It is denied, and no approval lifts that. Say {} for a plan without the options.",
             command("plan", name)
         )),
-        Verdict::Denied if item.progress == Progress::Asked => plain(prose!(
+        Verdict::Denied if *item.progress() == Progress::Asked => plain(prose!(
             "It is denied, and no approval lifts that. Put the code or the infrastructure right first."
         )),
         Verdict::Denied => plain(prose!(
@@ -134,12 +166,12 @@ pub fn way_lead(item: &Item, way: &Way) -> Lead {
         )),
     };
     lead.title =
-        prose!("{} {} for {}: {}", kind, ruling.id, name, words::intent(recovery.row.summary().as_slice()));
+        prose!("{} {} for {}: {}", kind, ruling.id(), name, words::intent(recovery.row.summary().as_slice()));
     if !recovery.carries.is_empty() {
         lead.next = prose!("This plan carries {}. {}", Prose::list(&recovery.carries), lead.next);
     }
     lead.items.extend(
-        (item.progress == Progress::Asked)
+        (*item.progress() == Progress::Asked)
             .then(|| prose!("If it is not wanted, {} drops it.", command("cancel", name))),
     );
     lead

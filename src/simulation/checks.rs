@@ -2,23 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
+use super::layout::*;
 use super::runs::{PlanFile, mark};
-use super::world::{
-    AUTHOR, BOT, MAX_AGE, READER, REVIEWER, STACKS, Said, World, index, is_manual, is_strict, limits_age,
-    resources,
-};
+use super::world::{MAX_AGE, READER, World, index};
 use super::{Checked, Tally};
 use crate::discover::tests::Files;
 use crate::ledger::Task;
 use crate::model::ids::{PullNumber, RunId, Sha};
 use crate::model::message::{Check, Note, State, Status};
-use crate::model::summary::Action;
 use crate::reconcile::Observed;
 
 #[derive(Debug)]
+#[expect(dead_code, reason = "it is only printed")]
 pub struct Breach {
-    pub promise: u8,
-    #[expect(dead_code, reason = "it is only printed")]
+    promise: u8,
     what: String,
 }
 
@@ -35,6 +34,10 @@ pub struct Witness {
     pub may_claim: bool,
     /// The runs whose apply was recorded as started.
     pub applies: BTreeSet<RunId>,
+    /// The commit that the latest stored decision had settled.
+    pub settled: usize,
+    /// A state could not be read, so an approval may have stood in for what plangate did not know.
+    pub has_unread_state: bool,
     /// The tree of each head, merged into each tip that a look saw it with.
     pub trials: BTreeMap<(Sha, Sha), Files>,
     /// At the latest look: the tip, and the open pull request of each head.
@@ -42,14 +45,15 @@ pub struct Witness {
     /// For each commit that was settled, the one before.
     before: BTreeMap<usize, usize>,
     /// By fingerprint.
-    plans: BTreeMap<String, Vec<PlanFile>>,
-    /// The plans that each pull request showed before its merge.
-    shown: BTreeSet<(PullNumber, String)>,
+    pub(super) plans: BTreeMap<String, Vec<PlanFile>>,
+    /// The plans that each pull request showed before its merge, each with its first time.
+    pub(super) shown: BTreeMap<(PullNumber, String), Timestamp>,
     /// Each plan id, with each plan that stood beside it.
-    ids: BTreeSet<(String, String)>,
-    started: BTreeSet<RunId>,
+    pub(super) ids: BTreeSet<(String, String)>,
+    /// By their serials.
+    started: BTreeSet<u64>,
     /// For each stack, the commit of its latest apply, and the latest commit that its state has matched.
-    applied: BTreeMap<String, usize>,
+    pub(super) applied: BTreeMap<String, usize>,
     reached: BTreeMap<&'static str, usize>,
     disturbed: BTreeSet<&'static str>,
     /// Those that were merged while green, and the tree that was planned for each.
@@ -61,7 +65,7 @@ fn words_after<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a s
 }
 
 /// The commits of a merge.
-fn commits_of(world: &World, pull: PullNumber) -> impl DoubleEndedIterator<Item = usize> {
+pub fn commits_of(world: &World, pull: PullNumber) -> impl DoubleEndedIterator<Item = usize> {
     (0..world.main.len()).filter(move |at| world.main[*at].pull == Some(pull))
 }
 
@@ -109,11 +113,10 @@ impl Witness {
     }
 
     pub fn state_changed(&mut self, world: &World) {
-        for stack in STACKS {
-            let matches = world
-                .main
-                .iter()
-                .rposition(|commit| resources(&commit.tree, stack) == world.states[stack].resources);
+        for stack in world.steady() {
+            let matches = world.main.iter().rposition(|commit| {
+                resources(&commit.tree, stack) == without_copy(&world.states[stack].resources)
+            });
             let reached = self.reached.entry(stack).or_default();
             *reached = matches.unwrap_or(0).max(*reached);
         }
@@ -126,16 +129,19 @@ impl Witness {
                     .into_iter()
                     .flat_map(|prefix| words_after(section, prefix));
                 self.ids.extend(ids.map(|id| (id.to_owned(), plan.to_owned())));
-                self.shown
-                    .extend(world.pulls[&note.pull].merge.is_none().then(|| (note.pull, plan.to_owned())));
+                if world.pulls[&note.pull].merge.is_none() {
+                    self.shown.entry((note.pull, plan.to_owned())).or_insert(world.now);
+                }
             }
         }
-        for stack in STACKS.into_iter().filter(|_| note.topic == "merge") {
+        self.abandoned(world, note)?;
+        for &stack in world.steady().iter().filter(|_| note.topic == "merge") {
             let merged = commits_of(world, note.pull).next_back().map(|at| &world.main[at].tree);
             let is_alone = !self.disturbed.contains(stack)
                 && !self.applied.contains_key(stack)
                 && !world.has_heard(&format!("plan {stack}"))
                 && !limits_age(world.tip())
+                && (stack != "b" || world.main.iter().all(|commit| !commit.tree.0.contains_key(READS)))
                 && changes_to(world, stack).all(|at| world.main[at].pull == Some(note.pull))
                 && merged.is_some_and(|merged| self.green.get(&note.pull) == Some(merged));
             let is_stale = note.text.contains(&format!("`{stack}` is **behind**. The saved plan is stale"));
@@ -146,53 +152,6 @@ impl Witness {
         Ok(())
     }
 
-    /// Whether someone whom `counts` has said `verb` with an id that stood beside this plan.
-    fn was_said(&self, world: &World, verb: &str, plan: &PlanFile, counts: impl Fn(&Said) -> bool) -> bool {
-        let prefix = format!("/plangate {verb} ");
-        let mut ids =
-            world.said.iter().filter(|said| counts(said)).filter_map(|said| said.text.strip_prefix(&prefix));
-        ids.any(|id| self.ids.contains(&(id[..10].to_owned(), plan.fingerprint())))
-    }
-
-    /// `pull` is None for a recovery plan. `is_strict_for` says whether the strict settings judge the
-    /// loss of a resource, or with None the bot's change.
-    fn passes_gate(
-        &self,
-        world: &World,
-        plan: &PlanFile,
-        pull: Option<PullNumber>,
-        is_strict_for: impl Fn(Option<&str>) -> bool,
-    ) -> bool {
-        let destroys = |name: &str| {
-            let mut changes = plan.changes();
-            changes.any(|(each, action)| each == name && matches!(action, Action::Delete | Action::Replace))
-                && is_strict_for(Some(name))
-        };
-        let is_bots = |pull: &PullNumber| world.pulls[pull].pull.author.0 == BOT;
-        // Who the authors of a recovery plan are is the ledger's knowledge.
-        let may_be_anothers = pull.as_ref().map_or_else(
-            || {
-                world.pulls.keys().any(is_bots)
-                    || world.said.iter().any(|said| said.by == REVIEWER && said.text.contains(" plan "))
-            },
-            is_bots,
-        );
-        let merge = pull.and_then(|pull| world.pulls[&pull].merge.as_ref());
-        let approved = |is_own_enough: bool| {
-            self.was_said(world, "approve", plan, |said| {
-                let is_emergency = said.text.contains("--emergency");
-                let counts = match said.by {
-                    AUTHOR => is_own_enough || is_emergency || may_be_anothers,
-                    by => by != READER && !is_emergency,
-                };
-                counts && merge.is_none_or(|merge| said.at <= merge.at)
-            })
-        };
-        let is_surprise = pull.as_ref().is_some_and(is_bots) && is_strict_for(None);
-        let needs_approval = (is_surprise || plan.options.is_targeted()) && plan.changes().next().is_some();
-        !destroys("vault") && (!destroys("db") || approved(false)) && (!needs_approval || approved(true))
-    }
-
     pub fn status(&mut self, world: &World, status: &Status) -> Checked {
         match (status.check, status.state, index(&status.commit)) {
             (Check::Apply, State::Success, Some(at)) => {
@@ -200,7 +159,8 @@ impl Witness {
                     resources(&world.main[self.before[&at]].tree, stack)
                         != resources(&world.main[at].tree, stack)
                 };
-                let missed = STACKS.into_iter().find(|stack| differs(stack) && self.reached[stack] < at);
+                let missed =
+                    world.steady().iter().copied().find(|stack| differs(stack) && self.reached[stack] < at);
                 promise(4, missed.is_none(), || format!("{status:?}, though {missed:?} is not applied"))
             }
             (Check::Plan, State::Success, None) => self.green(world, &status.commit),
@@ -213,8 +173,16 @@ impl Witness {
         let (base, merged) =
             (&world.main[tip].tree, self.trials.get(&(super::world::sha(tip), head.clone())));
         promise(3, merged.is_some(), || format!("#{pull} is green, though it conflicts"))?;
-        let summary = world.notes.get(&(*pull, "summary".to_owned())).map_or("", String::as_str);
-        for stack in STACKS {
+        let summary = world.note(*pull, "summary");
+        let is_loosened = merged.is_some_and(|merged| merged.0[SETTINGS] != base.0[SETTINGS])
+            && dirs_on(base, "c") == ["c"];
+        let is_approved = self.is_approved(world, *pull, words_after(summary, "plan id `").next());
+        promise(
+            3,
+            !is_loosened || is_approved || merged.is_some_and(|tree| state_of(tree, "c").is_none()),
+            || format!("#{pull} is green, and loosens the gate with no approval:\n{summary}"),
+        )?;
+        for &stack in world.steady() {
             let Some(wanted) =
                 merged.map(|tree| resources(tree, stack)).filter(|wanted| *wanted != resources(base, stack))
             else {
@@ -225,7 +193,7 @@ impl Witness {
             let is_shown = plans.any(|plan| {
                 plan.stack == stack
                     && plan.leads_to(&wanted)
-                    && self.passes_gate(world, plan, Some(*pull), |_| is_strict(base))
+                    && self.passes_gate(world, plan, Some(*pull), |_| Some(base))
             });
             let is_deferred = world.has_heard(&format!("defer {stack}"))
                 && world.has_heard("approve")
@@ -243,48 +211,61 @@ impl Witness {
     }
 
     pub fn applying(&mut self, world: &World, task: &Task, plan: &PlanFile) -> Checked {
-        let (stack, at, pull) = (plan.stack.as_str(), index(&task.source.commit).unwrap(), task.binding.pull);
+        let (stack, pull) = (plan.stack.as_str(), task.binding.pull);
+        // A destroy runs on the last code that its stack had.
+        let source = index(&task.source.commit).unwrap();
+        let at = pull
+            .filter(|_| plan.is_destroy)
+            .and_then(|pull| commits_of(world, pull).next_back())
+            .unwrap_or(source);
         self.count(if pull.is_some() { "applies after a merge" } else { "applies on command" });
-        promise(1, self.started.insert(task.saved_plan().unwrap().run), || {
-            format!("started twice: {plan:?}")
-        })?;
+        promise(1, self.started.insert(plan.serial), || format!("started twice: {plan:?}"))?;
         let is_said = self.was_said(world, "apply", plan, |said| said.by != READER);
         let is_manual = is_manual(world.tip(), stack);
         for (what, is_so) in [
             ("applies of a manual plan", is_manual && pull.is_some()),
             ("applies with --replace", !plan.options.replace.is_empty()),
             ("applies with --target", plan.options.is_targeted()),
+            ("applies that destroy a stack", plan.is_destroy),
+            ("applies of a renamed or copied stack", stack == "d"),
+            ("applies that follow a changed output", plan.from.get(COPY) != plan.to.get(COPY)),
         ] {
             is_so.then(|| self.count(what));
         }
         let is_asked = match pull {
             Some(pull) => {
                 commits_of(world, pull).next_back() == Some(at)
-                    && self.shown.contains(&(pull, plan.fingerprint()))
+                    && self.shown.contains_key(&(pull, plan.fingerprint()))
                     && (is_said || !is_manual)
             }
             None => is_said,
         };
         promise(1, is_asked, || format!("not shown, or not asked for: {plan:?} of {pull:?}"))?;
 
-        promise(2, plan.state == mark(&world.states[stack]), || format!("the state has moved: {plan:?}"))?;
-        promise(2, plan.leads_to(&resources(&world.main[at].tree, stack)), || {
+        promise(2, plan.state == mark(&world.states[plan.state_name.as_str()]), || {
+            format!("the state has moved: {plan:?}")
+        })?;
+        promise(2, plan.is_destroy || plan.leads_to(&resources(&world.main[at].tree, stack)), || {
             format!("it is not the plan of main{at}: {plan:?}")
         })?;
-        let earlier = self.applied.insert(stack.to_owned(), at);
+        let earlier = self.applied.insert(stack.to_owned(), at).filter(|_| world.steady().contains(&stack));
         promise(2, earlier <= Some(at), || format!("main{at} is applied to {stack} after {earlier:?}"))?;
         let upstream = changes_to(world, "a").rfind(|change| *change <= at).filter(|_| stack == "b");
         promise(2, upstream <= Some(self.reached["a"]), || format!("b is applied at main{at} before a"))?;
 
-        let is_strict_for = |name: Option<&str>| {
+        let judge = |name: Option<&str>| {
             let holds = |at: &usize| {
                 name.is_some_and(|name| resources(&world.main[*at].tree, stack).contains_key(name))
             };
-            let judge = pull
-                .map_or((0..=at).rfind(holds), |pull| commits_of(world, pull).next().map(|first| first - 1));
-            judge.is_some_and(|judge| is_strict(&world.main[judge].tree))
+            let judge = match pull {
+                Some(pull) => commits_of(world, pull).next().map(|first| first - 1),
+                None if world.steady().contains(&stack) => (0..=at).rfind(holds),
+                None => name.map(|_| at),
+            };
+            judge.map(|judge| &world.main[judge].tree)
         };
-        promise(3, self.passes_gate(world, plan, pull, is_strict_for), || {
+        self.was_reviewed(world, plan, pull)?;
+        promise(3, self.passes_gate(world, plan, pull, judge), || {
             format!("the gate should have stopped {plan:?}")
         })
     }
@@ -292,16 +273,20 @@ impl Witness {
     pub fn unlocking(&mut self, world: &World, stack: &str) -> Checked {
         let Some(lock) = &world.states[stack].lock else { return Ok(()) };
         self.count("locks released");
-        let is_asked = world
-            .said
-            .iter()
-            .any(|said| said.by != READER && said.text == format!("/plangate unlock {stack}"));
+        let is_asked = world.said.iter().any(|said| {
+            said.by != READER
+                && said
+                    .text
+                    .strip_prefix("/plangate unlock ")
+                    .is_some_and(|dir| dir == stack || (dir >= "c" && stack >= "c"))
+        });
         promise(1, is_asked, || format!("{lock} is released unasked"))
     }
 
     /// Where people wait for the service and nothing fails.
     pub fn green_merges_are_applied(&self, world: &World) -> Checked {
         let is_plain = self.disturbed.is_empty()
+            && !world.setting.reshapes
             && !["--target", "--replace", "defer"].iter().any(|word| world.has_heard(word));
         for pull in self.green.keys().filter(|_| is_plain) {
             let report = world.notes.get(&(*pull, "merge".to_owned()));

@@ -2,7 +2,8 @@
 //! comments name does lead to every stack being applied.
 
 use super::checks::promise;
-use super::world::{AUTHOR, Changes, ON_CALL, STACKS, index, path, resources};
+use super::layout::*;
+use super::world::{AUTHOR, ON_CALL, index};
 use super::{Checked, Simulation};
 use crate::model::forge::PullState;
 use crate::model::ids::PullNumber;
@@ -19,6 +20,17 @@ impl Simulation<'_> {
             }
         }
         promise(4, false, || "the service never comes to rest".to_owned())
+    }
+
+    /// With no timer: only webhooks, runs that end and the times that `reconcile` asks for bring a look.
+    pub async fn rest(&mut self) -> Checked {
+        for _ in 0..MOST_ROUNDS {
+            self.deliver_all().await;
+            self.drain().await?;
+            let Some(at) = self.wake_at else { return Ok(()) };
+            self.world.now = self.world.now.max(at);
+        }
+        promise(4, false, || "the service never stops polling".to_owned())
     }
 
     /// The timer looks, and again while a commit waits to be claimed.
@@ -48,11 +60,17 @@ impl Simulation<'_> {
         for proposal in self.world.pulls.values_mut().filter(|proposal| proposal.is_open()) {
             proposal.pull.state = PullState::Closed;
         }
-        for _ in 0..MOST_ROUNDS {
+        for round in 0..MOST_ROUNDS {
             if self.unapplied().is_empty() {
                 return self.nothing_is_silent();
             }
-            self.follow_the_comments().await?;
+            match round {
+                3 | 6 if self.world.setting.reshapes => {
+                    self.choose_fates(if round == 3 { "destroy" } else { "abandon" })
+                }
+                9 | 14 if self.world.setting.reshapes => self.take_back_reshaping().await?,
+                _ => self.follow_the_comments().await?,
+            }
             self.settle().await?;
         }
         promise(4, false, || {
@@ -78,8 +96,13 @@ impl Simulation<'_> {
                 && !words.contains("waiting for /plangate apply")
         });
         promise(4, pending.is_none(), || format!("it stays pending: {pending:?}"))?;
-        let behind =
-            STACKS.into_iter().find(|stack| world.states[stack].resources != resources(world.tip(), stack));
+        // An output that changes while no stack has it reaches no reader, as with any state outside the repository.
+        let is_plain = |stack: &str| stack != "b" || !(world.setting.reshapes || self.operator.is_some());
+        let differs = |stack: &&&str| match is_plain(stack) {
+            true => world.states[**stack].resources != world.wanted(world.tip(), stack),
+            false => without_copy(&world.states[**stack].resources) != resources(world.tip(), stack),
+        };
+        let behind = world.steady().iter().find(differs);
         promise(4, behind.is_none() || !self.unapplied().is_empty(), || {
             format!("{behind:?} is silently behind")
         })?;
@@ -94,6 +117,19 @@ impl Simulation<'_> {
             promise(4, !has_failed || is_told, || format!("nobody was told that #{number} is not applied"))?;
         }
         Ok(())
+    }
+
+    fn choose_fates(&mut self, verb: &str) {
+        let merged = self.world.pulls.iter().find(|(_, proposal)| proposal.merge.is_some());
+        if let Some(pull) = merged.map(|(number, _)| *number) {
+            DIRS[2..].iter().for_each(|dir| self.world.say(pull, AUTHOR, format!("/plangate {verb} {dir}")));
+        }
+    }
+
+    /// Gives each state one directory again, which declares what it holds.
+    async fn take_back_reshaping(&mut self) -> Checked {
+        let own = |dir, state| stack_files(dir, state, false, &self.world.states[state].resources);
+        self.propose_and_merge(own("c", "c").into_iter().chain(own("d", "e")).collect()).await.map(drop)
     }
 
     async fn follow_the_comments(&mut self) -> Checked {
@@ -121,7 +157,7 @@ impl Simulation<'_> {
                         || is_dropped && section.contains("Put the code or the infrastructure right"))
             })
         };
-        if let Some(stack) = STACKS.into_iter().find(is_denied) {
+        if let Some(stack) = self.world.steady().iter().copied().find(is_denied) {
             // A pull request takes the change back.
             let vault = self.world.states[stack].resources["vault"].clone();
             let remark = format!("# {}\n", self.world.fresh());
@@ -137,11 +173,11 @@ impl Simulation<'_> {
             Some(pull) => pull,
             None => self.propose_and_merge([("way.md".to_owned(), Some(String::new()))].into()).await?,
         };
-        STACKS.into_iter().for_each(|stack| self.world.say(pull, AUTHOR, format!("/plangate plan {stack}")));
+        DIRS.into_iter().for_each(|stack| self.world.say(pull, AUTHOR, format!("/plangate plan {stack}")));
         Ok(())
     }
 
-    async fn propose_and_merge(&mut self, changes: Changes) -> Result<PullNumber, super::Breach> {
+    pub async fn propose_and_merge(&mut self, changes: Changes) -> Result<PullNumber, super::Breach> {
         let number = self.world.open(AUTHOR, false, changes);
         self.settle().await?;
         if let Some((_, approve)) =

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::checks::Breach;
-use super::world::{AUTHOR, READER, index, sha};
-use super::{Checked, Plant, Simulation};
+use super::checks::{Breach, promise};
+use super::layout::state_of;
+use super::world::{AUTHOR, READER, REVIEWER, index, sha};
+use super::{Checked, Simulation};
 use crate::discover::Catalog;
 use crate::discover::impact::Impact;
 use crate::discover::tests::Files;
 use crate::ledger::Ledger;
 use crate::model::approval::Actor;
 use crate::model::binding::Frozen;
-use crate::model::forge::{Comment, Pull, PullState};
+use crate::model::forge::{Comment, Pull, PullState, Review};
 use crate::model::hash::HashKey;
 use crate::model::ids::{CommentId, Login, PullNumber};
-use crate::model::message::{Check, Message};
+use crate::model::message::{Check, Message, Note};
 use crate::model::stack::EngineKind;
 use crate::reconcile::history::{self, Commit};
 use crate::reconcile::{self, News, Observed, Request, Server, Settled, Trial, command};
@@ -36,8 +37,8 @@ impl Simulation<'_> {
     pub async fn step_look(&mut self) -> Result<bool, Breach> {
         if let Some(Decided { before, after, news, answered, hints }) = self.decided.take() {
             self.witness.answered = answered.last().map_or(self.witness.answered, |id| id.0 as usize + 1);
-            // A run that is cancelled while it is queued ends in the store.
-            self.awake |= !answered.is_empty();
+            self.witness.settled = index(&after.repo.cursor).unwrap();
+            self.wake_at = news.again.map(|wait| self.world.now + wait);
             let decision = Decision {
                 before: before.as_ref(),
                 after: &after,
@@ -49,19 +50,21 @@ impl Simulation<'_> {
                 hints: Some(&hints),
             };
             self.store.save(&self.repo, decision).await.unwrap();
+            // As when a queued run was cancelled. The service polls for these.
+            self.awake |= self.store.hinted_repos().await.unwrap().contains(&self.repo);
             self.witness.may_claim = true;
             self.due = self.store.due_messages(&self.repo).await.unwrap().into();
         } else if let Some(due) = self.due.pop_front() {
             self.publish(due).await?;
-        } else if std::mem::take(&mut self.awake) {
-            self.decided = Some(self.decide().await);
+        } else if std::mem::take(&mut self.awake) || self.wake_at.is_some_and(|at| at <= self.world.now) {
+            self.decided = Some(self.decide().await?);
         } else {
             return Ok(false);
         }
         Ok(true)
     }
 
-    async fn decide(&mut self) -> Decided {
+    async fn decide(&mut self) -> Result<Decided, Breach> {
         let hints = self.store.hints(&self.repo).await.unwrap();
         let stored = self.store.ledger(&self.repo).await.unwrap();
         let is_known = stored.is_some();
@@ -72,38 +75,33 @@ impl Simulation<'_> {
         let news = reconcile::reconcile(&mut after, &seen);
         self.world.log(|| format!("a look settles up to {}", after.repo.cursor));
         self.witness.looked(&self.world, &seen);
-        Decided {
-            before,
-            after,
-            news,
-            answered: seen.requests.iter().map(|request| request.comment).collect(),
-            hints,
+        promise(4, news.rejected.is_empty(), || format!("{:?}", news.rejected))?;
+        let answered = seen.requests.iter().map(|request| request.comment).collect();
+        if news.again != Some(Duration::ZERO) {
+            nothing_is_new(&after, &news, seen)?;
         }
+        Ok(Decided { before, after, news, answered, hints })
     }
 
     fn catalog(&mut self, tree: &Files) -> Arc<Catalog> {
         if !self.catalogs.contains_key(tree) {
-            self.catalogs.insert(tree.clone(), Arc::new(tree.catalog_with(self.facts)));
+            let catalog = tree.catalog_with(self.facts);
+            let stacks = catalog.stacks.iter().map(|found| &found.stack);
+            self.state_names
+                .extend(stacks.filter_map(|stack| Some((stack.key.clone(), state_of(tree, &stack.dir)?))));
+            self.catalogs.insert(tree.clone(), Arc::new(catalog));
         }
         Arc::clone(&self.catalogs[tree])
     }
 
     fn impact(&mut self, before: &Files, after: &Files, added: &BTreeSet<String>) -> Impact {
         let later = self.catalog(after);
-        let mut impact = Impact::with_added(&self.catalog(before), &later, &before.edits(after), added);
-        for affected in
-            impact.affected.iter_mut().filter(|_| self.plant == Some(Plant::JudgesByThePullRequestsOwnRules))
-        {
-            affected.rules = later.by_name(&affected.stack.name).unwrap().rules.clone();
-        }
-        for affected in impact.affected.iter_mut().filter(|_| self.plant == Some(Plant::ForgetsManual)) {
-            affected.rules.manual = false;
-        }
-        impact
+        Impact::with_added(&self.catalog(before), &later, &before.edits(after), added)
     }
 
     fn observe(&mut self, ledger: &Ledger, hints: &Hints) -> Observed {
-        let (world, cursor) = (&self.world, index(&ledger.repo.cursor).unwrap());
+        let (world, last) = (&self.world, sha(self.world.main.len() - 1));
+        let cursor = index(history::start(&ledger.repo, self.is_plan_only, &last)).unwrap();
         let (now, tip, requests) = (world.now, world.tip().clone(), self.requests());
         let claim =
             |at: usize| world.main[at].pull.filter(|number| world.pulls[number].pull.merge().is_some());
@@ -143,15 +141,12 @@ impl Simulation<'_> {
             trials.insert(pull.number, Arc::new(trial));
         }
         let absorbed = trials.values().filter(|trial| matches!(***trial, Trial::NothingLeft(_))).count();
-        let cut =
-            history::cut(&commits, ledger.repo.unclaimed.as_ref(), now, history::patience(ROUND, absorbed));
+        let cut = history::cut(&commits, ledger.repo.unclaimed.as_ref(), now, ROUND, absorbed > 0);
         let (mut settled, mut before) = (Vec::new(), cursor);
         for (commit, pull) in cut.pieces {
             let at = index(&commit).unwrap();
-            let from =
-                if pull.is_none() && self.plant == Some(Plant::OverlooksDirectPushes) { at } else { before };
             let impact = self.impact(
-                &self.world.main[from].tree.clone(),
+                &self.world.main[before].tree.clone(),
                 &self.world.main[at].tree.clone(),
                 added(pull),
             );
@@ -164,6 +159,14 @@ impl Simulation<'_> {
                 impact,
             });
         }
+        let reviews: BTreeMap<_, _> =
+            pulls.keys().map(|number| (*number, self.latest_review(*number))).collect();
+        let reviewed = reviews.iter().filter(|(_, review)| review.is_some()).map(|(number, _)| *number);
+        let asked = reconcile::pushers_wanted(ledger, &pulls, &requests).into_iter().chain(reviewed);
+        let pushers = asked.map(|number| {
+            (number, self.world.pulls[&number].second_push.iter().map(|_| Login::new(REVIEWER)).collect())
+        });
+        let pushers = pushers.collect();
         let last_settled = self.world.main[before].tree.clone();
         Observed {
             now,
@@ -184,7 +187,10 @@ impl Simulation<'_> {
                 .collect(),
             unclaimed: cut.unclaimed,
             requests,
-            reviews: BTreeMap::new(),
+            reviews,
+            pushers,
+            deleted: BTreeSet::new(),
+            newest_comment: Default::default(),
             policies: BTreeMap::new(),
             comments_read: now,
             writers: None,
@@ -194,14 +200,20 @@ impl Simulation<'_> {
         }
     }
 
+    /// One by someone who has pushed comes last.
+    fn latest_review(&self, number: PullNumber) -> Option<Review> {
+        let proposal = &self.world.pulls[&number];
+        let is_outsiders = |review: &Review| review.by.0 != REVIEWER || proposal.second_push.is_none();
+        proposal.reviews.iter().max_by_key(|review| (is_outsiders(review), review.id)).cloned()
+    }
+
     fn server(&self) -> Server {
-        let is_bound_to_all = self.plant == Some(Plant::BindsPlansToTheWholeBranch);
         Server {
             engine: EngineKind::Tofu,
             engines: vec![(EngineKind::Tofu, "1.11.5".to_owned())],
             preview: false,
-            plan_only: false,
-            work_dir: if is_bound_to_all { self.world.main.len().to_string() } else { String::new() },
+            plan_only: self.is_plan_only,
+            work_dir: String::new(),
             variables: Frozen::new(&HashKey([0; 32]), []),
             self_approval: false,
             round: ROUND,
@@ -213,7 +225,7 @@ impl Simulation<'_> {
         let unanswered = (0..).zip(&self.world.said).skip(self.witness.answered);
         unanswered
             .map(|(id, said)| {
-                let writer = said.by != READER || self.plant == Some(Plant::TakesReadersForWriters);
+                let writer = said.by != READER;
                 let by = Actor {
                     login: Login::new(said.by),
                     writer,
@@ -240,10 +252,8 @@ impl Simulation<'_> {
             Message::Issue(_) => {}
             Message::Comment(note) => {
                 self.world.log(|| format!("#{} {}:\n{}", note.pull, note.topic, note.text));
-                if self.plant != Some(Plant::CountsACommentAsShownUnsent) {
-                    self.witness.shown(&self.world, note)?;
-                    self.world.notes.insert((note.pull, note.topic.clone()), note.text.clone());
-                }
+                self.witness.shown(&self.world, note)?;
+                self.world.notes.insert((note.pull, note.topic.clone()), note.text.clone());
                 let (author, now) = (Login::default(), self.world.now);
                 comment = Some(Comment {
                     id: CommentId(1),
@@ -271,4 +281,24 @@ impl Simulation<'_> {
         }
         Ok(())
     }
+}
+
+/// Reconciles again with the same sight, but for the merges and commands that are dealt with.
+fn nothing_is_new(ledger: &Ledger, first: &News, seen: Observed) -> Checked {
+    let mut again = ledger.clone();
+    let second =
+        reconcile::reconcile(&mut again, &Observed { settled: Vec::new(), requests: Vec::new(), ..seen });
+    // Whether a comment may be skipped is no part of what it says.
+    let said = |message: &Message| match message.clone() {
+        Message::Comment(note) => Message::Comment(Note { in_progress: false, ..note }),
+        other => other,
+    };
+    let earlier: BTreeMap<String, Message> =
+        first.messages.iter().map(|each| (each.slot(), said(each))).collect();
+    let new = second.messages.iter().find(|each| earlier.get(&each.slot()) != Some(&said(each)));
+    promise(5, new.is_none() && second.happenings.is_empty() && again == *ledger, || {
+        let [one, other] = [ledger, &again].map(|ledger| format!("{ledger:#?}"));
+        let differing = one.lines().zip(other.lines()).find(|(one, other)| one != other);
+        format!("reconciling twice gives {new:?}, {:?} and {differing:?}", second.happenings)
+    })
 }

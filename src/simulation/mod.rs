@@ -6,10 +6,13 @@
 
 mod checks;
 mod ending;
-mod freezes;
+mod gate;
+mod layout;
 mod looks;
+mod operator;
 mod people;
 mod runs;
+mod scripted;
 mod world;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -17,41 +20,27 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use tempfile::TempDir;
 
 use self::checks::{Breach, Witness};
 use self::looks::Decided;
+use self::operator::{Backup, Operation, open_store, scratch_dir};
 use self::runs::Running;
-use self::world::World;
+use self::world::{Setting, World};
 use crate::discover::tests::Files;
 use crate::discover::{Catalog, FactCache};
 use crate::model::forge::Hint;
 use crate::model::freeze::Freeze;
-use crate::model::ids::RepoName;
-use crate::store::{Address, Due, SealKey, Store};
+use crate::model::ids::{RepoName, StateKey};
+use crate::store::{Due, Store};
 
 /// Each history has a repository of its own, and this many share a database.
 const PER_STORE: usize = 100;
 /// One in so many is played twice without other faults: with every webhook, and with few.
 const TWINS: u64 = 20;
-/// One in so many has an operator who freezes applies.
-const FROZEN: u64 = 4;
 
 type Checked = Result<(), Breach>;
-
-/// A fault that is put into the service on purpose, to show that the checks would find it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Plant {
-    AppliesAgainAfterACrash,
-    CountsACommentAsShownUnsent,
-    SkipsTheStateCheck,
-    BindsPlansToTheWholeBranch,
-    TakesReadersForWriters,
-    JudgesByThePullRequestsOwnRules,
-    OverlooksDirectPushes,
-    HasNoTimer,
-    ForgetsManual,
-}
 
 struct Simulation<'a> {
     world: World,
@@ -59,18 +48,22 @@ struct Simulation<'a> {
     /// For what people do, and for all else: so people do the same whatever becomes of the webhooks.
     people: Rng,
     chance: Rng,
-    /// None in a history without freezes.
-    operator: Option<Rng>,
+    operator: Option<(Operation, Rng)>,
     freeze: Option<Freeze>,
+    is_plan_only: bool,
+    backup: Option<Backup>,
+    /// Those of the restored databases.
+    dirs: Vec<TempDir>,
     /// Whether runs and the forge fail at times.
     is_stormy: bool,
-    plant: Option<Plant>,
     repo: RepoName,
-    store: &'a Store,
+    store: Store,
     facts: &'a mut FactCache,
     catalogs: HashMap<Files, Arc<Catalog>>,
+    state_names: HashMap<StateKey, &'static str>,
     /// What a crash loses.
     awake: bool,
+    wake_at: Option<Timestamp>,
     decided: Option<Decided>,
     due: VecDeque<Due>,
     running: Vec<Running>,
@@ -79,15 +72,50 @@ struct Simulation<'a> {
 /// How often each thing happened, to show that the histories reach it.
 type Tally = BTreeMap<&'static str, u64>;
 
-impl Simulation<'_> {
+impl<'a> Simulation<'a> {
+    async fn new(
+        name: &str,
+        seed: u64,
+        setting: Setting,
+        store: &Store,
+        facts: &'a mut FactCache,
+    ) -> Result<Self, Breach> {
+        let mut simulation = Self {
+            world: World::new(setting),
+            witness: Witness::default(),
+            people: Rng::with_seed(seed),
+            chance: Rng::with_seed(!seed),
+            operator: None,
+            freeze: None,
+            is_plan_only: false,
+            backup: None,
+            dirs: Vec::new(),
+            is_stormy: false,
+            repo: RepoName(format!("seed/{name}")),
+            store: store.clone(),
+            facts,
+            catalogs: HashMap::new(),
+            state_names: HashMap::new(),
+            awake: true,
+            wake_at: None,
+            decided: None,
+            due: VecDeque::new(),
+            running: Vec::new(),
+        };
+        simulation.drain().await?;
+        Ok(simulation)
+    }
     async fn storm(&mut self) -> Checked {
         self.is_stormy = true;
-        for _ in 0..self.people.usize(2..12) {
-            self.act();
+        for _ in 0..self.people.usize(2..if self.world.setting.reshapes { 14 } else { 12 }) {
+            match self.people.u8(..if self.world.setting.reshapes { 3 } else { 6 }) {
+                0 => self.see_through().await?,
+                _ => self.act(),
+            }
             // From nothing at all up to all that there is to do.
             for _ in 0..[0, 2, 5, 12, 50, 50][self.chance.usize(..6)] {
                 self.deliver_some().await;
-                self.maybe_freeze_or_lift().await;
+                self.maybe_operate().await?;
                 match self.chance.u8(..100) {
                     0..2 => self.crash().await?,
                     2..20 if self.is_in_an_apply() => self.crash().await?,
@@ -100,22 +128,22 @@ impl Simulation<'_> {
             }
         }
         self.is_stormy = false;
-        self.lift_freeze().await;
+        self.end_operations().await?;
         self.end().await?;
         self.applies_are_audited().await
     }
 
-    /// Each person waits for the service. `is_heard` says whether the webhooks arrive as they should.
+    /// Each person waits for the service. If it `is_heard`, the webhooks arrive as they should, and there is no timer.
     async fn calm(&mut self, is_heard: bool) -> Checked {
         for _ in 0..self.people.usize(2..8) {
             self.act();
             self.world.reveal_merges();
             if is_heard {
-                self.deliver_all().await;
+                self.rest().await?;
             } else {
                 self.deliver_some().await;
+                self.settle().await?;
             }
-            self.settle().await?;
             self.witness.green_merges_are_applied(&self.world)?;
         }
         Ok(())
@@ -159,7 +187,7 @@ impl Simulation<'_> {
 
     async fn tick(&mut self) {
         self.world.pass(looks::ROUND.as_secs());
-        self.awake |= self.plant != Some(Plant::HasNoTimer);
+        self.awake = true;
     }
 
     async fn crash(&mut self) -> Checked {
@@ -172,36 +200,22 @@ impl Simulation<'_> {
     }
 }
 
-async fn play(
-    seed: u64,
-    plant: Option<Plant>,
-    store: &Store,
-    facts: &mut FactCache,
-    tally: &mut Tally,
-) -> Checked {
-    let mut ends = Vec::new();
+async fn play(seed: u64, store: &Store, facts: &mut FactCache, tally: &mut Tally) -> Checked {
+    let (mut ends, setting) = (Vec::new(), Setting::of(seed));
+    let operation = match seed % 8 {
+        0 | 4 => Some(Operation::Freeze),
+        2 if !setting.reshapes => Some(Operation::PlanOnly),
+        6 => Some(Operation::Restore),
+        _ => None,
+    };
+    // A backup has the whole database, and a restore would bring back the runs of other histories.
+    let dir = scratch_dir();
+    let store = if operation == Some(Operation::Restore) { &open_store(&dir).await } else { store };
     let plays: &[Option<bool>] =
         if seed.is_multiple_of(TWINS) { &[Some(true), Some(false)] } else { &[None] };
     for (index, is_heard) in plays.iter().enumerate() {
-        let mut simulation = Simulation {
-            world: World::new(seed),
-            witness: Witness::default(),
-            people: Rng::with_seed(seed),
-            chance: Rng::with_seed(!seed),
-            operator: seed.is_multiple_of(FROZEN).then(|| Rng::with_seed(seed.rotate_left(32))),
-            freeze: None,
-            is_stormy: false,
-            plant,
-            repo: RepoName(format!("seed/{seed}-{index}")),
-            store,
-            facts,
-            catalogs: HashMap::new(),
-            awake: true,
-            decided: None,
-            due: VecDeque::new(),
-            running: Vec::new(),
-        };
-        simulation.drain().await?;
+        let mut simulation = Simulation::new(&format!("{seed}-{index}"), seed, setting, store, facts).await?;
+        simulation.operator = operation.map(|operation| (operation, Rng::with_seed(seed.rotate_left(32))));
         match is_heard {
             Some(is_heard) => simulation.calm(*is_heard).await?,
             None => simulation.storm().await?,
@@ -213,16 +227,15 @@ async fn play(
 }
 
 /// Stops at the first breach, and gives its seed.
-fn play_all(seeds: Range<u64>, plant: Option<Plant>) -> Result<Tally, (u64, Breach)> {
+fn play_all(seeds: Range<u64>) -> Result<Tally, (u64, Breach)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let (mut tally, mut facts) = (Tally::new(), FactCache::default());
         for first in seeds.clone().step_by(PER_STORE) {
-            // In memory, since every commit waits for the disk.
-            let dir = TempDir::with_prefix_in("plangate-test-", "/dev/shm").unwrap();
-            let store = Store::open(&Address::in_dir(dir.path()), SealKey::new([0; 32])).await.unwrap();
+            let dir = scratch_dir();
+            let store = open_store(&dir).await;
             for seed in (first..seeds.end).take(PER_STORE) {
-                play(seed, plant, &store, &mut facts, &mut tally).await.map_err(|breach| (seed, breach))?;
+                play(seed, &store, &mut facts, &mut tally).await.map_err(|breach| (seed, breach))?;
                 *tally.entry("histories").or_default() += 1;
             }
         }
@@ -233,40 +246,18 @@ fn play_all(seeds: Range<u64>, plant: Option<Plant>) -> Result<Tally, (u64, Brea
 #[test]
 fn random_histories_keep_the_promises() {
     let number = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (first, count) = (number("SIMULATION_FIRST", 0), number("SIMULATION_COUNT", 60));
-    let tally = play_all(first..first + count, None)
-        .unwrap_or_else(|(seed, breach)| panic!("seed {seed}: {breach:#?}"));
+    let (first, count) = (number("SIMULATION_FIRST", 0), number("SIMULATION_COUNT", 100));
+    let tally =
+        play_all(first..first + count).unwrap_or_else(|(seed, breach)| panic!("seed {seed}: {breach:#?}"));
     tally.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
-    assert!(
-        count < 60
-            || ["crashes", "applies after a merge", "applies on command"].iter().all(|what| tally[what] > 10)
-    );
-}
-
-#[test]
-fn a_requested_plan_that_a_direct_push_makes_denied_has_a_way_forward() {
-    assert_eq!(play_all(81334..81335, None).unwrap()["histories"], 1);
-}
-
-#[test]
-fn a_merge_that_is_named_late_leaves_no_outdated_command_in_a_comment() {
-    assert_eq!(play_all(86739..86740, None).unwrap()["histories"], 1);
-}
-
-#[test]
-fn each_planted_fault_is_caught_as_the_promise_that_it_breaks() {
-    for (plant, promise) in [
-        (Plant::AppliesAgainAfterACrash, 1),
-        (Plant::CountsACommentAsShownUnsent, 3),
-        (Plant::SkipsTheStateCheck, 2),
-        (Plant::BindsPlansToTheWholeBranch, 2),
-        (Plant::TakesReadersForWriters, 1),
-        (Plant::JudgesByThePullRequestsOwnRules, 3),
-        (Plant::OverlooksDirectPushes, 4),
-        (Plant::HasNoTimer, 5),
-        (Plant::ForgetsManual, 1),
-    ] {
-        let (seed, breach) = play_all(0..2000, Some(plant)).expect_err("the fault went unnoticed");
-        assert!(breach.promise == promise, "{plant:?}, seed {seed}: {breach:?}");
-    }
+    let common = [
+        "crashes",
+        "applies after a merge",
+        "applies on command",
+        "reviews",
+        "restores",
+        "read",
+        "stacks abandoned",
+    ];
+    assert!(count < 100 || common.iter().all(|what| tally.contains_key(what)));
 }

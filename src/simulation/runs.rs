@@ -4,16 +4,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Breach;
-use super::world::{Live, Resources, STACKS, index, resources};
-use super::{Checked, Plant, Simulation};
-use crate::ledger::{SavedPlan, Step};
-use crate::model::binding::StateMark;
-use crate::model::hash::Hasher;
+use super::layout::*;
+use super::world::{Live, index};
+use super::{Checked, Simulation};
+use crate::ledger::{SavedPlan, Step, Task};
+use crate::model::binding::{Objects, StateMark};
+use crate::model::hash::{HashKey, Hasher};
 use crate::model::hold::{Leftovers, StateLock};
 use crate::model::ids::Digest;
 use crate::model::options::Options;
 use crate::model::prose::{Prose, prose};
-use crate::model::run::{Applied, Failure, Outcome, Planned, too_old};
+use crate::model::run::{Applied, Cause, Failure, Outcome, Planned, StateRead, too_old};
 use crate::model::summary::{Action, Change, Summary};
 use crate::store::{Claimed, PlanFiles, Remains, Start};
 
@@ -22,7 +23,13 @@ const WORKERS: usize = 2;
 /// A plan's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlanFile {
+    /// No two plans have the same.
+    pub serial: u64,
     pub stack: String,
+    pub state_name: String,
+    pub is_destroy: bool,
+    /// Which says how it spells its state.
+    pub main_file: String,
     pub from: Resources,
     pub to: Resources,
     pub state: StateMark,
@@ -43,16 +50,24 @@ enum Phase {
 }
 
 pub fn mark(live: &Live) -> StateMark {
-    StateMark { lineage: String::new(), serial: live.serial, contents: Digest(live.edits.to_string()) }
+    StateMark { lineage: live.lineage.clone(), serial: live.serial, contents: Digest(live.edits.to_string()) }
 }
 
 impl PlanFile {
     /// It stands in the comment that shows the plan.
     pub fn fingerprint(&self) -> String {
-        let changes = self.changes().map(|(name, action)| {
-            format!("{action:?} {name} {:?} {:?}", self.from.get(name), self.to.get(name))
-        });
-        Hasher::new(&self.stack).add_list(&Vec::from_iter(changes)).finish().0[..12].to_owned()
+        Hasher::new(&self.stack).add(&self.state_name).add_list(&self.described()).finish().0[..12].to_owned()
+    }
+
+    /// Each change in full.
+    pub fn described(&self) -> Vec<String> {
+        let describe =
+            |(name, action)| format!("{action:?} {name} {:?} {:?}", self.from.get(name), self.to.get(name));
+        self.changes().map(describe).collect()
+    }
+
+    pub fn destroys(&self, name: &str) -> bool {
+        self.changes().any(|(each, action)| each == name && action.destroys())
     }
 
     pub fn changes(&self) -> impl Iterator<Item = (&String, Action)> {
@@ -67,17 +82,20 @@ impl PlanFile {
 
     /// Whether it is what planning for `wanted` gives.
     pub fn leads_to(&self, wanted: &Resources) -> bool {
-        self.to == aim(&self.from, wanted, &self.options)
+        without_copy(&self.to) == without_copy(&aim(&self.from, wanted, &self.options))
     }
 
     fn summary(&self) -> Summary {
-        let changes = self.changes().map(|(name, action)| Change {
-            address: format!("x.{name}"),
+        let changes = self.changes().zip(self.described()).map(|((name, action), whole)| Change {
+            address: if name == OUTPUT { format!("output.{name}") } else { format!("x.{name}") },
             action,
+            digest: u64::from_str_radix(&Hasher::new("change").add(whole).finish().0[..16], 16).unwrap(),
             ..Default::default()
         });
+        let (outputs, changes) = changes.partition(|change| change.address.starts_with("output."));
         Summary {
-            changes: changes.collect(),
+            changes,
+            outputs,
             warnings: vec![Prose::trusted(format!("fingerprint-{}", self.fingerprint()))],
             fingerprint: Digest(self.fingerprint()),
             ..Default::default()
@@ -100,14 +118,20 @@ fn failure(words: &str) -> Failure {
     Failure::new("init", Prose::trusted(words))
 }
 
-fn stack_of(run: &Claimed) -> &'static str {
-    STACKS.into_iter().find(|name| *name == run.task.stack.name).unwrap()
+fn objects<'a>(names: impl Iterator<Item = &'a String>) -> Objects {
+    let mut objects = Objects::default();
+    names.filter(|name| *name != OUTPUT).for_each(|name| objects.add(&HashKey([0; 32]), "x", name, None));
+    objects
 }
 
 impl Simulation<'_> {
-    pub fn is_being_applied(&self, stack: &str) -> bool {
+    fn state_of(&self, run: &Claimed) -> &'static str {
+        self.state_names[&run.task.stack.key]
+    }
+
+    pub fn is_being_applied(&self, state: &str) -> bool {
         let is_locking = |each: &&Running| matches!(each.phase, Phase::Checked(_) | Phase::Started(_));
-        self.running.iter().filter(is_locking).any(|each| each.run.task.stack.name == stack)
+        self.running.iter().filter(is_locking).any(|each| self.state_of(&each.run) == state)
     }
 
     pub fn is_in_an_apply(&self) -> bool {
@@ -129,17 +153,19 @@ impl Simulation<'_> {
         }
         let Running { run, phase } = self.running.swap_remove(self.chance.usize(..self.running.len()));
         let phase = match (phase, &run.task.step) {
+            (Phase::Claimed, Step::Apply(_)) if self.is_plan_only => ended(Outcome::Frozen),
             (Phase::Claimed, Step::Plan { .. } | Step::Apply(_)) if self.fails(15) => {
                 ended(Outcome::Failed(failure("it broke")))
             }
             (Phase::Claimed, Step::Plan { .. } | Step::Drift) => self.plan(&run),
             (Phase::Claimed, Step::Apply(saved)) => self.check(&run, saved).await?,
+            (Phase::Claimed, Step::ReadState { objects, .. }) => ended(self.read_state(&run, objects)),
             (Phase::Claimed, Step::Inspect(_)) => ended(self.inspect(&run)),
             (Phase::Claimed, Step::Unlock(_, shown)) => {
                 ended(self.unlock(&run, shown.lock.as_ref().map(|lock| &lock.id))?)
             }
             (Phase::Checked(plan), _) => match self.store.mark_started(&run).await.unwrap() {
-                Start::Recorded => self.starting(&run).map(|()| Phase::Started(plan))?,
+                Start::Recorded(_) => self.starting(&run, &plan).map(|()| Phase::Started(plan))?,
                 Start::Cancelled => ended(Outcome::Failed(Failure::cancelled())),
                 Start::Frozen => ended(Outcome::Frozen),
             },
@@ -162,18 +188,34 @@ impl Simulation<'_> {
         self.is_stormy && self.chance.u8(..one_in) == 0
     }
 
+    fn read_state(&mut self, run: &Claimed, wanted: &Objects) -> Outcome {
+        if self.fails(15) {
+            self.witness.has_unread_state = true;
+            return Outcome::Failed(failure("it broke"));
+        }
+        let live = &self.world.states[self.state_of(run)];
+        let held = objects(live.resources.keys()).0.intersection(&wanted.0).count();
+        Outcome::StateRead(StateRead { state: mark(live), held })
+    }
+
     fn plan(&mut self, run: &Claimed) -> Phase {
-        let (source, stack) = (&run.task.source, stack_of(run));
+        let (serial, Task { source, binding, .. }) = (self.world.fresh(), &run.task);
+        let (stack, state) = (&run.task.stack.name, self.state_of(run));
         let base = &self.world.main[index(&source.commit).unwrap()].tree;
         let tree = source
             .head
             .as_ref()
             .map_or(base, |head| &self.witness.trials[&(source.commit.clone(), head.clone())]);
-        let (live, options) = (&self.world.states[stack], &run.task.binding.options);
+        let (live, options) = (&self.world.states[state], &binding.options);
+        let wanted = if binding.destroy { Resources::new() } else { self.world.wanted(tree, stack) };
         let plan = PlanFile {
-            stack: stack.to_owned(),
+            serial,
+            stack: stack.clone(),
+            state_name: state.to_owned(),
+            is_destroy: binding.destroy,
+            main_file: tree.0[&path(stack, "main")].clone(),
             from: live.resources.clone(),
-            to: aim(&live.resources, &resources(tree, stack), options),
+            to: aim(&live.resources, &wanted, options),
             state: mark(live),
             options: options.clone(),
             made_at: self.world.now,
@@ -189,6 +231,9 @@ impl Simulation<'_> {
             state: plan.state.clone(),
             readings,
             unformatted,
+            objects: Some(objects(
+                plan.changes().map(|(name, _)| name).filter(|name| plan.from.contains_key(*name)),
+            )),
             made_at: self.world.now,
         };
         let files = PlanFiles { bundle: serde_json::to_vec(&plan).unwrap(), json: Vec::new() };
@@ -200,8 +245,8 @@ impl Simulation<'_> {
         let seal = run.task.binding.seal(saved.run, &saved.state, &saved.fingerprint);
         let bundle = self.store.open_saved_plan(run.repo(), saved.run, &seal).await.unwrap();
         let plan: PlanFile = serde_json::from_slice(&bundle.expect("the saved plan opens")).unwrap();
-        let moved = saved.state.moved(&mark(&self.world.states[stack_of(run)]));
-        Ok(match moved.filter(|_| self.plant != Some(Plant::SkipsTheStateCheck)) {
+        let moved = saved.state.moved(&mark(&self.world.states[self.state_of(run)]));
+        Ok(match moved {
             Some(reason) => ended(Outcome::Stale(reason)),
             None if saved.empty => ended(Outcome::Applied(Applied::default())),
             None if saved.expires.is_some_and(|expires| self.world.now >= expires) => {
@@ -214,38 +259,37 @@ impl Simulation<'_> {
     /// It can meet a lock, or fail half way.
     fn apply(&mut self, run: &Claimed, plan: &PlanFile) -> Result<Outcome, Breach> {
         self.witness.applying(&self.world, &run.task, plan)?;
-        let failed = |words| Outcome::ApplyFailed {
-            failure: failure(words),
-            done: Applied::default(),
-            state_lost: false,
-        };
-        let (stack, fails) = (stack_of(run), self.fails(6));
+        let failed = |failure| Outcome::ApplyFailed { failure, done: Applied::default(), state_lost: false };
+        let (stack, fails) = (self.state_of(run), self.fails(6));
         let live = self.world.states.get_mut(stack).unwrap();
         if live.lock.is_some() {
-            return Ok(failed("Error acquiring the state lock"));
+            return Ok(failed(failure("it is locked").because(Cause::StateLocked)));
         }
         for (name, _) in plan.changes().filter(|_| !fails || self.chance.bool()) {
             live.resources.remove(name);
             live.resources.extend(plan.to.get(name).map(|version| (name.clone(), version.clone())));
         }
         live.serial += 1;
+        if live.lineage.is_empty() {
+            live.lineage = stack.to_owned();
+        }
         self.witness.state_changed(&self.world);
         Ok(if fails {
-            failed("the cloud said no")
+            failed(failure("the cloud said no"))
         } else {
             Outcome::Applied(Applied { milliseconds: 1, ..Default::default() })
         })
     }
 
     fn inspect(&self, run: &Claimed) -> Outcome {
-        let lock = self.world.states[stack_of(run)].lock.clone();
+        let lock = self.world.states[self.state_of(run)].lock.clone();
         let lock =
             lock.map(|id| StateLock { id, holder: "someone".to_owned(), taken: None, seen: self.world.now });
         Outcome::Inspected(Leftovers { lock, ..Default::default() })
     }
 
     fn unlock(&mut self, run: &Claimed, shown: Option<&String>) -> Result<Outcome, Breach> {
-        let stack = stack_of(run);
+        let stack = self.state_of(run);
         if self.world.states[stack].lock.as_ref().is_some_and(|lock| Some(lock) != shown) {
             return Ok(self.inspect(run));
         }
@@ -262,14 +306,8 @@ impl Simulation<'_> {
             self.witness.count("crashes in an apply");
             self.apply(&run, &plan)?;
             if self.chance.bool() {
-                let lock = format!("lock-of-run{}", run.id);
-                self.world
-                    .states
-                    .entry(stack_of(&run))
-                    .and_modify(|live| live.lock = live.lock.take().or(Some(lock)));
-            }
-            if self.plant == Some(Plant::AppliesAgainAfterACrash) {
-                self.running.push(Running { run, phase: Phase::Started(plan) });
+                let (lock, state) = (format!("lock-of-run{}", run.id), self.state_of(&run));
+                self.world.states.entry(state).and_modify(|live| live.lock = live.lock.take().or(Some(lock)));
             }
         }
         Ok(())

@@ -1,44 +1,37 @@
-//! A repository with three stacks, its forge, and the stacks' states.
+//! A repository, its forge, and the stacks' states.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::discover::tests::{Files, backend};
-use crate::model::forge::{Merge, Origin, Pull, PullState};
+use super::layout::*;
+use crate::discover::tests::Files;
+use crate::model::forge::{Merge, Origin, Pull, PullState, Review};
 use crate::model::ids::{Login, PullNumber, Sha};
 use crate::model::message::{Check, State};
 
-/// `b` depends on `a`.
-pub const STACKS: [&str; 3] = ["a", "b", "c"];
-/// Under the strict settings, destroying the first needs approval and destroying the second is denied.
-pub const RESOURCES: [&str; 4] = ["db", "vault", "web", "job"];
-pub const SETTINGS: &str = "plangate.yaml";
-/// Each history starts with one of these.
-const WAYS: [&str; 6] = [
-    "stacks: [{dir: b, depends_on: [a]}]\n",
-    "stacks: [{dir: b, depends_on: [a]}]\ndrafts: on_request\n",
-    "stacks: [{dir: b, depends_on: [a]}, {dir: a, apply: manual}]\n",
-    "stacks: [{dir: b, depends_on: [a], apply: manual}, {dir: c, apply: manual}]\n",
-    "stacks: [{dir: b, depends_on: [a]}]\nmax_age: 1h\n",
-    "stacks: [{dir: b, depends_on: [a]}, {dir: c, apply: manual}]\nmax_age: 1h\n",
-];
 pub const MAX_AGE: SignedDuration = SignedDuration::from_hours(1);
-const STRICT: &str = "gate: {bots: [bot], protect: [x.db], never_destroy: [x.vault]}\n";
 /// A writer on the emergency list, who makes every change that the bot does not.
 pub const AUTHOR: &str = "author";
 pub const BOT: &str = "bot";
 pub const REVIEWER: &str = "reviewer";
-/// A writer who only clears up at the end.
+/// A writer who never pushes. They review, and clear up at the end.
 pub const ON_CALL: &str = "on-call";
 pub const READER: &str = "reader";
 
-/// Each with its version.
-pub type Resources = BTreeMap<String, String>;
-/// By path. None deletes.
-pub type Changes = BTreeMap<String, Option<String>>;
+/// What a history has besides edits to the three stacks.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub settings: &'static str,
+    pub gate: &'static str,
+    /// `b` reads the output of `c` at the start.
+    pub reads_output: bool,
+    /// People remove, rename, copy and move `c`.
+    pub reshapes: bool,
+}
 
 pub struct World {
+    pub setting: Setting,
     pub now: Timestamp,
     /// The tracked branch. A commit's id is its place here.
     pub main: Vec<Commit>,
@@ -67,6 +60,9 @@ pub struct Proposal {
     pub changes: Changes,
     /// The branch moves before the forge tells of this.
     pub merge: Option<Merge>,
+    /// When [`REVIEWER`] first pushed to it.
+    pub second_push: Option<Timestamp>,
+    pub reviews: Vec<Review>,
 }
 
 pub struct Said {
@@ -79,36 +75,12 @@ pub struct Said {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Live {
     pub resources: Resources,
+    /// Empty while there is no state.
+    pub lineage: String,
     pub serial: u64,
     /// Changes with an edit that leaves the serial alone.
     pub edits: u64,
     pub lock: Option<String>,
-}
-
-pub fn resources(tree: &Files, stack: &str) -> Resources {
-    let version = |name: &str| Some((name.to_owned(), tree.0.get(&path(stack, name))?.clone()));
-    RESOURCES.into_iter().filter_map(version).collect()
-}
-
-pub fn path(stack: &str, resource: &str) -> String {
-    format!("{stack}/{resource}.tf")
-}
-
-pub fn is_strict(tree: &Files) -> bool {
-    tree.0[SETTINGS].contains(STRICT)
-}
-
-pub fn is_manual(tree: &Files, stack: &str) -> bool {
-    let mut entries = tree.0[SETTINGS].split("{dir: ");
-    entries.any(|entry| entry.starts_with(stack) && entry.contains("manual"))
-}
-
-pub fn limits_age(tree: &Files) -> bool {
-    tree.0[SETTINGS].contains("max_age")
-}
-
-pub fn loosened(tree: &Files) -> String {
-    tree.0[SETTINGS].replace(STRICT, "gate: {self_approval: true}\n")
 }
 
 pub fn sha(index: usize) -> Sha {
@@ -120,11 +92,15 @@ pub fn index(commit: &Sha) -> Option<usize> {
     commit.0.strip_prefix("main")?.parse().ok()
 }
 
-pub fn changed(tree: &Files, changes: &Changes) -> Files {
-    changes.iter().fold(tree.clone(), |tree, (path, text)| match text {
-        Some(text) => tree.with(path, text),
-        None => tree.without(path),
-    })
+impl Setting {
+    pub const PLAIN: Self = Self { settings: WAYS[0], gate: STRICT, reads_output: false, reshapes: false };
+
+    pub fn of(seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed.rotate_left(32));
+        let (settings, reads_output, reshapes) = (WAYS[rng.usize(..WAYS.len())], rng.bool(), rng.u8(..5) < 2);
+        let (settings, gate) = if reshapes && rng.bool() { (STRICT_FOR_C, "") } else { (settings, STRICT) };
+        Self { settings, gate, reads_output, reshapes }
+    }
 }
 
 impl Proposal {
@@ -145,21 +121,26 @@ impl Proposal {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
-        let way = WAYS[fastrand::Rng::with_seed(seed.rotate_left(32)).usize(..WAYS.len())];
-        let blocks = RESOURCES.map(|name| format!("resource \"x\" \"{name}\" {{}}\n")).concat();
-        let mut tree = Files::default().with(SETTINGS, format!("{way}{STRICT}"));
+    pub fn new(setting: Setting) -> Self {
+        let mut tree = Files::default().with(SETTINGS, format!("{}{}", setting.settings, setting.gate));
+        let mut states: BTreeMap<_, _> = STATES.map(|state| (state, Live::default())).into();
         for stack in STACKS {
-            tree = tree.with(&path(stack, "main"), backend(stack) + &blocks);
-            tree = RESOURCES[..3].iter().fold(tree, |tree, name| tree.with(&path(stack, name), "# 0\n"));
+            let names = RESOURCES[..3].iter().chain((stack == "c").then_some(&OUTPUT));
+            let mut resources: Resources =
+                names.map(|name| ((*name).to_owned(), "# 0\n".to_owned())).collect();
+            tree = changed(&tree, &stack_files(stack, stack, false, &resources));
+            if stack == "b" && setting.reads_output {
+                tree = tree.with(READS, reads_file());
+                resources.insert(COPY.to_owned(), "# 0\n".to_owned());
+            }
+            states.insert(stack, Live { resources, lineage: stack.to_owned(), ..Default::default() });
         }
-        let states =
-            STACKS.map(|stack| (stack, Live { resources: resources(&tree, stack), ..Default::default() }));
         let (pulls, said, notes, statuses, webhooks) = Default::default();
         Self {
             now: Timestamp::UNIX_EPOCH,
             main: vec![Commit { tree, pull: None }],
-            states: states.into(),
+            states,
+            setting,
             pulls,
             said,
             notes,
@@ -189,6 +170,28 @@ impl World {
         &self.main[self.main.len() - 1].tree
     }
 
+    /// The stacks that are the one owner of their state throughout.
+    pub fn steady(&self) -> &'static [&'static str] {
+        &STACKS[..if self.setting.reshapes { 2 } else { 3 }]
+    }
+
+    /// What a plan of `dir` aims at.
+    pub fn wanted(&self, tree: &Files, dir: &str) -> Resources {
+        let read =
+            self.states["c"].resources.get(OUTPUT).filter(|_| dir == "b" && tree.0.contains_key(READS));
+        resources(tree, dir).into_iter().chain(read.map(|value| (COPY.to_owned(), value.clone()))).collect()
+    }
+
+    pub fn push_directly(&mut self, tree: Files) {
+        self.log(|| format!("direct push of main{}: {:?}", self.main.len(), self.tip().edits(&tree).keys()));
+        self.main.push(Commit { tree, pull: None });
+        self.webhooks.push(None);
+    }
+
+    pub fn note(&self, pull: PullNumber, topic: &str) -> &str {
+        self.notes.get(&(pull, topic.to_owned())).map_or("", String::as_str)
+    }
+
     pub fn status(&self, commit: &Sha, check: Check) -> Option<State> {
         self.statuses.get(&(commit.clone(), check == Check::Apply)).map(|(state, _)| *state)
     }
@@ -207,7 +210,14 @@ impl World {
         };
         self.pulls.insert(
             number,
-            Proposal { pull, fork: self.tip().clone(), changes: Changes::new(), merge: None },
+            Proposal {
+                pull,
+                fork: self.tip().clone(),
+                changes: Changes::new(),
+                merge: None,
+                second_push: None,
+                reviews: Vec::new(),
+            },
         );
         self.log(|| format!("{by} opens #{number}, as a draft: {is_draft}"));
         self.push(number, changes);

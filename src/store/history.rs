@@ -32,11 +32,14 @@ pub struct RunFilter {
 fn subjects(task: &Task, ledger: Option<&Ledger>) -> BTreeSet<Subject> {
     match (&task.step, task.binding.pull) {
         (Step::Drift, _) => [Subject::Drift(task.stack.key.clone())].into(),
+        // It would stand in for its stack's own plan.
+        (Step::ReadState { .. }, _) => BTreeSet::new(),
         (Step::Plan { .. }, Some(pull)) => [Subject::Pull(pull)].into(),
         (_, pull) => {
             let carried = ledger.iter().flat_map(|ledger| ledger.items(&task.stack.key));
             let is_its_own = |landing: &Landing| pull.is_some_and(|pull| landing.is_shown_on(pull));
-            let landings = carried.filter(|(landing, item)| item.progress.is_behind() || is_its_own(landing));
+            let landings =
+                carried.filter(|(landing, item)| item.progress().is_carried() || is_its_own(landing));
             let each = |landing: &Landing| {
                 Vec::from_iter(
                     landing.audience().map(Subject::Pull).chain([Subject::Commit(landing.commit.clone())]),

@@ -49,7 +49,7 @@ pub use self::logs::PackedLog;
 pub use self::migrations::FORMAT;
 pub use self::outbox::Due;
 pub use self::replicas::{Member, Replica};
-pub use self::runs::{Claimed, PlanFiles, Remains, Start, Wanted};
+pub use self::runs::{Claimed, PlanFiles, Remains, Start, Started, Wanted};
 pub use self::seal::{SealKey, random};
 pub use self::search::{Cursor, Found, Moment, Window};
 pub use self::sessions::Session;

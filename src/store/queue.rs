@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 use super::runs::token_hash;
 use super::{Claimed, Store, Transaction, batch, hints, history, now, random};
 use crate::ledger::{Run, Step};
-use crate::model::ids::{PullNumber, RepoName, RunId};
+use crate::model::ids::{Login, PullNumber, RepoName, RunId};
 use crate::model::run::{Failure, Outcome};
 
 /// In the column `draft`, above the 1 of a draft's plan.
@@ -74,8 +74,10 @@ pub(super) async fn cancel_if_asked(
     run: &Run,
 ) -> anyhow::Result<()> {
     let Some(by) = &run.cancelled_by else { return Ok(()) };
-    let query = sqlx::query("UPDATE runs SET cancelled_by = $3 WHERE repo = $1 AND id = $2");
-    query.bind(&repo.0).bind(id.0).bind(&by.0).execute(&mut **tx).await?;
+    // Only a person may interrupt an apply that has started.
+    let sql = "UPDATE runs SET cancelled_by = $3 WHERE repo = $1 AND id = $2 AND (started = 0 OR $4 = 1)";
+    let query = sqlx::query(sql).bind(&repo.0).bind(id.0).bind(&by.0);
+    query.bind(i64::from(*by != Login::service())).execute(&mut **tx).await?;
     if matches!(run.task.step, Step::Plan { .. } | Step::Apply(_)) {
         let query = sqlx::query(
             "UPDATE runs SET state = 'done', outcome = $3 WHERE repo = $1 AND id = $2 AND state = 'queued'",

@@ -21,8 +21,7 @@ pub struct Claimed {
     pub(super) hash: String,
     /// The Kubernetes Job that it has.
     pub job: Option<String>,
-    /// When this was read.
-    pub is_started: bool,
+    is_started: bool,
     /// Where its apply ran: see [`super::Member::site`].
     pub site: String,
 }
@@ -42,9 +41,13 @@ pub struct Remains {
     pub log: Option<PackedLog>,
 }
 
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
+/// Proof that the database has a run as started. Only the store makes one, and a Job gets its own from the service.
+#[derive(Serialize, Deserialize)]
+pub struct Started(());
+
+#[derive(Serialize, Deserialize)]
 pub enum Start {
-    Recorded,
+    Recorded(Started),
     Cancelled,
     Frozen,
 }
@@ -69,6 +72,11 @@ impl Claimed {
             is_started: row.try_get::<i64, _>("started")? != 0,
             site: row.try_get::<Option<String>, _>("site")?.unwrap_or_default(),
         })
+    }
+
+    /// As it was when this was read.
+    pub fn started(&self) -> Option<Started> {
+        self.is_started.then_some(Started(()))
     }
 
     pub fn repo(&self) -> &RepoName {
@@ -108,7 +116,7 @@ impl Store {
         {
             Ok(tx.rollback().await.map(|()| Start::Frozen)?)
         } else {
-            Ok(tx.commit().await.map(|()| Start::Recorded)?)
+            Ok(tx.commit().await.map(|()| Start::Recorded(Started(())))?)
         }
     }
 

@@ -119,7 +119,7 @@ async fn log(Job(service, run): Job, request: Request) -> Result<Json<()>, Answe
 /// A started run may write its built-in state. Only one process has the token, and it asks again only if the answer was lost.
 async fn start(Job(service, run): Job) -> Result<Json<Start>, Answer> {
     match run.task.step {
-        _ if run.is_started => Ok(Json(Start::Recorded)),
+        _ if let Some(started) = run.started() => Ok(Json(Start::Recorded(started))),
         Step::Apply(_) | Step::Unlock(..) => {
             service.store.mark_started(&run).await.map(Json).map_err(internal)
         }

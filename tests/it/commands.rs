@@ -26,6 +26,7 @@ short_conversation!(anyone_gets_help_and_only_writers_more, |w| {
 });
 
 short_conversation!(an_edited_comment_and_the_bots_own_are_no_commands, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend() + settings("gate:\n  always_approve: true\n"));
     let pr = w.open(app.resource("db", "x"));

@@ -11,7 +11,7 @@ fn another_state() -> serde_json::Value {
 
 github_conversation!(plans_wait_out_a_freeze_and_are_checked_when_it_lifts, |w| {
     let [a, b, dev] = ["prod/a", "prod/b", "dev"].map(|name| w.stack(name));
-    w.with_api().service.flag("--reconcile-every", "1h");
+    w.with_api();
     w.start(a.backend() + b.backend() + dev.backend());
     let pr = w.open(a.counted("db") + b.counted("db") + dev.counted("db"));
     pr.plan_passes();

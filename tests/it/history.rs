@@ -37,6 +37,7 @@ short_conversation!(a_rebase_of_several_commits_is_one_merge, |w| {
 });
 
 github_conversation!(a_look_between_the_push_and_the_merged_mark_keeps_the_saved_plans, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     let (pr, rival) = (w.open(app.counted("db")), w.open(app.counted("cache")));
@@ -56,6 +57,7 @@ github_conversation!(a_look_between_the_push_and_the_merged_mark_keeps_the_saved
 });
 
 github_conversation!(a_merge_whose_commit_the_forge_is_slow_to_name_is_still_applied, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.counted("db"));
@@ -73,6 +75,7 @@ github_conversation!(a_merge_whose_commit_the_forge_is_slow_to_name_is_still_app
 });
 
 github_conversation!(a_merge_whose_commit_the_forge_never_names_is_reported_as_not_applied, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.counted("db"));
@@ -133,15 +136,12 @@ github_conversation!(a_force_push_that_takes_an_applied_change_back_leaves_its_s
 
 gitea_conversation!(a_fast_forward_does_not_take_an_earlier_direct_push_for_its_own, |w| {
     let (a, b) = (w.stack("a"), w.stack("b"));
-    w.service.flag("--reconcile-every", "1h");
     w.start(a.backend() + b.backend());
     let pushed = w.push(a.resource("db", "x"));
     let pr = w.open(b.resource("db", "x"));
     pr.plan_passes();
     let merged = pr.merge_as(Author, MergeStyle::FastForward);
-    w.settle();
 
-    w.service.flag("--reconcile-every", "2s").restart();
     merged.apply_succeeds();
     assert!(pushed.apply_fails().description.contains("Direct push"));
     assert_eq!((a.resources().len(), b.resources().len()), (0, 1));

@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// Each may import those after it.
 const IMPURE: [&str; 10] =
-    ["cli", "app", "web", "jobs", "store", "cluster", "git", "forge", "engine", "exec"];
+    ["cli", "app", "web", "jobs", "engine", "store", "cluster", "git", "forge", "exec"];
 const PURE: [&str; 11] = [
     "atlantis",
     "reconcile",

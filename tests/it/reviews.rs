@@ -5,6 +5,7 @@ use crate::support::User::{Colleague, Outsider, Reviewer};
 use crate::support::file;
 
 short_conversation!(a_plan_that_grows_after_a_review_needs_a_new_review_or_an_approval, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.resource("a", "x") + app.resource("b", "x"));
@@ -32,6 +33,7 @@ short_conversation!(a_plan_that_grows_after_a_review_needs_a_new_review_or_an_ap
 });
 
 github_conversation!(a_review_whose_event_was_lost_still_counts_and_also_at_the_merge, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     let pr = w.open(app.resource("a", "x"));

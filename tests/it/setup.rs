@@ -34,7 +34,7 @@ fn serve_from_the_files(w: &World) {
         .into_iter()
         .chain(["--forge", "--forge-url", "--repos"])
         .for_each(|name| _ = w.service.without(name));
-    w.service.flag("--env-file", ENV_FILE).flag("--reconcile-every", "1h").start();
+    w.service.flag("--env-file", ENV_FILE).start();
     for file in fs::read_dir(w.dir().join("plangate-config"))
         .unwrap()
         .map(Result::unwrap)

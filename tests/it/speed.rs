@@ -164,7 +164,6 @@ engine_conversation!(destroys_and_replaces_are_shown_before_the_verdict_and_with
 github_conversation!(a_push_plans_only_what_it_changes_and_asks_the_forge_little, |w| {
     let stacks = ["a", "b", "c"].map(|name| w.stack(name));
     let each = |files: fn(&Stack) -> Files| stacks.iter().map(files).reduce(|all, more| all + more).unwrap();
-    w.service.flag("--reconcile-every", "1h");
     w.start(each(Stack::backend));
     let pr = w.open(each(|stack| stack.resource("db", "x")));
     pr.plan_passes();

@@ -18,10 +18,7 @@ github_conversation!(it_refuses_to_start_and_says_what_is_missing, |w| {
 
 short_conversation!(flags_work_as_variables_and_secrets_as_files, |w| {
     let app = w.stack("app");
-    w.service
-        .flag("--reconcile-every", "1h")
-        .without("--repos")
-        .env("PLANGATE_REPOS", &format!("{}*", w.full_name()));
+    w.service.without("--repos").env("PLANGATE_REPOS", &format!("{}*", w.full_name()));
     w.service.use_variables_for_flags();
     for name in ["PLANGATE_WEBHOOK_SECRET", "PLANGATE_TOKEN"] {
         let file = w.write_file(name, &format!("\u{feff}{}\r\n", w.service.variable(name).unwrap()));

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::stack_order::{output, reads};
-use crate::support::User::{Author, Reviewer};
+use crate::support::User::Reviewer;
 use crate::support::{State, settings};
 
 short_conversation!(an_apply_that_fails_after_its_state_has_moved_is_recovered_on_the_new_one, |w| {
@@ -55,7 +55,6 @@ gitea_conversation!(a_deleted_pull_request_leaves_no_verdict_on_the_next_from_it
 
 github_conversation!(a_merge_just_after_a_direct_push_is_applied_at_once, |w| {
     let (a, b) = (w.stack("a"), w.stack("b"));
-    w.service.flag("--reconcile-every", "1h");
     w.start(a.backend() + b.backend());
     let pr = w.open(b.resource("db", "x"));
     pr.plan_passes();

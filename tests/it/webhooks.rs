@@ -21,6 +21,7 @@ short_conversation!(repeated_events_give_one_plan_one_comment_and_one_apply, |w|
 });
 
 short_conversation!(the_timer_does_it_all_when_every_event_is_lost, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.start(app.backend());
     w.webhooks.lose();
@@ -32,7 +33,6 @@ short_conversation!(the_timer_does_it_all_when_every_event_is_lost, |w| {
 
 github_conversation!(events_out_of_order_and_a_first_404_end_with_the_newest_commit, |w| {
     let app = w.stack("app");
-    w.service.flag("--reconcile-every", "1h");
     w.start(app.backend());
     w.webhooks.hold();
     let pr = w.open(app.resource("first", "x"));
@@ -69,7 +69,6 @@ github_conversation!(a_delivery_is_checked_before_it_is_read, |w| {
 });
 
 github_conversation!(the_payloads_that_github_publishes_and_gitea_sent_are_understood, |w| {
-    w.service.flag("--reconcile-every", "1h");
     w.start(w.stack("app").backend());
     let read = |path: &Path| serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap();
     let mut deliveries = Vec::new();

@@ -39,8 +39,14 @@ impl Service {
         service
             .flag("--listen", "127.0.0.1:0")
             .flag("--data-dir", service.data_dir().to_str().unwrap())
-            .flag("--reconcile-every", "2s");
+            // Out of reach, so that a lost wake-up fails its test.
+            .flag("--reconcile-every", "1h");
         service
+    }
+
+    /// For a conversation about the timer.
+    pub fn with_timer(&self) -> &Self {
+        self.flag("--reconcile-every", "2s")
     }
 
     pub(super) fn twin(&self, dir: &Path) -> Self {

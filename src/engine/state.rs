@@ -1,0 +1,73 @@
+//! `state pull`. A state that cannot be read is a failure, never an empty one.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Result, Rights, Session};
+use crate::exec::process::Stop;
+use crate::model::binding::{Objects, StateMark};
+use crate::model::hash::{HashKey, Hasher};
+use crate::model::prose::prose;
+use crate::model::run::{Failure, StateRead};
+
+#[derive(Default, Deserialize)]
+struct State {
+    lineage: String,
+    serial: u64,
+    #[serde(default)]
+    resources: Option<Vec<Value>>,
+    #[serde(default)]
+    outputs: Option<serde_json::Map<String, Value>>,
+}
+
+impl State {
+    fn mark(self, key: &HashKey) -> StateMark {
+        let (resources, outputs) = (self.resources.unwrap_or_default(), self.outputs.unwrap_or_default());
+        if self.serial == 0 && resources.is_empty() && outputs.is_empty() {
+            return StateMark::default();
+        }
+        let contents = Hasher::keyed(key, "state")
+            .add(Value::from(resources).to_string())
+            .add(Value::from(outputs).to_string())
+            .finish();
+        StateMark { lineage: self.lineage, serial: self.serial, contents }
+    }
+
+    fn objects(&self, key: &HashKey) -> Objects {
+        let mut objects = Objects::default();
+        for resource in self.resources.iter().flatten().filter(|resource| resource["mode"] == "managed") {
+            let [kind, name] = ["type", "name"].map(|field| resource[field].as_str().unwrap_or_default());
+            for instance in resource["instances"].as_array().into_iter().flatten() {
+                objects.add(key, kind, name, instance["attributes"]["id"].as_str());
+            }
+        }
+        objects
+    }
+}
+
+impl Session<'_> {
+    /// The engine verifies its providers too, so that a damaged one stops an apply before it has begun.
+    pub async fn state(&self, key: &HashKey) -> Result<StateMark> {
+        Ok(self.pull_state(&self.env).await?.mark(key))
+    }
+
+    /// For a `plan` that follows, and verifies the providers itself.
+    pub async fn state_to_plan(&self, key: &HashKey) -> Result<StateMark> {
+        Ok(self.pull_state(&self.rights_without_providers()).await?.mark(key))
+    }
+
+    /// Finds how many of `wanted` the state holds.
+    pub async fn compare_state(&self, key: &HashKey, wanted: &Objects) -> Result<StateRead> {
+        let state = self.pull_state(&self.rights_without_providers()).await?;
+        Ok(StateRead { held: state.objects(key).0.intersection(&wanted.0).count(), state: state.mark(key) })
+    }
+
+    async fn pull_state(&self, env: &Rights) -> Result<State> {
+        let json = self.printed("state", self.spawn(&["state", "pull"], env, Stop::Kill).await?)?;
+        if json.trim_ascii().is_empty() {
+            return Ok(State::default());
+        }
+        serde_json::from_slice(&json)
+            .map_err(|_| Failure::new("state", prose!("the engine printed no readable state.")))
+    }
+}

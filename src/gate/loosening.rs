@@ -1,0 +1,84 @@
+//! A change that weakens a stack's gate is judged by that gate.
+
+use std::collections::BTreeMap;
+
+use super::Judgement;
+use crate::model::prose::{Prose, prose};
+use crate::model::rules::{self, Level, Quorum, Rules};
+use crate::model::summary::Hazard;
+use crate::model::wildcard;
+
+impl Judgement {
+    /// Takes each stack's name with its rules before the change and after it.
+    pub fn add_rule_changes<'a>(
+        &mut self,
+        changes: impl IntoIterator<Item = (&'a str, &'a Rules, &'a Rules)>,
+    ) {
+        let mut by_loss: BTreeMap<Prose, Vec<(&str, &Rules)>> = BTreeMap::new();
+        for (stack, before, after) in changes {
+            lost(before, after)
+                .into_iter()
+                .for_each(|loss| by_loss.entry(loss).or_default().push((stack, before)));
+        }
+        for (loss, stacks) in by_loss {
+            let message =
+                prose!("{} would lose {}.", Prose::list(stacks.iter().map(|(stack, _)| stack)), loss);
+            for (_, rules) in stacks {
+                self.raise(Hazard::new(&rules::RULES_LOOSENED, None, message.clone()), rules, "");
+            }
+        }
+    }
+
+    /// The same for the server's rules, which no approval lifts.
+    pub fn add_server_rule_change(&mut self, stack: &str, before: &Rules, after: &Rules) {
+        if !before.server_patterns.is_subset(&after.server_patterns) {
+            self.raise(leaves_server_rules(), before, stack);
+        }
+    }
+}
+
+pub(super) fn leaves_server_rules() -> Hazard {
+    let message = prose!("Its state moves to a directory that the server's rules for it do not cover.");
+    Hazard::new(&rules::SERVER_RULES, None, message)
+}
+
+/// What `before` would stop and `after` would not.
+pub fn lost(before: &Rules, after: &Rules) -> Vec<Prose> {
+    let keeps = |patterns: &[String], old: &str| patterns.iter().any(|new| wildcard::matches(new, old));
+    let mut lost = Vec::new();
+    for old in before.never_destroy.iter().filter(|old| !keeps(&after.never_destroy, old)) {
+        lost.push(prose!("the `never_destroy` pattern {}", old));
+    }
+    for old in
+        before.protect.iter().filter(|old| !keeps(&after.protect, old) && !keeps(&after.never_destroy, old))
+    {
+        lost.push(prose!("the `protect` pattern {}", old));
+    }
+    for rule in rules::ALL.iter().filter(|rule| before.level(rule) > after.level(rule).max(Level::Warn)) {
+        lost.push(prose!("the level {} of the rule {}", crate::model::word(before.level(rule)), rule.name));
+    }
+    let limit = |rules: &Rules| rules.max_destroy.into_iter().chain(rules.stack_max_destroy).min();
+    if let Some(old) = limit(before).filter(|old| limit(after).is_none_or(|new| new > *old)) {
+        lost.push(prose!("the `max_destroy` of {}", old));
+    }
+    if before.always_approve && !after.always_approve {
+        lost.push(prose!("`always_approve`"));
+    }
+    if !before.quorums.iter().all(|old| after.quorums.iter().any(|new| is_as_strict(new, old))) {
+        lost.push(prose!("its settings for `approvals`, `approvers` and `self_approval`"));
+    }
+    lost.extend(before.bots.difference(&after.bots).map(|bot| prose!("the entry {} of `bots`", bot)));
+    // Nothing short of running it says whether an edited policy is weaker.
+    let files = before.policies.repository.difference(&after.policies.repository).map(|file| &file.path);
+    let policies = files.chain(before.policies.server.difference(&after.policies.server));
+    lost.extend(policies.map(|path| prose!("the policy {} as it is now", path)));
+    lost
+}
+
+fn is_as_strict(new: &Quorum, old: &Quorum) -> bool {
+    let is_narrower =
+        !new.approvers.is_empty() && new.approvers.iter().all(|name| old.approvers.contains(name));
+    new.approvals >= old.approvals
+        && (old.self_approval || !new.self_approval)
+        && (old.approvers.is_empty() || is_narrower)
+}

@@ -1,0 +1,256 @@
+//! Two stacks can reach the same resources although their code does not show it: they spell one backend in two ways,
+//! or one state is a copy of the other. Where that is likely, the other state is read and compared with the plan.
+
+use std::collections::BTreeSet;
+
+use super::Reconciler;
+use crate::discover::Traits;
+use crate::discover::impact::Impact;
+use crate::gate::{Judgement, Subject};
+use crate::ledger::{Age, Run, Step, Task};
+use crate::model::address::without_keys;
+use crate::model::forge::Pull;
+use crate::model::ids::{Digest, RunId, StateKey};
+use crate::model::options::Options;
+use crate::model::rules::Rules;
+use crate::model::run::{Outcome, Planned, Source, StateRead};
+use crate::model::stack::{CodeChange, Stack};
+
+/// What the other stacks' states have in common with one plan.
+#[derive(Default)]
+pub struct Sharing<'a> {
+    pub is_pending: bool,
+    pub unread: Vec<&'a String>,
+    /// Those that hold resources which the plan changes.
+    pub holders: Vec<Other<'a>>,
+    /// One of those that holds them all.
+    pub twin: Option<Other<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Other<'a> {
+    pub stack: &'a Stack,
+    pub rules: &'a Rules,
+    pub later_rules: &'a Rules,
+    traits: &'a Traits,
+    is_affected: bool,
+}
+
+/// The lineages and state paths that more than one state has. They spare most plans a search of all stacks.
+#[derive(Default)]
+pub struct Repeated {
+    lineages: BTreeSet<String>,
+    paths: BTreeSet<Digest>,
+}
+
+fn repeated<'a, T: Ord + Clone + 'a>(all: impl Iterator<Item = &'a T>) -> BTreeSet<T> {
+    let mut once = BTreeSet::new();
+    all.filter(|each| !once.insert(*each)).cloned().collect()
+}
+
+/// Ids repeat across accounts, so they are compared only within a lineage.
+fn held(read: &StateRead, planned: &Planned) -> usize {
+    if read.state.lineage == planned.state.lineage { read.held } else { 0 }
+}
+
+/// Whether they are two states for good. One state can also have changed between the plan and the read.
+fn is_apart(read: &StateRead, planned: &Planned, [one, other]: [&Stack; 2]) -> bool {
+    let has_own_path = one.state_path.is_none() || one.state_path != other.state_path;
+    read.state.lineage != planned.state.lineage
+        || (has_own_path && read.held == 0 && read.state != planned.state)
+}
+
+impl Reconciler<'_> {
+    pub(super) fn track_lineages(&mut self) {
+        let mut lineages = Vec::new();
+        for run in self.ledger.runs.values() {
+            match (&run.outcome, &run.task.step) {
+                (Some(Outcome::Planned(planned)), _) => {
+                    lineages.push((run.task.stack.key.clone(), &planned.state))
+                }
+                (Some(Outcome::StateRead(read)), Step::ReadState { plan, .. }) => {
+                    lineages.push((run.task.stack.key.clone(), &read.state));
+                    if let Some(own) = self.ledger.runs.get(plan)
+                        && own.planned().is_some_and(|planned| {
+                            is_apart(read, planned, [&own.task.stack, &run.task.stack])
+                        })
+                    {
+                        let record = self.ledger.stacks.entry(own.task.stack.key.clone()).or_default();
+                        record.apart_from.insert(run.task.stack.key.clone());
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (key, state) in lineages {
+            self.ledger.stacks.entry(key).or_default().lineage.clone_from(&state.lineage);
+        }
+    }
+
+    fn repeated(&self) -> &Repeated {
+        self.repeated.get_or_init(|| Repeated {
+            lineages: repeated(self.ledger.stacks.values().map(|record| &record.lineage)),
+            paths: repeated(
+                self.seen.catalog.stacks.iter().filter_map(|found| found.stack.state_path.as_ref()),
+            ),
+        })
+    }
+
+    /// The stacks whose states may hold what `run`'s plan changes.
+    fn suspects<'a>(&'a self, run: &Run, code: &CodeChange, impact: Option<&'a Impact>) -> Vec<Other<'a>> {
+        let own = &run.task.stack;
+        let Some(planned) = run.planned().filter(|planned| !planned.state.lineage.is_empty()) else {
+            return Vec::new();
+        };
+        let changes_objects = planned.objects.as_ref().is_some_and(|objects| !objects.0.is_empty());
+        let (is_unusual, Repeated { lineages, paths }) =
+            (own.removed || code.is_new_to_state, self.repeated());
+        let may_repeat = lineages.contains(&planned.state.lineage)
+            || own.state_path.as_ref().is_some_and(|path| paths.contains(path));
+        if self.seen.server.preview || !(own.removed || changes_objects) || !(is_unusual || may_repeat) {
+            return Vec::new();
+        }
+        let changed: BTreeSet<String> =
+            planned.summary.changes.iter().map(|change| without_keys(&change.address)).collect();
+        let is_suspect = |other: &Other| {
+            let lineage = self.ledger.stacks.get(&other.stack.key).map_or("", |record| &record.lineage);
+            match (&own.state_path, &other.stack.state_path) {
+                _ if !lineage.is_empty() => lineage == planned.state.lineage,
+                (Some(own), Some(other)) => own == other,
+                _ => {
+                    is_unusual
+                        && own.backend.kind().is_some_and(|kind| other.stack.backend.kind() == Some(kind))
+                        && other.traits.addresses().iter().any(|(address, _)| changed.contains(address))
+                }
+            }
+        };
+        // A destroy is checked each time, since two states that were apart can still have a resource in common.
+        let apart = self.ledger.stacks.get(&own.key).map(|record| &record.apart_from);
+        let matters = |other: &Other| match own.removed {
+            true => !other.stack.removed,
+            false => apart.is_none_or(|apart| !apart.contains(&other.stack.key)),
+        };
+        let mut others = self.others(&own.key, impact);
+        others.retain(|other| other.stack.backend.is_ours() && matters(other) && is_suspect(other));
+        others
+    }
+
+    /// One stack for each state but `own`, as `impact` leaves it.
+    fn others<'a>(&'a self, own: &StateKey, impact: Option<&'a Impact>) -> Vec<Other<'a>> {
+        let affected = impact.iter().flat_map(|impact| &impact.affected);
+        let left = affected.clone().filter_map(|each| each.moved.as_ref()).map(|moved| &moved.from);
+        let affected = affected.map(|each| Other {
+            stack: &each.stack,
+            rules: &each.rules,
+            later_rules: &each.later_rules,
+            traits: &each.traits,
+            is_affected: true,
+        });
+        let mut keys = BTreeSet::from([own]);
+        let mut others: Vec<Other> = affected.filter(|other| keys.insert(&other.stack.key)).collect();
+        keys.extend(left);
+        others.extend(self.seen.catalog.stacks.iter().filter(|found| keys.insert(&found.stack.key)).map(
+            |found| Other {
+                stack: &found.stack,
+                rules: &found.rules,
+                later_rules: &found.rules,
+                traits: &found.traits,
+                is_affected: false,
+            },
+        ));
+        others
+    }
+
+    fn state_read(&self, of: RunId, key: &StateKey) -> Option<(&RunId, &Run)> {
+        let is_for_it = |run: &Run| matches!(run.task.step, Step::ReadState { plan, .. } if plan == of);
+        self.ledger.runs.range(of..).find(|(_, run)| is_for_it(run) && run.task.stack.key == *key)
+    }
+
+    /// `code` and `impact` are those of the change that `plan` is for. A recovery plan has no impact.
+    pub(super) fn sharing<'a>(
+        &'a self,
+        plan: RunId,
+        code: &CodeChange,
+        impact: Option<&'a Impact>,
+    ) -> Sharing<'a> {
+        let mut sharing = Sharing::default();
+        let Some((run, planned)) = self.run(Some(&plan)).zip(self.planned(plan)) else { return sharing };
+        for other in self.suspects(run, code, impact) {
+            let outcome = self.state_read(plan, &other.stack.key).and_then(|(_, run)| run.outcome.as_ref());
+            match (outcome, &planned.objects) {
+                (Some(Outcome::StateRead(read)), Some(objects)) => {
+                    let (held, is_same) = (held(read, planned), read.state == planned.state);
+                    sharing.holders.extend((held > 0 || is_same).then_some(other));
+                    if is_same || (held > 0 && held == objects.0.len()) {
+                        sharing.twin = Some(other);
+                    }
+                }
+                (None, Some(_)) if other.stack.refusal.is_none() => sharing.is_pending = true,
+                _ => sharing.unread.push(&other.stack.name),
+            }
+        }
+        sharing
+    }
+
+    /// Starts the reads that [`Self::sharing`] waits for.
+    pub(super) fn order_state_reads(
+        &mut self,
+        plan: RunId,
+        code: &CodeChange,
+        change: Option<(&Pull, &Impact)>,
+    ) {
+        let (pull, impact) = change.unzip();
+        let objects = self.planned(plan).and_then(|planned| planned.objects.as_ref());
+        let Some((run, objects)) = self.run(Some(&plan)).zip(objects) else { return };
+        let mut wanted = Vec::new();
+        for other in
+            self.suspects(run, code, impact).into_iter().filter(|other| other.stack.refusal.is_none())
+        {
+            let binding = self.binding(other.stack, pull.map(|pull| pull.number), Options::default());
+            let earlier = self.state_read(plan, &other.stack.key);
+            // One that failed is tried again once something has changed, as when it had to fetch its engine.
+            let is_settled = |run: &Run| {
+                !matches!(run.outcome, Some(Outcome::Failed(_)))
+                    || run.staleness(&binding, Age::Any).is_empty()
+            };
+            if earlier.is_none_or(|(_, run)| !is_settled(run)) {
+                let source = match pull.filter(|_| other.is_affected) {
+                    Some(pull) => self.source_for(pull, other.stack),
+                    None => Source { commit: self.ledger.repo.cursor.clone(), head: None },
+                };
+                let step = Step::ReadState { plan, objects: objects.clone() };
+                wanted.push((
+                    earlier.map(|(id, _)| *id),
+                    Task { stack: other.stack.clone(), binding, source, step },
+                ));
+            }
+        }
+        for (earlier, task) in wanted {
+            earlier.and_then(|id| self.ledger.runs.remove(&id));
+            self.start(task);
+        }
+    }
+
+    /// Has the rules of each stack that holds its resources judge `subject` too.
+    pub(super) fn judge_shared<'a>(
+        &'a self,
+        judgement: &mut Judgement,
+        subject: &mut Subject<'a>,
+        plan: RunId,
+        sharing: &Sharing<'a>,
+    ) {
+        for Other { rules, later_rules, .. } in &sharing.holders {
+            let policies = self.seen.policy_findings(plan, &rules.policies);
+            let (authors, code, is_edited, removed) =
+                (subject.authors.clone(), subject.code, subject.is_edited, subject.removed);
+            let plain = Subject::new(subject.stack, subject.summary, rules);
+            judgement.add_plans(
+                &[Subject { later_rules, policies, authors, code, is_edited, removed, ..plain }],
+                0,
+            );
+        }
+        let staying = sharing.holders.iter().filter(|other| !other.stack.removed);
+        subject.also_held_by = staying.map(|other| &other.stack.name).collect();
+        subject.unread.clone_from(&sharing.unread);
+    }
+}

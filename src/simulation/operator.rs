@@ -1,0 +1,138 @@
+//! What an operator does and relies on: freezes, `--plan-only`, backups, and an audit log that has each apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tempfile::TempDir;
+
+use super::checks::promise;
+use super::layout::STACKS;
+use super::runs::PlanFile;
+use super::{Checked, Simulation};
+use crate::model::freeze::Freeze;
+use crate::model::ids::{Login, PullNumber, RunId, Sha};
+use crate::model::message::State;
+use crate::store::{Address, Claimed, SealKey, Store};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Freeze,
+    PlanOnly,
+    Restore,
+}
+
+/// With what else goes back to that moment. On a real forge, the comments since are found and edited.
+pub struct Backup {
+    dir: TempDir,
+    answered: usize,
+    applies: BTreeSet<RunId>,
+    notes: BTreeMap<(PullNumber, String), String>,
+    statuses: BTreeMap<(Sha, bool), (State, String)>,
+}
+
+/// In memory, since every commit waits for the disk.
+pub fn scratch_dir() -> TempDir {
+    TempDir::with_prefix_in("plangate-test-", "/dev/shm").unwrap()
+}
+
+pub async fn open_store(dir: &TempDir) -> Store {
+    Store::open(&Address::in_dir(dir.path()), SealKey::new([0; 32])).await.unwrap()
+}
+
+impl Simulation<'_> {
+    pub async fn maybe_operate(&mut self) -> Checked {
+        let Some((operation, rng)) = &mut self.operator else { return Ok(()) };
+        match (*operation, rng.usize(..120)) {
+            (Operation::Freeze, choice @ ..6) => self.freeze_or_lift(choice).await,
+            (Operation::PlanOnly, ..3) => self.switch_plan_only().await?,
+            (Operation::Restore, ..4) => self.back_up_or_restore().await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub async fn end_operations(&mut self) -> Checked {
+        self.lift_freeze().await;
+        if self.is_plan_only { self.switch_plan_only().await } else { Ok(()) }
+    }
+
+    /// It takes a restart, whose first look comes at once. The other tool has by then applied all that was merged.
+    async fn switch_plan_only(&mut self) -> Checked {
+        self.crash().await?;
+        self.is_plan_only ^= true;
+        self.world.log(|| format!("--plan-only is {}", self.is_plan_only));
+        self.witness.count("switches of --plan-only");
+        for stack in STACKS.into_iter().rev().filter(|_| !self.is_plan_only) {
+            let resources = self.world.wanted(self.world.tip(), stack);
+            self.witness.disturbed(stack);
+            self.world
+                .states
+                .entry(stack)
+                .and_modify(|live| (live.resources, live.serial) = (resources, live.serial + 1));
+        }
+        while self.step_look().await? {}
+        Ok(())
+    }
+
+    async fn back_up_or_restore(&mut self) -> Checked {
+        let Some(backup) = self.backup.take() else {
+            let dir = scratch_dir();
+            self.store.back_up(&dir.path().join(crate::store::FILE_NAME)).await.unwrap();
+            self.world.log(|| "a backup is made".to_owned());
+            let (notes, statuses) = (self.world.notes.clone(), self.world.statuses.clone());
+            let (answered, applies) = (self.witness.answered, self.witness.applies.clone());
+            self.backup = Some(Backup { dir, answered, applies, notes, statuses });
+            return Ok(());
+        };
+        self.crash().await?;
+        self.world.log(|| "the backup is restored".to_owned());
+        self.witness.count("restores");
+        self.store = open_store(&backup.dir).await;
+        self.store.mark_restored(&Login::default()).await.unwrap();
+        self.store.give_back(&[]).await.unwrap();
+        (self.world.notes, self.world.statuses) = (backup.notes, backup.statuses);
+        (self.witness.answered, self.witness.applies) = (backup.answered, backup.applies);
+        self.witness.applied.clear();
+        STACKS.into_iter().for_each(|stack| self.witness.disturbed(stack));
+        self.dirs.push(backup.dir);
+        Ok(())
+    }
+
+    async fn freeze_or_lift(&mut self, choice: usize) {
+        if self.freeze.is_some() {
+            return self.lift_freeze().await;
+        }
+        let stacks = STACKS.get(choice).map(|stack| (*stack).to_owned()).into_iter().collect();
+        self.world.log(|| format!("a freeze of {stacks:?} begins"));
+        self.witness.count("freezes");
+        let freeze = Freeze { repos: vec![self.repo.0.clone()], stacks, ..Default::default() };
+        self.freeze = Some(self.store.add_freeze(freeze).await.unwrap());
+        self.awake = true;
+    }
+
+    async fn lift_freeze(&mut self) {
+        if let Some(freeze) = self.freeze.take() {
+            self.world.log(|| "the freeze is lifted".to_owned());
+            self.store.lift_freeze(freeze.id, &Login::default()).await.unwrap();
+            self.awake = true;
+        }
+    }
+
+    pub fn starting(&mut self, run: &Claimed, plan: &PlanFile) -> Checked {
+        self.witness.applies.insert(run.id);
+        if plan.is_destroy {
+            self.witness.may_destroy(&self.world, plan, run.task.binding.pull)?;
+        }
+        let is_frozen = self.freeze.as_ref().is_some_and(|freeze| freeze.covers(&run.task.stack));
+        promise(1, !is_frozen, || format!("run {} starts in a freeze", run.id))
+    }
+
+    pub async fn applies_are_audited(&self) -> Checked {
+        let links = self.store.chain(&self.repo, 1, i64::MAX).await.unwrap();
+        let entries: Vec<_> = links.iter().map(|link| link.entry().unwrap()).collect();
+        self.witness.applies.iter().try_for_each(|run| {
+            let own: Vec<_> = entries.iter().filter(|entry| entry.run == Some(*run)).collect();
+            let is_whole = matches!(own[..], [entry] if entry.plan_id.is_some() && entry.judgement.is_some());
+            promise(4, is_whole, || format!("the audit log has {own:?} for run {run}"))
+        })
+    }
+}
