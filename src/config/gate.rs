@@ -29,7 +29,7 @@ pub struct Gate {
     approvals: Option<NonZeroUsize>,
     /// `true` lets the author approve.
     self_approval: Option<bool>,
-    /// `true` has any plan that is not empty need approval.
+    /// `true` has any plan that is not empty need approval, and any edit to a stack that has a provisioner.
     always_approve: Option<bool>,
     /// Logins, and teams as `@org/team`. The default is any writer.
     #[schemars(with = "Option<Vec<String>>")]

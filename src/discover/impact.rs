@@ -39,6 +39,7 @@ pub struct Impact {
 #[derive(Clone, Debug)]
 pub struct RuleChange {
     pub stack: String,
+    pub key: StateKey,
     pub before: Rules,
     pub after: Rules,
 }
@@ -297,6 +298,7 @@ impl RuleChange {
     fn between(old: &Found, new: &Found) -> Option<Self> {
         (old.rules != new.rules).then(|| Self {
             stack: new.stack.name.clone(),
+            key: new.stack.key.clone(),
             before: old.rules.clone(),
             after: new.rules.clone(),
         })

@@ -31,6 +31,7 @@ pub use self::git_proxy::{Fetch, PASSED_ON};
 use self::github::Installations;
 pub use self::hooks::{Hook, knock};
 pub use self::oauth::{Attempt, OauthClient};
+pub use self::pushers::{Contributors, Push};
 pub use self::rights::Need;
 use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};

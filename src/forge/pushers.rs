@@ -2,62 +2,95 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::client::escaped;
 use super::{Kind, Repo, Result, wire};
-use crate::model::ids::{Login, PullNumber};
+use crate::model::ids::{Login, PullNumber, Sha};
 
 /// It is the committer of whatever is made on GitHub's pages.
 const GITHUB_ITSELF: &str = "web-flow";
 const MOST_TIMELINE_PAGES: usize = 200;
 
+#[derive(Clone)]
+pub struct Push {
+    pub by: Login,
+    /// The head before it and after it, where the forge tells both.
+    pub heads: Option<(Sha, Sha)>,
+}
+
+pub struct Contributors {
+    pub pushes: Vec<Push>,
+    /// The accounts that the authors of its commits are linked to, but for those of merge commits.
+    pub authors: BTreeSet<Login>,
+    /// The authors and committers of all its commits. An update from the base adds to these.
+    pub committers: BTreeSet<Login>,
+}
+
 impl Repo {
-    /// With the accounts that its commits' authors and committers are linked to.
-    pub async fn pushers_of(&self, pull: PullNumber) -> Result<BTreeSet<Login>> {
+    pub async fn contributors(&self, pull: PullNumber) -> Result<Contributors> {
         let only_names = if self.kind == Kind::Gitea { "?verification=false&files=false" } else { "" };
         let path = format!("{}/pulls/{pull}/commits{only_names}", self.path);
         let commits = self.client.list::<wire::Commit>(&path);
         let commits =
             commits.await.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
-        let mut pushers = match self.kind {
-            Kind::Github => self.github_pushers(pull, &commits).await?,
-            Kind::Gitea => self.gitea_pushers(pull).await?,
-        };
-        pushers.extend(
-            commits.into_iter().flat_map(wire::Commit::makers).filter(|login| login.0 != GITHUB_ITSELF),
-        );
-        Ok(pushers)
+        Ok(Contributors {
+            pushes: match self.kind {
+                Kind::Github => self.github_pushes(pull, &commits).await?,
+                Kind::Gitea => self.gitea_pushes(pull).await?,
+            },
+            authors: commits.iter().filter_map(wire::Commit::own_author).collect(),
+            committers: commits
+                .into_iter()
+                .flat_map(wire::Commit::makers)
+                .filter(|login| login.0 != GITHUB_ITSELF)
+                .collect(),
+        })
     }
 
-    /// The branch may have had other pull requests, so only the pushes of this one's commits count.
-    async fn github_pushers(&self, pull: PullNumber, commits: &[wire::Commit]) -> Result<BTreeSet<Login>> {
+    /// The branch may have had other pull requests, so a push from before this one counts only if its commit is in it.
+    async fn github_pushes(&self, pull: PullNumber, commits: &[wire::Commit]) -> Result<Vec<Push>> {
         #[derive(Deserialize)]
         struct Activity {
-            after: String,
+            before: Sha,
+            after: Sha,
+            timestamp: Timestamp,
+            activity_type: String,
             actor: Option<wire::User>,
         }
         let pull: Option<wire::Pull> = self.client.find(&format!("{}/pulls/{pull}", self.path)).await?;
-        let Some(branch) = pull.map(|pull| escaped(&format!("refs/heads/{}", pull.head_branch()))) else {
-            return Ok(BTreeSet::new());
-        };
+        let Some(pull) = pull else { return Ok(Vec::new()) };
+        let branch = escaped(&format!("refs/heads/{}", pull.head_branch()));
         // An older Enterprise Server has no such list.
         let latest: Option<Vec<Activity>> =
             self.client.find(&format!("{}/activity?ref={branch}&per_page=100", self.path)).await?;
-        let own =
-            latest.into_iter().flatten().filter(|push| commits.iter().any(|commit| commit.sha == push.after));
-        Ok(own.filter_map(|push| push.actor).map(|actor| actor.login()).collect())
+        let is_own = |push: &Activity| {
+            (push.activity_type.ends_with("push") && pull.was_open_at(push.timestamp))
+                || commits.iter().any(|commit| commit.sha == push.after.0)
+        };
+        let push =
+            |each: Activity| Some(Push { by: each.actor?.login(), heads: Some((each.before, each.after)) });
+        Ok(latest.into_iter().flatten().filter(is_own).filter_map(push).collect())
     }
 
     /// The timeline's total counts only the page at hand, so it is read until a page is empty.
-    async fn gitea_pushers(&self, pull: PullNumber) -> Result<BTreeSet<Login>> {
+    async fn gitea_pushes(&self, pull: PullNumber) -> Result<Vec<Push>> {
         #[derive(Deserialize)]
         struct Event {
             #[serde(rename = "type")]
             kind: String,
             user: Option<wire::User>,
+            #[serde(default)]
+            body: String,
         }
-        let mut pushers = BTreeSet::new();
+        /// A force push lists the two heads, and any other its new commits, oldest first.
+        #[derive(Default, Deserialize)]
+        struct Body {
+            is_force_push: bool,
+            commit_ids: Vec<Sha>,
+        }
+        let (mut pushes, mut head) = (Vec::new(), None);
         for page in 1..=MOST_TIMELINE_PAGES {
             let path = format!("{}/issues/{pull}/timeline?limit=50&page={page}", self.path);
             let events: Vec<Event> =
@@ -65,9 +98,16 @@ impl Repo {
             if events.is_empty() {
                 break;
             }
-            let pushes = events.into_iter().filter(|event| event.kind == "pull_push");
-            pushers.extend(pushes.filter_map(|event| event.user).map(|user| user.login()));
+            for event in events.into_iter().filter(|event| event.kind == "pull_push") {
+                let Body { is_force_push, commit_ids } =
+                    serde_json::from_str(&event.body).unwrap_or_default();
+                let before = if is_force_push { commit_ids.first().cloned() } else { head };
+                head = commit_ids.last().cloned();
+                pushes.extend(
+                    event.user.map(|user| Push { by: user.login(), heads: before.zip(head.clone()) }),
+                );
+            }
         }
-        Ok(pushers)
+        Ok(pushes)
     }
 }

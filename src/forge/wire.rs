@@ -29,6 +29,7 @@ pub struct Pull {
     user: Option<User>,
     base: Side,
     head: Side,
+    created_at: Option<Timestamp>,
     pub merged_at: Option<Timestamp>,
     merge_commit_sha: Option<String>,
     merged_by: Option<User>,
@@ -58,6 +59,8 @@ pub struct Commit {
     pub sha: String,
     author: Option<Maker>,
     committer: Option<Maker>,
+    #[serde(default)]
+    parents: Option<Vec<serde::de::IgnoredAny>>,
 }
 
 /// GitHub gives an empty object for an address that is nobody's.
@@ -94,6 +97,12 @@ impl Commit {
     pub fn makers(self) -> impl Iterator<Item = Login> {
         [self.author, self.committer].into_iter().filter_map(|maker| Some(Login::new(&maker?.login?)))
     }
+
+    /// None for a merge commit.
+    pub fn own_author(&self) -> Option<Login> {
+        let author = self.author.as_ref().filter(|_| self.parents.iter().flatten().count() < 2)?;
+        author.login.as_deref().map(Login::new)
+    }
 }
 
 impl Repo {
@@ -122,6 +131,10 @@ fn sha(text: String) -> Option<Sha> {
 }
 
 impl Pull {
+    pub fn was_open_at(&self, time: Timestamp) -> bool {
+        self.created_at.is_none_or(|at| at <= time) && self.merged_at.is_none_or(|at| time <= at)
+    }
+
     pub fn head_branch(&self) -> &str {
         &self.head.branch
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Judgement;
+use super::{Judgement, Subject};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Level, Quorum, Rules};
 use crate::model::summary::Hazard;
@@ -29,7 +29,22 @@ impl Judgement {
         }
     }
 
-    /// The same for the server's rules, which no approval lifts.
+    /// Asks for approval if `former` would have stopped the plan, and nobody approved the change that loosened them.
+    pub fn add_former_rules(&mut self, subject: &Subject, former: &Rules, loosened_by: &Prose) {
+        let lost = lost(former, subject.rules);
+        let policies = subject
+            .policies
+            .filter(|_| former.policies == subject.rules.policies || subject.summary.is_empty());
+        let mut earlier = Self::default();
+        earlier.add_plans(&[Subject { rules: former, policies, ..subject.clone() }], 0);
+        if !lost.is_empty() && earlier.findings.iter().any(|finding| finding.level >= Level::Approve) {
+            let message =
+                prose!("The stack lost {} in {}, which nobody approved.", Prose::list(lost), loosened_by);
+            self.raise(Hazard::new(&rules::RULES_LOOSENED, None, message), former, subject.stack);
+        }
+    }
+
+    /// No approval lets a stack leave the server's rules.
     pub fn add_server_rule_change(&mut self, stack: &str, before: &Rules, after: &Rules) {
         if !before.server_patterns.is_subset(&after.server_patterns) {
             self.raise(leaves_server_rules(), before, stack);

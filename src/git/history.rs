@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Mirror, oid, sha};
+use super::{Merged, Mirror, oid, sha};
 use crate::model::ids::Sha;
 
 impl Mirror {
@@ -28,6 +28,13 @@ impl Mirror {
     pub fn holds(&self, tip: &Sha, commit: &Sha) -> bool {
         tip == commit
             || oid(tip).and_then(|tip| self.0.graph_descendant_of(tip, oid(commit)?)).unwrap_or(false)
+    }
+
+    /// Whether a branch's move from `before` to `after` only brought in commits of `base`, by a merge or a rebase.
+    pub fn is_update(&self, base: &Sha, before: &Sha, after: &Sha) -> anyhow::Result<bool> {
+        let fork = sha(self.0.merge_base(oid(base)?, oid(after)?)?);
+        let tree = self.tree_of(after)?;
+        Ok(fork != *after && matches!(self.merge(&fork, before)?, Merged::Tree(merged) if merged == tree))
     }
 
     /// How many of the commits at the end of `earlier` came with the merge of `head` as `merged`.

@@ -25,7 +25,7 @@ use crate::reconcile::command::Command;
 use crate::reconcile::{self, Observed, Request, Server};
 use crate::store::{Decision, PackedBoard};
 
-/// The list of writers only words a hint in a comment, so it may be this old.
+/// The list of writers words a hint, and tells whether someone works alone. It decides nobody's rights, so it may be this old.
 const WRITERS_KEPT: SignedDuration = SignedDuration::from_mins(10);
 
 /// More than a slow answer explains.
@@ -138,15 +138,16 @@ pub async fn look(
     let History { settled, catalog, moving, unclaimed, trials, queue } = history;
     let is_known = |number: &PullNumber| pulls.contains_key(number) || issue_numbers.contains(number);
     let requests = commands::requests(api, comments, is_known, &ledger, &catalog).await?;
-    let mut pushers = Pushers::default();
+    let mut pushers =
+        Pushers { api, repository, ledger: &ledger, pulls: &pulls, tip: &tip, known: BTreeMap::new() };
     for number in reconcile::pushers_wanted(&ledger, &pulls, &requests) {
-        pushers.of(api, number).await?;
+        pushers.of(number).await?;
     }
     let seen = Observed {
         queue,
         policies,
         reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls(), &mut pushers).await?,
-        pushers: pushers.0,
+        pushers: pushers.known,
         now,
         server: server(service).await?,
         repo: name.clone(),

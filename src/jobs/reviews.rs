@@ -13,7 +13,7 @@ pub async fn latest(
     ledger: &Ledger,
     pulls: &BTreeMap<PullNumber, Pull>,
     hinted: &BTreeSet<PullNumber>,
-    pushers: &mut Pushers,
+    pushers: &mut Pushers<'_>,
 ) -> anyhow::Result<BTreeMap<PullNumber, Option<Review>>> {
     let mut latest = BTreeMap::new();
     for pull in pulls.values() {
@@ -42,8 +42,8 @@ async fn by_a_writer(
     api: &forge::Repo,
     pull: &Pull,
     record: &PullRecord,
-    pushers: &mut Pushers,
-) -> forge::Result<Option<Review>> {
+    pushers: &mut Pushers<'_>,
+) -> anyhow::Result<Option<Review>> {
     let (mut asked, mut by_a_pusher) = (BTreeSet::new(), None);
     let reviews = api.approving_reviews(pull.number).await?.into_iter().rev();
     for review in reviews.filter(|review| pull.merge().is_none_or(|merge| review.at <= merge.at)) {
@@ -53,7 +53,7 @@ async fn by_a_writer(
             continue;
         }
         let has_pushed = record.pushers.contains(&review.by)
-            || (record.reviewed.is_some() && pushers.of(api, pull.number).await?.contains(&review.by));
+            || (record.reviewed.is_some() && pushers.of(pull.number).await?.contains(&review.by));
         match has_pushed {
             true => by_a_pusher = by_a_pusher.or(Some(review)),
             false => return Ok(Some(review)),

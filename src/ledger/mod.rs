@@ -26,6 +26,7 @@ use crate::model::drift::DriftRecord;
 use crate::model::hold::Hold;
 use crate::model::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
 use crate::model::prose::Prose;
+use crate::model::rules::Rules;
 use crate::model::stack::Stack;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +93,7 @@ pub struct StackRecord {
     pub departure: Option<Departure>,
     /// The states that were read, and turned out not to be this one under another name.
     pub apart_from: BTreeSet<StateKey>,
+    pub former_rules: Vec<FormerRules>,
     /// An apply's outcome is unknown, and none has succeeded since.
     pub interrupted: bool,
     /// The run that makes the recovery plan, while the stack is behind.
@@ -114,6 +116,15 @@ pub enum Departure {
     Moved(Box<Stack>),
     /// Its stack was abandoned or renamed, for this reason.
     Left(Prose),
+}
+
+/// Rules that a direct push or a merge against the gate has loosened. They still bind that change's authors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FormerRules {
+    pub rules: Rules,
+    pub authors: BTreeSet<Login>,
+    /// Names the change.
+    pub loosened_by: Prose,
 }
 
 /// Who asked for the apply of a recovery plan, and on what grounds.
@@ -239,3 +250,6 @@ impl Ledger {
         self.items(key).any(|(_, item)| item.progress.in_flight())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -71,6 +71,7 @@ impl Reconciler<'_> {
             pull: merged.map(|(pull, merge)| self.close_record(pull, merge)),
             ..Default::default()
         };
+        self.track_former_rules(&landing, impact, judged.as_ref());
         self.note_moves(&impact.affected);
         self.add_landing(landing, items, judged);
         self.follow_departures();

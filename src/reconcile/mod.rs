@@ -16,6 +16,7 @@ pub mod command;
 mod departures;
 mod drift;
 mod fates;
+mod former_rules;
 mod freezes;
 pub mod history;
 mod holds;

@@ -86,6 +86,7 @@ impl Reconciler<'_> {
                     subject.policies = Some(&[]);
                     subject.unread.extend((!is_read).then_some(&target.stack.name));
                 }
+                self.judge_by_former_rules(&mut judgement, &subject, key, &landing.authors().collect());
                 judgement.add_plans(&[subject], other_destroys);
                 judgement.add_repository(rules);
             }

@@ -101,6 +101,7 @@ impl Reconciler<'_> {
     ) -> (Judgement, BTreeSet<Login>) {
         let (mut judgement, mut stopped, mut subjects) = (Judgement::default(), BTreeSet::new(), Vec::new());
         let (mut unreviewed, nothing) = (self.unreviewed(pull.number, lineup), Summary::default());
+        let authors = self.authors(pull);
         for (affected, role) in lineup.0.iter().filter(|(_, role)| !matches!(role, Role::Succeeded(_))) {
             let Affected { stack, rules, code, .. } = affected;
             let mut subject = Subject {
@@ -134,6 +135,7 @@ impl Reconciler<'_> {
                 keys.filter(|_| fresh(affected))
                     .for_each(|key| self.add_carried(key, &mut subject, &mut stopped));
             }
+            self.judge_by_former_rules(&mut judgement, &subject, &stack.key, &authors);
             subjects.push(subject);
             if self.is_deferred(pull.number, stack) {
                 let message = prose!("The stack is left out until after the merge.");
@@ -145,8 +147,7 @@ impl Reconciler<'_> {
         for (stack, before, after) in rule_changes(impact, lineup) {
             judgement.add_server_rule_change(stack, before, after);
         }
-        // Someone who works alone could otherwise never allow themselves to approve.
-        if self.seen.writers.as_ref().is_none_or(|writers| writers.iter().ne([&pull.author])) {
+        if !self.works_alone(&pull.author) {
             judgement.add_rule_changes(rule_changes(impact, lineup));
         }
         judgement.add_repository(&impact.rules);

@@ -5,11 +5,12 @@ use sqlx::Row;
 
 use super::{Store, Transaction};
 
-const STEPS: [&str; 4] = [
+const STEPS: [&str; 5] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 pub const FORMAT: i64 = STEPS.len() as i64;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -2,7 +2,7 @@
 
 use crate::support::Review::Approve;
 use crate::support::User::{Admin, Author, Colleague, Reviewer};
-use crate::support::{MergeStyle, State, delete, settings};
+use crate::support::{MergeStyle, State, delete, file, settings};
 
 short_conversation!(an_approval_to_abandon_does_not_cover_a_destroy, |w| {
     let (old, app) = (w.stack("old"), w.stack("app"));
@@ -37,6 +37,27 @@ short_conversation!(whoever_pushed_to_a_pull_request_cannot_approve_it, |w| {
     pr.merge_as(Admin, MergeStyle::Commit).apply_fails();
     pr.ask(Reviewer, &pr.approve_command()).says("cannot approve");
     pr.ask(Admin, &pr.approve_command()).says("is recorded");
+});
+
+short_conversation!(bringing_a_branch_up_to_date_makes_nobody_an_author, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource("db", "x") + settings("gate: { protect: ['*.db'] }\n"));
+    let pr = w.open(app.remove("db"));
+    pr.plan_fails();
+    w.push(file("notes.md", "one"));
+    pr.update_branch(Reviewer);
+    pr.plan_fails();
+    pr.ask(Reviewer, &pr.approve_command()).says("is recorded");
+    w.push(file("notes.md", "two"));
+    pr.rebase_as(Reviewer, app.remove("db"));
+    pr.plan_passes();
+
+    pr.rebase_as(Reviewer, app.remove("db") + app.resource("more", "x"));
+    pr.plan_fails();
+    w.push(file("notes.md", "three"));
+    pr.rebase_as(Author, app.remove("db") + app.resource("more", "x"));
+    pr.plan_fails();
+    pr.ask(Reviewer, &pr.approve_command()).says("cannot approve");
 });
 
 short_conversation!(a_pusher_cannot_lift_changed_after_review_with_a_review, |w| {

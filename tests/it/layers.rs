@@ -35,7 +35,7 @@ const HOMES: [(&str, &str); 7] = [
 fn sources() -> Vec<(String, String, String)> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = walkdir::WalkDir::new(&top).into_iter().map(|entry| entry.unwrap().into_path());
-    let is_test = Regex::new(r"^(main\.rs|fuzz|simulation)|/(tests|layouts|manual)\.rs$").unwrap();
+    let is_test = Regex::new(r"^(main\.rs|fuzz|simulation)|/tests/|/(tests|layouts|manual)\.rs$").unwrap();
     let source = |file: std::path::PathBuf| {
         let path = file.strip_prefix(&top).unwrap().to_str().unwrap().to_owned();
         (path.ends_with(".rs") && !is_test.is_match(&path)).then(|| {

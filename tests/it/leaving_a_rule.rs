@@ -77,6 +77,27 @@ github_conversation!(loosening_a_rule_needs_approval_and_tightening_one_does_not
     w.open(rules("never_destroy: ['*.db', '*.web'], always_approve: true")).plan_passes();
 });
 
+github_conversation!(a_loosening_that_nobody_approved_does_not_free_its_author, |w| {
+    let (merged, pushed) = (w.stack("merged"), w.stack("pushed"));
+    let rules = |dirs: &str| {
+        settings(&format!("stacks: [{{ dir: '{dirs}', gate: {{ never_destroy: ['*.db'] }} }}]\n"))
+    };
+    w.start_applied(with_database(&merged) + with_database(&pushed) + rules("*ed"));
+    let forced = w.open(rules("pushe*"));
+    forced.plan_fails();
+    forced.merge_as(Admin, MergeStyle::Commit);
+    w.push(delete("plangate.yaml")).apply_succeeds();
+
+    for stack in [&pushed, &merged] {
+        w.open(stack.resource("web", "y")).plan_passes();
+        w.open_as(Reviewer, stack.remove("db")).plan_passes();
+        let pr = w.open(stack.remove("db"));
+        pr.summary_saying("plan id").says("Needs approval").says("which nobody approved");
+        pr.ask(Reviewer, &pr.approve_command());
+        pr.plan_passes();
+    }
+});
+
 short_conversation!(abandoning_a_stack_is_judged_as_forgetting_its_resources, |w| {
     let (kept, guarded) = (w.stack("kept"), w.stack("guarded"));
     let rules = "stacks:\n  - { dir: kept*, gate: { never_destroy: ['*.db'] } }\n  - { dir: guarded*, gate: { protect: ['*.db'] } }\n";

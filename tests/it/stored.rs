@@ -79,10 +79,10 @@ fn open_and_apply(w: &World, kind: &str, format: u32) {
     fs::remove_dir_all(work_dir(kind)).unwrap();
 }
 
-github_conversation!(a_plan_that_waited_in_sqlite_is_applied, |w| open_and_apply(w.on_sqlite(), "sqlite", 4));
+github_conversation!(a_plan_that_waited_in_sqlite_in_format_4_is_applied, |w| {
+    open_and_apply(w.on_sqlite(), "sqlite", 4);
+});
 
-github_conversation!(a_plan_that_waited_in_postgresql_is_applied, |w| open_and_apply(
-    w.on_postgres(),
-    "postgres",
-    4
-));
+github_conversation!(a_plan_that_waited_in_postgresql_in_format_4_is_applied, |w| {
+    open_and_apply(w.on_postgres(), "postgres", 4);
+});

@@ -83,7 +83,7 @@ pub struct Args {
     /// Rules and credentials per repository and stack, which no repository can loosen
     #[arg(long, env = "PLANGATE_SERVER_CONFIG", value_name = "FILE")]
     pub server_config: Option<PathBuf>,
-    /// How often to look at each repository without a webhook. A commit that no pull request claims within that time is a direct push
+    /// How often to poll each repository, in case a webhook is lost
     #[arg(long, env = "PLANGATE_RECONCILE_EVERY", value_name = "TIME", default_value = "60s", value_parser = duration)]
     pub reconcile_every: Duration,
     /// Plans and applies at once, for each replica [default: the number of cores, at least 2; 10 for Jobs]

@@ -88,6 +88,12 @@ impl Git {
         sha.trim().to_owned()
     }
 
+    pub fn merge_commit(&self, author: &str, [ours, theirs]: [&str; 2]) -> String {
+        let tree = self.run(&["merge-tree", "--write-tree", ours, theirs]);
+        let (name, email) = (format!("user.name={author}"), format!("user.email={author}@example.com"));
+        self.run(&["-c", &name, "-c", &email, "commit-tree", "-p", ours, "-p", theirs, "-m", "Update", &tree])
+    }
+
     pub fn repeating_commit(&self, parent: &str, depth: usize) -> String {
         let doubled = |tree: String, _| {
             let listing = format!("040000 tree {tree}\ta\n040000 tree {tree}\tb\n");

@@ -36,7 +36,16 @@ impl Hub {
             "forced": !deleted && before.is_some_and(|before| !lost(before).is_empty()),
             "pusher": {"name": user.login()},
         });
-        self.pushes.push((branch.to_owned(), after.to_owned(), user));
+        let kinds =
+            [("created", "branch_creation"), ("deleted", "branch_deletion"), ("forced", "force_push")];
+        self.pushes.push(json!({
+            "ref": event["ref"],
+            "before": event["before"],
+            "after": after,
+            "timestamp": now(),
+            "activity_type": kinds.iter().find(|(flag, _)| event[flag] == true).map_or("push", |(_, kind)| kind),
+            "actor": self.user_json(user),
+        }));
         self.announce("push", user, event);
     }
 

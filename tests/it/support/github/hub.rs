@@ -32,8 +32,8 @@ pub struct Hub {
     pub settings: super::settings::Settings,
     /// Each with its commit.
     pub statuses: Vec<(String, Status)>,
-    /// The branch, its new commit, and who pushed that.
-    pub pushes: Vec<(String, String, User)>,
+    /// As the list of activities has them, oldest first.
+    pub pushes: Vec<Value>,
     pub last_id: u64,
     pub exchanges: Vec<Exchange>,
     pub breaches: Vec<String>,

@@ -111,14 +111,14 @@ impl Hub {
     fn linked_commit(&self, sha: &str) -> Value {
         let name = self.git.run(&["log", "-1", "--format=%an", sha]);
         let user = User::ALL.into_iter().find(|user| user.login() == name).map(|user| self.user_json(user));
-        json!({"sha": sha, "author": user, "committer": user})
+        let parents = self.git.run(&["log", "-1", "--format=%P", sha]);
+        let parents: Vec<_> = parents.split_whitespace().map(|sha| json!({"sha": sha})).collect();
+        json!({"sha": sha, "author": user, "committer": user, "parents": parents})
     }
 
     fn list_pushes(&self, request: &Request) -> Answer {
         let wanted = request.parameter("ref");
-        let pushes = self.pushes.iter().rev().map(|(branch, sha, user)| {
-            json!({"ref": format!("refs/heads/{branch}"), "after": sha, "activity_type": "push", "actor": self.user_json(*user)})
-        });
+        let pushes = self.pushes.iter().rev().cloned();
         Answer::List(
             pushes.filter(|push| wanted.as_ref().is_none_or(|wanted| push["ref"] == *wanted)).collect(),
         )

@@ -69,6 +69,18 @@ impl<'w> Pull<'w> {
         self.move_head(self.world.make_commit(Some(&self.head().sha), self.author, &files), user)
     }
 
+    /// `user` merges the base into it, as the forges' "Update branch" does.
+    pub fn update_branch(&self, user: User) -> Commit<'w> {
+        let tip = self.world.tip_of(&self.base.borrow());
+        self.move_head(self.world.make_merge_commit(user, [&self.head().sha, &tip.sha]), user)
+    }
+
+    /// `user` replaces its commits by one on the base's present tip, in the name of the pull request's author.
+    pub fn rebase_as(&self, user: User, files: Files) -> Commit<'w> {
+        let tip = self.world.tip_of(&self.base.borrow());
+        self.move_head(self.world.make_commit(Some(&tip.sha), self.author, &files), user)
+    }
+
     /// On Gitea, an administrator deletes it, and the author opens another from its branch.
     pub fn delete_and_open_again(self) -> Self {
         self.world.gitea().administer("DELETE", &format!("/issues/{}", self.number), serde_json::Value::Null);

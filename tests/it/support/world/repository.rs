@@ -98,6 +98,10 @@ impl World {
         self.local.commit(parent, user.login(), files, self.fixed_commits.get())
     }
 
+    pub(in crate::support) fn make_merge_commit(&self, user: User, parents: [&str; 2]) -> String {
+        self.local.merge_commit(user.login(), parents)
+    }
+
     pub(in crate::support) fn make_repeating_commit(&self, parent: &str, depth: usize) -> String {
         self.local.repeating_commit(parent, depth)
     }

@@ -1,3 +1,7 @@
+mod findings;
+mod loosening;
+mod rulings;
+
 use jiff::Timestamp;
 
 use super::*;
@@ -14,27 +18,49 @@ fn plan(changes: &[(&str, Action)]) -> Summary {
     Summary { changes: changes.iter().map(change).collect(), ..Default::default() }
 }
 
-fn verdict(plans: &[(&Summary, &Rules)], approvers: &[&str]) -> Verdict {
-    let id = PlanId("0123456789".into());
-    let approval = |name: &&str| Approval {
-        id: id.clone(),
-        by: Actor {
-            login: Login::new(name),
-            writer: *name != "reader",
-            teams: Vec::new(),
-            is_on_emergency_list: false,
-        },
-        emergency: None,
-        at: Timestamp::UNIX_EPOCH,
+fn id() -> PlanId {
+    PlanId("0123456789".into())
+}
+
+fn approval(name: &str) -> Approval {
+    let by = Actor {
+        login: Login::new(name),
+        writer: name != "reader",
+        teams: Vec::new(),
+        is_on_emergency_list: false,
     };
-    let approvals: Vec<_> = approvers.iter().map(approval).collect();
+    Approval { id: id(), by, emergency: None, at: Timestamp::UNIX_EPOCH }
+}
+
+fn judge(subject: Subject) -> Judgement {
+    let mut judgement = Judgement::default();
+    judgement.add_plans(&[subject], 0);
+    judgement
+}
+
+/// The rules that were raised, gravest first.
+fn raised(judgement: Judgement) -> String {
+    let ruling = judgement.rule(id(), [], Barred::default());
+    ruling.findings().iter().map(|finding| finding.rule.name).collect::<Vec<_>>().join(" ")
+}
+
+fn with_level(rule: &Rule, level: Level) -> Rules {
+    Rules { levels: [(rule.name.to_owned(), level)].into(), ..Default::default() }
+}
+
+fn strings<T: FromIterator<String>>(all: &[&str]) -> T {
+    all.iter().map(|each| (*each).to_owned()).collect()
+}
+
+fn verdict(plans: &[(&Summary, &Rules)], approvers: &[&str]) -> Verdict {
+    let approvals: Vec<_> = approvers.iter().copied().map(approval).collect();
     let mut judgement = Judgement::default();
     judgement.add_plans(
         &plans.iter().map(|(summary, rules)| Subject::new("a", summary, rules)).collect::<Vec<_>>(),
         0,
     );
     judgement
-        .rule(id, &approvals, Barred { authors: [Login::new("author")].into(), ..Default::default() })
+        .rule(id(), &approvals, Barred { authors: [Login::new("author")].into(), ..Default::default() })
         .verdict()
 }
 
@@ -53,6 +79,10 @@ fn a_pattern_covers_instances_and_contents_and_is_otherwise_literal() {
         ("a*a", "a", false),
         ("db.main[\"production\"]", "db.main[\"(sensitive)\"]", true),
         ("db.*[\"prod*", "db.main[\"(sensitive)\"]", true),
+        ("db.main[\"prod\"].x", "db.main[\"(sensitive)\"]", false),
+        ("db.main[*].x", "db.main[\"(sensitive)\"]", false),
+        ("db.other[\"prod\"]", "db.main[\"(sensitive)\"]", false),
+        ("db.main[\"prod*tion\"]", "db.main[\"(sensitive)\"]", true),
         ("db.other*", "db.main[\"(sensitive)\"]", false),
     ] {
         assert_eq!(pattern::covers(pattern, address), covered, "{pattern} on {address}");

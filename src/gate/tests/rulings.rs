@@ -1,0 +1,78 @@
+//! Who counts as an approver, and what a ruling is a proof of.
+
+use super::*;
+use crate::model::ids::{RunId, StateKey};
+
+fn needing_approval(quorums: Vec<Quorum>) -> Judgement {
+    let rules = Rules { always_approve: true, quorums, ..Default::default() };
+    judge(Subject {
+        intent: Some(Intent::Apply(RunId(1))),
+        ..Subject::new("a", &plan(&[("a.a", Action::Create)]), &rules)
+    })
+}
+
+#[test]
+fn an_empty_judgement_passes_nothing() {
+    let ruling = Judgement::default().rule(id(), [], Barred::default());
+    assert_eq!(ruling.pass(RunId(1)), None);
+    assert!(ruling.pass_to_abandon(&StateKey::default()).is_none());
+}
+
+#[test]
+fn a_pass_is_for_the_plan_that_was_judged_and_needs_an_approval_of_its_id() {
+    let rule = |approvals: &[Approval]| {
+        needing_approval(vec![Quorum::default()]).rule(id(), approvals, Barred::default())
+    };
+    assert_eq!(rule(&[]).pass(RunId(1)), None);
+    assert_eq!(rule(&[Approval { id: PlanId("other".into()), ..approval("reviewer") }]).pass(RunId(1)), None);
+
+    let approved = rule(&[approval("reviewer")]);
+    let pass = approved.pass(RunId(1)).unwrap();
+    assert_eq!((pass.plan(), pass.id(), approved.id()), (RunId(1), &id(), &id()));
+    assert_eq!(approved.pass(RunId(2)), None);
+    assert!(approved.pass_to_abandon(&StateKey::default()).is_none());
+}
+
+#[test]
+fn a_pass_to_abandon_is_for_one_state_and_applies_nothing() {
+    let (key, nothing, rules) = (StateKey("one".into()), Summary::default(), Rules::default());
+    let subject =
+        Subject { intent: Some(Intent::Abandon(key.clone())), ..Subject::new("a", &nothing, &rules) };
+    let ruling = judge(subject).rule(id(), [], Barred::default());
+    assert_eq!(ruling.pass_to_abandon(&key).unwrap().key(), &key);
+    assert!(ruling.pass_to_abandon(&StateKey("two".into())).is_none());
+    assert_eq!(ruling.pass(RunId(1)), None);
+}
+
+#[test]
+fn an_emergency_stands_in_for_missing_approvals_unless_its_change_was_stopped() {
+    let emergency = Approval { emergency: Some("it is down".into()), ..approval("author") };
+    let author = || BTreeSet::from([Login::new("author")]);
+    let rule = |approvals: &[Approval], stopped| {
+        let ruling = needing_approval(vec![Quorum::default()]).rule(
+            id(),
+            approvals,
+            Barred { authors: author(), stopped },
+        );
+        (ruling.verdict(), ruling.emergency.is_some())
+    };
+    assert_eq!(rule(&[emergency.clone(), approval("reviewer")], BTreeSet::new()), (Verdict::Pass, false));
+    assert_eq!(rule(&[approval("author"), emergency.clone()], BTreeSet::new()), (Verdict::Pass, true));
+    assert_eq!(rule(&[emergency], author()), (Verdict::NeedsApproval, false));
+}
+
+#[test]
+fn an_approval_is_accepted_if_it_counts_towards_any_quorum() {
+    let listing = |name: &str| Quorum { approvers: strings(&[name]), ..Default::default() };
+    let ruling =
+        needing_approval(vec![listing("one"), listing("org/team")]).rule(id(), [], Barred::default());
+    let member = Actor { teams: strings(&["org/team"]), ..approval("two").by };
+    assert_eq!(
+        [approval("one").by, member, approval("two").by].map(|by| ruling.accepts(&by).is_ok()),
+        [true, true, false]
+    );
+    assert_eq!(ruling.quorums().len(), 2);
+
+    let harmless = Judgement::default().rule(id(), [], Barred::default());
+    assert_eq!(["one", "reader"].map(|name| harmless.accepts(&approval(name).by).is_ok()), [true, false]);
+}
