@@ -12,7 +12,7 @@ use super::stock::{self, Entry, Stock};
 use super::{Result, Rights, Session};
 use crate::exec::environment::Variables;
 use crate::model::prose::prose;
-use crate::model::run::Failure;
+use crate::model::run::{Cause, Failure};
 use crate::model::stack::Stack;
 
 pub(super) const REATTACH: &str = "TF_REATTACH_PROVIDERS";
@@ -101,6 +101,7 @@ impl Session<'_> {
                 "providers",
                 prose!("Required plugins could not be put in place: {}", error.to_string()),
             )
+            .because(Cause::Plugins)
         })?;
         pins.set(settled).ok();
         Ok(())

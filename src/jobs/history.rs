@@ -136,9 +136,8 @@ pub async fn read(
         })
     });
     let mut history = read.await?;
-    for push in
-        history.settled.iter_mut().filter(|each| each.pull.is_none() && !each.impact.affected.is_empty())
-    {
+    let matters = |impact: &Impact| !impact.affected.is_empty() || !impact.rule_changes.is_empty();
+    for push in history.settled.iter_mut().filter(|each| each.pull.is_none() && matters(&each.impact)) {
         push.pushers = api.makers_of(&push.commit).await?;
     }
     Ok(history)

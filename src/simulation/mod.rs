@@ -258,6 +258,7 @@ fn random_histories_keep_the_promises() {
         "restores",
         "read",
         "stacks abandoned",
+        "applies that destroy a stack",
     ];
     assert!(count < 100 || common.iter().all(|what| tally.contains_key(what)));
 }

@@ -28,6 +28,8 @@ pub struct Setting {
     pub reads_output: bool,
     /// People remove, rename, copy and move `c`.
     pub reshapes: bool,
+    /// `c` starts without the resource that would keep it from being destroyed or abandoned.
+    pub is_removable: bool,
 }
 
 pub struct World {
@@ -93,13 +95,14 @@ pub fn index(commit: &Sha) -> Option<usize> {
 }
 
 impl Setting {
-    pub const PLAIN: Self = Self { settings: WAYS[0], gate: STRICT, reads_output: false, reshapes: false };
+    pub const PLAIN: Self =
+        Self { settings: WAYS[0], gate: STRICT, reads_output: false, reshapes: false, is_removable: false };
 
     pub fn of(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed.rotate_left(32));
         let (settings, reads_output, reshapes) = (WAYS[rng.usize(..WAYS.len())], rng.bool(), rng.u8(..5) < 2);
         let (settings, gate) = if reshapes && rng.bool() { (STRICT_FOR_C, "") } else { (settings, STRICT) };
-        Self { settings, gate, reads_output, reshapes }
+        Self { settings, gate, reads_output, reshapes, is_removable: reshapes && rng.u8(..4) > 0 }
     }
 }
 
@@ -128,6 +131,7 @@ impl World {
             let names = RESOURCES[..3].iter().chain((stack == "c").then_some(&OUTPUT));
             let mut resources: Resources =
                 names.map(|name| ((*name).to_owned(), "# 0\n".to_owned())).collect();
+            resources.retain(|name, _| !(stack == "c" && name == "vault" && setting.is_removable));
             tree = changed(&tree, &stack_files(stack, stack, false, &resources));
             if stack == "b" && setting.reads_output {
                 tree = tree.with(READS, reads_file());

@@ -5,6 +5,7 @@ use crate::support::site::API_TOKEN;
 use crate::support::{User, Writers};
 
 github_conversation!(a_stranger_cannot_tell_a_private_repository_from_none, Writers::AuthorAlone, |w| {
+    w.service.with_timer();
     let app = w.stack("payroll");
     w.with_oauth().with_api().start(app.backend());
     let pr = w.open(app.resource("salaries", "x"));

@@ -120,6 +120,7 @@ github_conversation!(a_check_keeps_no_pull_request_waiting_and_a_refused_issue_h
 });
 
 gitea_conversation!(a_plan_that_was_asked_for_goes_with_the_drift, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     let (code, real) = managed(w, &app, "config");
     w.service.flag("--drift-every", "1s");

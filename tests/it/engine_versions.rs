@@ -72,6 +72,7 @@ github_conversation!(a_required_version_is_downloaded_verified_and_used_again_to
 });
 
 github_conversation!(another_replica_fetches_the_very_engine_that_made_a_plan, |w| {
+    w.service.with_timer();
     let version = version_of("old/bin/tofu");
     let mirror = releases(version.clone(), Arc::default());
     w.for_replicas().service.flag("--engine-mirror", &mirror.url);

@@ -56,6 +56,7 @@ github_conversation!(endless_output_and_an_oversized_plan_end_the_run, |w| {
 });
 
 github_conversation!(a_flood_of_commands_gets_one_refusal_and_others_are_still_heard, |w| {
+    w.service.with_timer();
     start_capped(w);
     let pr = w.open(file("notes.md", ""));
     w.webhooks.hold();

@@ -5,6 +5,7 @@ use crate::support::{Browser, User, Writers, file, settings};
 const MARKUP: &str = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>";
 
 gitea_conversation!(a_team_follows_a_change_from_its_comment_to_the_audit_log, Writers::AuthorAlone, |w| {
+    w.service.with_timer();
     let (network, app) = (w.stack("network"), w.stack("<b>app&'\""));
     w.with_oauth().service.switch("--self-approval").flag("--operators", "@Author");
     let linked =

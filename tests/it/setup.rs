@@ -153,6 +153,7 @@ fn with_a_token_on_github_it_keeps_one_hook() {
 }
 
 github_conversation!(without_an_address_the_timer_does_it_all, |w| {
+    w.service.with_timer();
     let app = w.stack("app");
     w.seed(app.backend());
     w.service.without("PLANGATE_WEBHOOK_SECRET");
