@@ -38,7 +38,8 @@ impl State {
         for resource in self.resources.iter().flatten().filter(|resource| resource["mode"] == "managed") {
             let [kind, name] = ["type", "name"].map(|field| resource[field].as_str().unwrap_or_default());
             for instance in resource["instances"].as_array().into_iter().flatten() {
-                objects.add(key, kind, name, instance["attributes"]["id"].as_str());
+                let attributes = &instance["attributes"];
+                objects.add(key, kind, name, Objects::identity(&attributes["arn"], &attributes["id"]));
             }
         }
         objects

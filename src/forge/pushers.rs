@@ -29,6 +29,11 @@ pub struct Contributors {
 }
 
 impl Repo {
+    /// Whether a force push takes the earlier pushes out of a pull request's timeline.
+    pub fn erases_pushes(&self) -> bool {
+        self.kind == Kind::Gitea
+    }
+
     pub async fn contributors(&self, pull: PullNumber) -> Result<Contributors> {
         let only_names = if self.kind == Kind::Gitea { "?verification=false&files=false" } else { "" };
         let path = format!("{}/pulls/{pull}/commits{only_names}", self.path);
@@ -75,7 +80,7 @@ impl Repo {
     }
 
     /// The timeline's total counts only the page at hand, so it is read until a page is empty.
-    async fn gitea_pushes(&self, pull: PullNumber) -> Result<Vec<Push>> {
+    pub async fn gitea_pushes(&self, pull: PullNumber) -> Result<Vec<Push>> {
         #[derive(Deserialize)]
         struct Event {
             #[serde(rename = "type")]
@@ -90,7 +95,7 @@ impl Repo {
             is_force_push: bool,
             commit_ids: Vec<Sha>,
         }
-        let (mut pushes, mut head) = (Vec::new(), None);
+        let (mut pushes, mut head) = (Vec::<Push>::new(), None);
         for page in 1..=MOST_TIMELINE_PAGES {
             let path = format!("{}/issues/{pull}/timeline?limit=50&page={page}", self.path);
             let events: Vec<Event> =
@@ -101,6 +106,10 @@ impl Repo {
             for event in events.into_iter().filter(|event| event.kind == "pull_push") {
                 let Body { is_force_push, commit_ids } =
                     serde_json::from_str(&event.body).unwrap_or_default();
+                // In their place it lists the new head's commits, as if they were one more push.
+                if is_force_push && head.is_some() && head.as_ref() == commit_ids.last() {
+                    pushes.pop();
+                }
                 let before = if is_force_push { commit_ids.first().cloned() } else { head };
                 head = commit_ids.last().cloned();
                 pushes.extend(

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Judgement, Subject};
+use super::{Judgement, Subject, pattern};
 use crate::model::prose::{Prose, prose};
 use crate::model::rules::{self, Level, Quorum, Rules};
 use crate::model::summary::Hazard;
-use crate::model::wildcard;
 
 impl Judgement {
     /// Takes each stack's name with its rules before the change and after it.
@@ -59,7 +58,7 @@ pub(super) fn leaves_server_rules() -> Hazard {
 
 /// What `before` would stop and `after` would not.
 pub fn lost(before: &Rules, after: &Rules) -> Vec<Prose> {
-    let keeps = |patterns: &[String], old: &str| patterns.iter().any(|new| wildcard::matches(new, old));
+    let keeps = |patterns: &[String], old: &str| patterns.iter().any(|new| pattern::covers(new, old));
     let mut lost = Vec::new();
     for old in before.never_destroy.iter().filter(|old| !keeps(&after.never_destroy, old)) {
         lost.push(prose!("the `never_destroy` pattern {}", old));

@@ -239,6 +239,11 @@ impl<'a> Subject<'a> {
     fn add_abandonment(&self, hazards: &mut Vec<Hazard>) {
         if self.is_abandoned() {
             hazards.push(Hazard::new(&rules::ABANDON, None, prose!("The stack is abandoned.")));
+            // `prevent_destroy` fails the plan that would have listed the resources.
+            let known = self.code.iter().flat_map(|code| &code.unguarded).filter(|_| !self.unread.is_empty());
+            for address in known.cloned() {
+                self.add_change(&Change { address, action: Action::Forget, ..Default::default() }, hazards);
+            }
             let lost = lost(self.rules, self.later_rules);
             let message = prose!("Its state would lose {}.", Prose::list(&lost));
             hazards.extend((!lost.is_empty()).then(|| Hazard::new(&rules::RULES_LOOSENED, None, message)));
@@ -247,7 +252,10 @@ impl<'a> Subject<'a> {
 
     /// Whether the change does anything, now or through a provisioner of a later apply.
     fn has_effect(&self) -> bool {
-        let edits_provisioned = self.is_edited && !self.removed && !self.summary.provisioned.is_empty();
+        let mut earlier = self.code.iter().flat_map(|code| &code.old_programs);
+        let has_provisioners =
+            !self.summary.provisioned.is_empty() || earlier.any(|address| kind(address) != "data.external");
+        let edits_provisioned = self.is_edited && !self.removed && has_provisioners;
         !self.summary.is_empty() || self.is_abandoned() || edits_provisioned
     }
 

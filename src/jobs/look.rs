@@ -147,7 +147,7 @@ pub async fn look(
         queue,
         policies,
         reviews: reviews::latest(api, &ledger, &pulls, &hints.pulls(), &mut pushers).await?,
-        pushers: pushers.known,
+        pushers: pushers.finish().await?,
         now,
         server: server(service).await?,
         repo: name.clone(),

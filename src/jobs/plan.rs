@@ -164,8 +164,17 @@ pub async fn make<Warned: Future<Output = ()>>(
         readings.extend(plan.readings(&stack.reads, &key)?);
         // What a destroy removes does not depend on them.
         readings.retain(|_, _| !stack.removed);
-        let objects = Some(plan.objects(&key));
-        let planned = Planned { summary, state, readings, unformatted, objects, made_at: Timestamp::now() };
+        let [objects, imports, destroys] = plan.objects(&key);
+        let planned = Planned {
+            summary,
+            state,
+            readings,
+            unformatted,
+            objects: Some(objects),
+            imports,
+            destroys,
+            made_at: Timestamp::now(),
+        };
         Ok(Ok(Made { planned, review, file: made.file, json }))
     });
     read.await.map_err(failing(redactor, "show"))?

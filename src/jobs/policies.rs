@@ -76,6 +76,7 @@ fn that_may_judge<'a>(
     rules.extend(
         compared.iter().filter_map(|other| history.catalog.by_key(&other.key)).map(|found| &found.rules),
     );
+    rules.extend(compared.iter().flat_map(|other| ledger.items(&other.key)).map(|(_, item)| &item.rules));
     if pull.is_none() {
         rules.extend(history.catalog.successor(stack).map(|found| &found.rules));
         rules.extend(ledger.items(&stack.key).map(|(_, item)| &item.rules));

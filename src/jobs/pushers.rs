@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::repository::Repository;
+use super::reviews::is_about_to_show;
 use crate::forge::{self, Contributors, Push};
-use crate::ledger::{Ledger, Phase};
+use crate::ledger::{Landing, Ledger, Phase};
 use crate::model::forge::Pull;
 use crate::model::ids::{Login, PullNumber, Sha};
 
@@ -26,9 +27,36 @@ impl Pushers<'_> {
         Ok(&self.known[&pull])
     }
 
-    /// Whoever only brought the branch up to date has changed nothing. Where Git cannot show that, they count.
+    /// All that was found. Gitea erases a pull request's pushes at a force push, so there they are read as they
+    /// come: when the head moves, and again with its plans, since the forge notes a push in the background.
+    pub async fn finish(mut self) -> anyhow::Result<BTreeMap<PullNumber, BTreeSet<Login>>> {
+        for (number, pull) in self.pulls.iter().filter(|_| self.api.erases_pushes()) {
+            let is_due = self.ledger.pulls.get(number).is_some_and(|record| {
+                let has_moved = record.heads.last() != Some(&pull.head);
+                let is_shown = record.heads.len() > 1 && is_about_to_show(self.ledger, record);
+                record.phase == Phase::Open && (has_moved || is_shown)
+            });
+            if is_due && !self.known.contains_key(number) {
+                let (_, changes) = self.sort(*number, self.api.gitea_pushes(*number).await?).await?;
+                self.known.insert(*number, changes.into_iter().map(|push| push.by).collect());
+            }
+        }
+        Ok(self.known)
+    }
+
     async fn find(&self, number: PullNumber) -> anyhow::Result<BTreeSet<Login>> {
-        let Contributors { mut pushes, authors, committers } = self.api.contributors(number).await?;
+        let Contributors { pushes, authors, committers } = self.api.contributors(number).await?;
+        let (updates, changes) = self.sort(number, pushes).await?;
+        let committers = committers.into_iter().filter(|login| updates.iter().all(|push| push.by != *login));
+        Ok(changes.into_iter().map(|push| push.by).chain(authors).chain(committers).collect())
+    }
+
+    /// Into those that only brought the branch up to date, and changes. Where Git cannot tell, a push is a change.
+    async fn sort(
+        &self,
+        number: PullNumber,
+        mut pushes: Vec<Push>,
+    ) -> anyhow::Result<(Vec<Push>, Vec<Push>)> {
         let (pull, base) = (self.pulls.get(&number), self.base_without(number));
         pushes.retain(|push| pull.is_none_or(|pull| push.by != pull.author));
         let sorted = self.repository.read(move |reader| {
@@ -40,17 +68,20 @@ impl Pushers<'_> {
             };
             Ok(pushes.into_iter().partition(is_update))
         });
-        let (updates, changes): (Vec<Push>, Vec<Push>) = sorted.await?;
-        let committers = committers.into_iter().filter(|login| updates.iter().all(|push| push.by != *login));
-        Ok(changes.into_iter().map(|push| push.by).chain(authors).chain(committers).collect())
+        sorted.await
     }
 
     /// The latest commit of the tracked branch that is known to lack the pull request.
     fn base_without(&self, number: PullNumber) -> Option<Sha> {
         let has_landed = self.ledger.pulls.get(&number).is_none_or(|record| record.phase == Phase::Landed);
-        match self.pulls.get(&number)?.merge() {
-            None => Some(self.tip.clone()),
-            Some(_) => (!has_landed).then(|| self.ledger.repo.cursor.clone()),
+        match self.pulls.get(&number).map(Pull::merge) {
+            Some(None) => Some(self.tip.clone()),
+            Some(Some(_)) if !has_landed => Some(self.ledger.repo.cursor.clone()),
+            _ => {
+                let is_its =
+                    |landing: &&Landing| landing.pull.as_ref().is_some_and(|pull| pull.number == number);
+                self.ledger.landings.values().find(is_its)?.before.clone()
+            }
         }
     }
 }

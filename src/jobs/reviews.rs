@@ -29,7 +29,7 @@ pub async fn latest(
     Ok(latest)
 }
 
-fn is_about_to_show(ledger: &Ledger, record: &PullRecord) -> bool {
+pub fn is_about_to_show(ledger: &Ledger, record: &PullRecord) -> bool {
     record.plans.iter().any(|(key, run)| {
         let shown = record.shown.as_ref().and_then(|shown| shown.plans.get(key));
         shown != Some(run) && ledger.runs.get(run).is_some_and(|run| run.planned().is_some())

@@ -18,6 +18,9 @@ use crate::model::stack::{CodeChange, Stack};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
     pub commit: Sha,
+    /// The tracked branch's commit before it.
+    #[serde(default)]
+    pub before: Option<Sha>,
     /// None for a direct push.
     pub pull: Option<MergedPull>,
     /// Its authors besides the pull request's: who pushed, as far as the forge can tell, or shaped a plan.

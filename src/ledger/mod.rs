@@ -22,6 +22,7 @@ pub use self::progress::{ApplyEvent, IllegalTransition, Place, Progress, Setback
 pub use self::pull::{Audited, Baseline, Fate, Phase, PullRecord};
 pub use self::task::{Incident, Run, Step, Task};
 use crate::model::approval::Approval;
+use crate::model::binding::Objects;
 use crate::model::drift::DriftRecord;
 use crate::model::hold::Hold;
 use crate::model::ids::{LandingId, Login, PlanId, PullNumber, RunId, Sha, StateKey};
@@ -93,6 +94,8 @@ pub struct StackRecord {
     pub departure: Option<Departure>,
     /// The states that were read, and turned out not to be this one under another name.
     pub apart_from: BTreeSet<StateKey>,
+    /// What its plans have imported, and so may be in another state too.
+    pub imported: Objects,
     pub former_rules: Vec<FormerRules>,
     /// An apply's outcome is unknown, and none has succeeded since.
     pub interrupted: bool,
@@ -122,9 +125,17 @@ pub enum Departure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FormerRules {
     pub rules: Rules,
+    /// Empty where the forge cannot tell who pushed.
     pub authors: BTreeSet<Login>,
     /// Names the change.
     pub loosened_by: Prose,
+}
+
+impl FormerRules {
+    /// An unknown author could be anyone.
+    pub fn binds(&self, authors: &BTreeSet<Login>) -> bool {
+        self.authors.is_empty() || authors.is_empty() || !self.authors.is_disjoint(authors)
+    }
 }
 
 /// Who asked for the apply of a recovery plan, and on what grounds.

@@ -27,7 +27,7 @@ pub struct PullRecord {
     pub fates: BTreeMap<StateKey, Fate>,
     /// Whoever last chose that is an author of the plan.
     pub fates_by: BTreeMap<StateKey, Login>,
-    /// So is whoever pushed to it. The forge is asked only when there is an approval or a review to weigh.
+    /// So is whoever pushed to it, as far as the forge has been asked.
     pub pushers: BTreeSet<Login>,
     /// By name: the stacks that it plans without changing them, and those that it leaves until after the merge.
     pub added: BTreeSet<String>,

@@ -180,9 +180,17 @@ fn binding() -> Binding {
 
 fn with_plan(changes: usize) -> Ledger {
     let summary = Summary { changes: vec![Change::default(); changes], ..Default::default() };
-    let (state, readings, unformatted, objects) = Default::default();
-    let outcome =
-        Some(Outcome::Planned(Planned { summary, state, readings, unformatted, made_at: START, objects }));
+    let (state, readings, unformatted, objects, imports, destroys) = Default::default();
+    let outcome = Some(Outcome::Planned(Planned {
+        summary,
+        state,
+        readings,
+        unformatted,
+        made_at: START,
+        objects,
+        imports,
+        destroys,
+    }));
     let source = Source { commit: Sha("base".into()), head: Some(Sha("head".into())) };
     let task = Task {
         stack: Stack::default(),

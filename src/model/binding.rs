@@ -77,6 +77,11 @@ pub type Readings = BTreeMap<String, Digest>;
 pub struct Objects(pub BTreeSet<u64>);
 
 impl Objects {
+    /// An ARN tells apart the objects that have one `id` in two accounts.
+    pub fn identity<'a>(arn: &'a serde_json::Value, id: &'a serde_json::Value) -> Option<&'a str> {
+        arn.as_str().filter(|arn| !arn.is_empty()).or(id.as_str())
+    }
+
     /// An object without an `id` goes by its resource's name. The hash is keyed, as an id can be secret.
     pub fn add(&mut self, key: &HashKey, kind: &str, name: &str, id: Option<&str>) {
         let digest = Hasher::keyed(key, "object").add(kind).add(id.unwrap_or(name)).finish();

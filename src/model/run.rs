@@ -84,6 +84,11 @@ pub struct Planned {
     /// Those that exist already, and that the plan changes. None in a plan of format 4.
     #[serde(default)]
     pub objects: Option<Objects>,
+    /// Those among them that it imports, and those that it destroys or replaces.
+    #[serde(default)]
+    pub imports: Objects,
+    #[serde(default)]
+    pub destroys: Objects,
 }
 
 impl Planned {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::model::address;
+use crate::model::binding::Objects;
 use crate::model::summary::Action;
 
 /// A plan, or with `values` a state.
@@ -281,13 +282,17 @@ impl RawChange<'_> {
         }
     }
 
-    /// The object's `id` before the change, where that is a string.
+    /// The object's ARN or else its `id` before the change, where that is a string.
     pub fn earlier_id(&self) -> Option<String> {
         #[derive(Deserialize)]
         struct Object {
-            id: String,
+            #[serde(default)]
+            arn: Value,
+            #[serde(default)]
+            id: Value,
         }
-        serde_json::from_str::<Object>(self.before?.get()).ok().map(|object| object.id)
+        let Object { arn, id } = serde_json::from_str(self.before?.get()).ok()?;
+        Objects::identity(&arn, &id).map(str::to_owned)
     }
 
     pub fn may_be_marked(&self) -> bool {

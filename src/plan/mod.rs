@@ -72,17 +72,22 @@ impl<'a> Plan<'a> {
         Ok(hashers.into_iter().map(|(block, hasher)| (block, hasher.finish())).collect())
     }
 
-    /// Those that exist already, and that it changes.
-    pub fn objects(&self, key: &HashKey) -> Objects {
-        let mut objects = Objects::default();
+    /// Those that exist already and that it changes, those that it imports, and those that it destroys.
+    pub fn objects(&self, key: &HashKey) -> [Objects; 3] {
+        let mut sets: [Objects; 3] = Default::default();
         for resource in self.raw.resources().iter().filter(|each| each.does_something()) {
-            if !matches!(resource.action(), Action::Create | Action::Read) {
+            let action = resource.action();
+            if !matches!(action, Action::Create | Action::Read) {
                 let address = without_keys(resource.moved_from().unwrap_or(&resource.address));
-                let name = address.rsplit('.').next().unwrap_or_default();
-                objects.add(key, &address::kind(&address), name, resource.change.earlier_id().as_deref());
+                let (name, id) =
+                    (address.rsplit('.').next().unwrap_or_default(), resource.change.earlier_id());
+                let belongs = [true, resource.change.importing.is_some(), action.destroys()];
+                for (set, _) in sets.iter_mut().zip(belongs).filter(|(_, belongs)| *belongs) {
+                    set.add(key, &address::kind(&address), name, id.as_deref());
+                }
             }
         }
-        objects
+        sets
     }
 
     pub fn summarize(&self, key: &HashKey) -> Result<Summary, Unreadable> {

@@ -64,6 +64,7 @@ impl Reconciler<'_> {
             .flat_map(|record| &record.approvals);
         let landing = Landing {
             commit: settled.commit.clone(),
+            before: Some(settled.before.clone()),
             emergencies: approvals.filter(|each| each.emergency.is_some()).cloned().collect(),
             pushers: merged.map_or_else(|| settled.pushers.clone(), |(pull, _)| self.co_authors(pull)),
             plan_id: judged.as_ref().map(|judged| judged.plan_id.clone()),

@@ -107,6 +107,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
         requests.into_iter().partition(|request| reconciler.precedes_landing(request));
     early.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.land();
+    reconciler.track_pushers();
     reconciler.settle();
     reconciler.finish_drift_check();
     late.into_iter().for_each(|request| reconciler.answer(request));

@@ -129,6 +129,7 @@ impl Reconciler<'_> {
         let ruling = self.recovery_ruling(key);
         if let Some(pass) = ruling.as_ref().and_then(|ruling| ruling.pass_to_abandon(key)) {
             self.audit_recovery(key);
+            self.ledger.stack_mut(key).former_rules.clear();
             return self.advance_behind(key, &ApplyEvent::Abandon(pass));
         }
         let sharing = self.recovery_sharing(key);

@@ -69,7 +69,7 @@ impl Reconciler<'_> {
                     }
                 }
                 Role::Undecided(planned) => row.standing = Standing::Undecided(planned.summary.changes.len()),
-                Role::Abandoned(_) => row.standing = Standing::Aside("abandoned"),
+                Role::Abandoned(_) => row.standing = Standing::Abandoned,
                 Role::Succeeded(_) => row.standing = Standing::Aside("renamed"),
             }
             row

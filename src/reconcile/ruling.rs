@@ -84,7 +84,12 @@ impl Reconciler<'_> {
         let loosened =
             rule_changes(impact, lineup).filter(|(_, before, after)| !gate::lost(before, after).is_empty());
         let loosened: Vec<&str> = loosened.map(|(stack, ..)| stack).collect();
-        if impact.rules.borrowed || !loosened.is_empty() {
+        // Whether a moved resource stays protected depends on the later rules.
+        let is_moving = |(affected, role): &(&Affected, Role)| {
+            let mut changes = role.plan().into_iter().flat_map(|(_, planned)| &planned.summary.changes);
+            affected.rules != affected.later_rules && changes.any(|change| change.moved_from.is_some())
+        };
+        if impact.rules.borrowed || !loosened.is_empty() || lineup.0.iter().any(is_moving) {
             loosened.iter().fold(hasher.add(&impact.settings.0), Hasher::add);
         }
         hasher.finish().into()

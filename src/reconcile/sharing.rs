@@ -1,5 +1,5 @@
 //! Two stacks can reach the same resources although their code does not show it: they spell one backend in two ways,
-//! or one state is a copy of the other. Where that is likely, the other state is read and compared with the plan.
+//! one state is a copy of the other, or one has imported the other's resource. Where that is likely, the other state is read and compared with the plan.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,9 @@ use crate::discover::impact::Impact;
 use crate::gate::{Judgement, Subject};
 use crate::ledger::{Age, Run, Step, Task};
 use crate::model::address::without_keys;
+use crate::model::binding::Objects;
 use crate::model::forge::Pull;
-use crate::model::ids::{Digest, RunId, StateKey};
+use crate::model::ids::{Digest, RunId, Sha, StateKey};
 use crate::model::options::Options;
 use crate::model::rules::Rules;
 use crate::model::run::{Outcome, Planned, Source, StateRead};
@@ -32,8 +33,10 @@ pub struct Other<'a> {
     pub stack: &'a Stack,
     pub rules: &'a Rules,
     pub later_rules: &'a Rules,
-    traits: &'a Traits,
+    traits: Option<&'a Traits>,
     is_affected: bool,
+    /// It was removed from the tracked branch, and its fate is still open. This commit has its code.
+    held_at: Option<&'a Sha>,
 }
 
 /// The lineages and state paths that more than one state has. They spare most plans a search of all stacks.
@@ -48,16 +51,12 @@ fn repeated<'a, T: Ord + Clone + 'a>(all: impl Iterator<Item = &'a T>) -> BTreeS
     all.filter(|each| !once.insert(*each)).cloned().collect()
 }
 
-/// Ids repeat across accounts, so they are compared only within a lineage.
-fn held(read: &StateRead, planned: &Planned) -> usize {
-    if read.state.lineage == planned.state.lineage { read.held } else { 0 }
-}
-
 /// Whether they are two states for good. One state can also have changed between the plan and the read.
 fn is_apart(read: &StateRead, planned: &Planned, [one, other]: [&Stack; 2]) -> bool {
+    let changes_objects = planned.objects.as_ref().is_some_and(|objects| !objects.0.is_empty());
     let has_own_path = one.state_path.is_none() || one.state_path != other.state_path;
     read.state.lineage != planned.state.lineage
-        || (has_own_path && read.held == 0 && read.state != planned.state)
+        || (has_own_path && read.held == 0 && changes_objects && read.state != planned.state)
 }
 
 impl Reconciler<'_> {
@@ -66,7 +65,9 @@ impl Reconciler<'_> {
         for run in self.ledger.runs.values() {
             match (&run.outcome, &run.task.step) {
                 (Some(Outcome::Planned(planned)), _) => {
-                    lineages.push((run.task.stack.key.clone(), &planned.state))
+                    lineages.push((run.task.stack.key.clone(), &planned.state));
+                    let record = self.ledger.stacks.entry(run.task.stack.key.clone()).or_default();
+                    record.imported.0.extend(&planned.imports.0);
                 }
                 (Some(Outcome::StateRead(read)), Step::ReadState { plan, .. }) => {
                     lineages.push((run.task.stack.key.clone(), &read.state));
@@ -96,18 +97,44 @@ impl Reconciler<'_> {
         })
     }
 
-    /// The stacks whose states may hold what `run`'s plan changes.
-    fn suspects<'a>(&'a self, run: &Run, code: &CodeChange, impact: Option<&'a Impact>) -> Vec<Other<'a>> {
+    /// The stacks whose states may hold what `run`'s plan changes. One that has another lineage comes with the
+    /// objects to look for: ids repeat across accounts, so only those count that it has imported.
+    fn suspects<'a>(
+        &'a self,
+        run: &Run,
+        code: &CodeChange,
+        impact: Option<&'a Impact>,
+    ) -> Vec<(Other<'a>, Option<Objects>)> {
+        let (own, mut all) = (&run.task.stack.key, self.look_alikes(run, code, impact));
+        let imported = |key: &StateKey| self.ledger.stacks.get(key).map(|record| &record.imported.0);
+        let mut destroyed = run.planned().map(|planned| planned.destroys.0.clone()).unwrap_or_default();
+        // Two stacks that import one id are most likely one module in two accounts.
+        destroyed.retain(|object| imported(own).is_none_or(|own| !own.contains(object)));
+        let mut importers = Vec::new();
+        for other in (!destroyed.is_empty()).then(|| self.others(own, impact)).into_iter().flatten() {
+            let wanted = imported(&other.stack.key).map(|all| all & &destroyed).unwrap_or_default();
+            if !wanted.is_empty() && !other.stack.removed && !self.seen.server.preview {
+                all.retain(|alike| alike.stack.key != other.stack.key);
+                importers.push((other, Some(Objects(wanted))));
+            }
+        }
+        all.into_iter().map(|other| (other, None)).chain(importers).collect()
+    }
+
+    /// The stacks whose states may be that of `run`, or a copy of it.
+    fn look_alikes<'a>(&'a self, run: &Run, code: &CodeChange, impact: Option<&'a Impact>) -> Vec<Other<'a>> {
         let own = &run.task.stack;
         let Some(planned) = run.planned().filter(|planned| !planned.state.lineage.is_empty()) else {
             return Vec::new();
         };
-        let changes_objects = planned.objects.as_ref().is_some_and(|objects| !objects.0.is_empty());
         let (is_unusual, Repeated { lineages, paths }) =
             (own.removed || code.is_new_to_state, self.repeated());
         let may_repeat = lineages.contains(&planned.state.lineage)
             || own.state_path.as_ref().is_some_and(|path| paths.contains(path));
-        if self.seen.server.preview || !(own.removed || changes_objects) || !(is_unusual || may_repeat) {
+        if self.seen.server.preview
+            || (planned.summary.is_empty() && !own.removed)
+            || !(is_unusual || may_repeat)
+        {
             return Vec::new();
         }
         let changed: BTreeSet<String> =
@@ -120,7 +147,9 @@ impl Reconciler<'_> {
                 _ => {
                     is_unusual
                         && own.backend.kind().is_some_and(|kind| other.stack.backend.kind() == Some(kind))
-                        && other.traits.addresses().iter().any(|(address, _)| changed.contains(address))
+                        && other.traits.is_none_or(|traits| {
+                            traits.addresses().iter().any(|(address, _)| changed.contains(address))
+                        })
                 }
             }
         };
@@ -143,8 +172,9 @@ impl Reconciler<'_> {
             stack: &each.stack,
             rules: &each.rules,
             later_rules: &each.later_rules,
-            traits: &each.traits,
+            traits: Some(&each.traits),
             is_affected: true,
+            held_at: None,
         });
         let mut keys = BTreeSet::from([own]);
         let mut others: Vec<Other> = affected.filter(|other| keys.insert(&other.stack.key)).collect();
@@ -154,10 +184,20 @@ impl Reconciler<'_> {
                 stack: &found.stack,
                 rules: &found.rules,
                 later_rules: &found.rules,
-                traits: &found.traits,
+                traits: Some(&found.traits),
                 is_affected: false,
+                held_at: None,
             },
         ));
+        let removed = self.ledger.behind().filter(|item| item.stack.removed);
+        others.extend(removed.filter(|item| keys.insert(&item.stack.key)).map(|item| Other {
+            stack: &item.stack,
+            rules: &item.rules,
+            later_rules: &item.rules,
+            traits: None,
+            is_affected: false,
+            held_at: item.held_at.as_ref(),
+        }));
         others
     }
 
@@ -175,11 +215,16 @@ impl Reconciler<'_> {
     ) -> Sharing<'a> {
         let mut sharing = Sharing::default();
         let Some((run, planned)) = self.run(Some(&plan)).zip(self.planned(plan)) else { return sharing };
-        for other in self.suspects(run, code, impact) {
+        for (other, imported) in self.suspects(run, code, impact) {
             let outcome = self.state_read(plan, &other.stack.key).and_then(|(_, run)| run.outcome.as_ref());
             match (outcome, &planned.objects) {
+                (Some(Outcome::StateRead(read)), _) if let Some(imported) = &imported => {
+                    let is_held = read.held > 0 || self.is_importing(run, other.stack, imported);
+                    sharing.holders.extend(is_held.then_some(other));
+                }
                 (Some(Outcome::StateRead(read)), Some(objects)) => {
-                    let (held, is_same) = (held(read, planned), read.state == planned.state);
+                    let held = if read.state.lineage == planned.state.lineage { read.held } else { 0 };
+                    let is_same = read.state == planned.state;
                     sharing.holders.extend((held > 0 || is_same).then_some(other));
                     if is_same || (held > 0 && held == objects.0.len()) {
                         sharing.twin = Some(other);
@@ -190,6 +235,15 @@ impl Reconciler<'_> {
             }
         }
         sharing
+    }
+
+    /// Whether the pull request of `run` has `other` import any of `objects`.
+    fn is_importing(&self, run: &Run, other: &Stack, objects: &Objects) -> bool {
+        let record = run.task.binding.pull.and_then(|pull| self.ledger.pulls.get(&pull));
+        let plans = record.into_iter().flat_map(|record| {
+            record.plans.get(&other.key).or_else(|| record.shown.as_ref()?.plans.get(&other.key))
+        });
+        plans.filter_map(|id| self.planned(*id)).any(|planned| !planned.imports.0.is_disjoint(&objects.0))
     }
 
     /// Starts the reads that [`Self::sharing`] waits for.
@@ -203,8 +257,8 @@ impl Reconciler<'_> {
         let objects = self.planned(plan).and_then(|planned| planned.objects.as_ref());
         let Some((run, objects)) = self.run(Some(&plan)).zip(objects) else { return };
         let mut wanted = Vec::new();
-        for other in
-            self.suspects(run, code, impact).into_iter().filter(|other| other.stack.refusal.is_none())
+        for (other, imported) in
+            self.suspects(run, code, impact).into_iter().filter(|(other, _)| other.stack.refusal.is_none())
         {
             let binding = self.binding(other.stack, pull.map(|pull| pull.number), Options::default());
             let earlier = self.state_read(plan, &other.stack.key);
@@ -216,9 +270,12 @@ impl Reconciler<'_> {
             if earlier.is_none_or(|(_, run)| !is_settled(run)) {
                 let source = match pull.filter(|_| other.is_affected) {
                     Some(pull) => self.source_for(pull, other.stack),
-                    None => Source { commit: self.ledger.repo.cursor.clone(), head: None },
+                    None => Source {
+                        commit: other.held_at.unwrap_or(&self.ledger.repo.cursor).clone(),
+                        head: None,
+                    },
                 };
-                let step = Step::ReadState { plan, objects: objects.clone() };
+                let step = Step::ReadState { plan, objects: imported.unwrap_or_else(|| objects.clone()) };
                 wanted.push((
                     earlier.map(|(id, _)| *id),
                     Task { stack: other.stack.clone(), binding, source, step },

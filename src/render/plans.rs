@@ -44,6 +44,7 @@ pub enum Standing<'a> {
     Undecided(usize),
     /// It needs no plan now, for this reason.
     Aside(&'static str),
+    Abandoned,
 }
 
 impl<'a> Row<'a> {
@@ -286,6 +287,7 @@ fn unplanned_cells(rows: &[Row]) -> impl Iterator<Item = [String; 6]> {
             Standing::Refused(_) | Standing::Failed(_) => "no plan",
             Standing::Undecided(_) => "removed",
             Standing::Aside(why) => why,
+            Standing::Abandoned => "abandoned",
             Standing::Planned(_) if row.deferred.is_some() => "deferred",
             Standing::Planned(_) => continue,
         };

@@ -256,7 +256,13 @@ fn icon(ruling: &Ruling) -> Prose {
 }
 
 fn verdict(review: &Review, ruling: &Ruling) -> (String, Lead) {
-    let intent = || words::intent(&plans::summaries(&review.rows));
+    let summaries = plans::summaries(&review.rows);
+    let abandoned = review.rows.iter().filter(|row| matches!(row.standing, Standing::Abandoned)).count();
+    let intent = || match Prose::count(abandoned, "stack") {
+        _ if abandoned == 0 => words::intent(&summaries),
+        stacks if summaries.iter().all(|summary| summary.is_empty()) => prose!("{} to abandon", stacks),
+        stacks => prose!("{}, {} to abandon", words::intent(&summaries), stacks),
+    };
     let deferred = review.rows.iter().filter(|row| row.deferred.is_some()).count();
     let (intent, merging) = match review.rows[..] {
         [] => (prose!("no stack is affected"), prose!("Merging applies nothing.")),

@@ -10,7 +10,7 @@ use super::world::{MAX_AGE, READER, World, index};
 use super::{Checked, Tally};
 use crate::discover::tests::Files;
 use crate::ledger::Task;
-use crate::model::ids::{PullNumber, RunId, Sha};
+use crate::model::ids::{PullNumber, RunId, Sha, StateKey};
 use crate::model::message::{Check, Note, State, Status};
 use crate::reconcile::Observed;
 
@@ -34,6 +34,8 @@ pub struct Witness {
     pub may_claim: bool,
     /// The runs whose apply was recorded as started.
     pub applies: BTreeSet<RunId>,
+    /// For each state, the name under which it was last applied to.
+    pub applied_as: BTreeMap<&'static str, StateKey>,
     /// The commit that the latest stored decision had settled.
     pub settled: usize,
     /// A state could not be read, so an approval may have stood in for what plangate did not know.

@@ -77,7 +77,7 @@ impl Simulation<'_> {
         self.witness.looked(&self.world, &seen);
         promise(4, news.rejected.is_empty(), || format!("{:?}", news.rejected))?;
         let answered = seen.requests.iter().map(|request| request.comment).collect();
-        if news.again != Some(Duration::ZERO) {
+        if news.again != Some(Duration::ZERO) && !has_expired_plan(&after, &seen) {
             nothing_is_new(&after, &news, seen)?;
         }
         Ok(Decided { before, after, news, answered, hints })
@@ -281,6 +281,18 @@ impl Simulation<'_> {
         }
         Ok(())
     }
+}
+
+/// A plan is shown before it is made again for its age, or a short `max_age` would leave nothing to read.
+fn has_expired_plan(ledger: &Ledger, seen: &Observed) -> bool {
+    seen.trials.iter().filter_map(|(number, trial)| ledger.pulls.get(number).zip(trial.impact())).any(
+        |(record, impact)| {
+            impact.affected.iter().any(|each| {
+                let planned = record.plans.get(&each.stack.key).and_then(|id| ledger.runs[id].planned());
+                planned.and_then(|planned| planned.expires(&each.rules)).is_some_and(|end| end <= seen.now)
+            })
+        },
+    )
 }
 
 /// Reconciles again with the same sight, but for the merges and commands that are dealt with.

@@ -225,12 +225,14 @@ impl Simulation<'_> {
                 "Drop the options with `/plangate plan {stack}`."
             ))));
         }
-        let (readings, unformatted) = Default::default();
+        let (readings, unformatted, imports, destroys) = Default::default();
         let planned = Planned {
             summary: plan.summary(),
             state: plan.state.clone(),
             readings,
             unformatted,
+            imports,
+            destroys,
             objects: Some(objects(
                 plan.changes().map(|(name, _)| name).filter(|name| plan.from.contains_key(*name)),
             )),
@@ -258,8 +260,15 @@ impl Simulation<'_> {
 
     /// It can meet a lock, or fail half way.
     fn apply(&mut self, run: &Claimed, plan: &PlanFile) -> Result<Outcome, Breach> {
-        self.witness.applying(&self.world, &run.task, plan)?;
         let failed = |failure| Outcome::ApplyFailed { failure, done: Applied::default(), state_lost: false };
+        // Two spellings of one state can be applied side by side. The engine then refuses the later plan.
+        let (state, key) = (self.state_of(run), &run.task.stack.key);
+        let is_raced = self.witness.applied_as.get(state).is_some_and(|other| other != key);
+        if is_raced && plan.state.serial != self.world.states[state].serial {
+            return Ok(failed(failure("the saved plan is stale")));
+        }
+        self.witness.applied_as.insert(state, key.clone());
+        self.witness.applying(&self.world, &run.task, plan)?;
         let (stack, fails) = (self.state_of(run), self.fails(6));
         let live = self.world.states.get_mut(stack).unwrap();
         if live.lock.is_some() {

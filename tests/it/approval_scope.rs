@@ -105,3 +105,40 @@ short_conversation!(what_no_review_has_read_needs_approval_in_its_recovery_too, 
     pr.ask(Author, &pr.apply_command());
     commit.apply_succeeds();
 });
+
+gitea_conversation!(a_rebase_does_not_erase_who_has_pushed, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource("db", "x") + settings("gate: { protect: ['*.db'] }\n"));
+    let pr = w.open(app.resource("web", "x"));
+    pr.plan_passes();
+    pr.push_in_the_authors_name(Reviewer, app.remove("db"));
+    pr.plan_fails();
+    w.push(file("notes.md", "one"));
+    pr.update_branch_by_rebase(Author);
+    pr.plan_fails();
+    pr.ask(Reviewer, &pr.approve_command()).says("cannot approve");
+});
+
+gitea_conversation!(the_button_that_rebases_a_branch_makes_nobody_an_author, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource("db", "x") + settings("gate: { protect: ['*.db'] }\n"));
+    let pr = w.open(app.remove("db"));
+    pr.plan_fails();
+    w.push(file("notes.md", "one"));
+    pr.update_branch_by_rebase(Reviewer);
+    pr.plan_fails();
+    pr.ask(Reviewer, &pr.approve_command()).says("is recorded");
+});
+
+short_conversation!(whoever_brought_a_branch_up_to_date_can_approve_its_recovery_plan, |w| {
+    let app = w.stack("app");
+    w.start_applied(app.backend() + app.resource("db", "x") + settings("gate: { protect: ['*.db'] }\n"));
+    let pr = w.open(app.remove("db"));
+    pr.plan_fails();
+    w.push(file("notes.md", "one"));
+    pr.update_branch(Reviewer);
+    pr.plan_fails();
+    pr.merge_as(Admin, MergeStyle::Commit).apply_fails();
+    pr.merge_comment_saying("/plangate approve");
+    pr.ask(Reviewer, &pr.approve_command()).says("is recorded");
+});

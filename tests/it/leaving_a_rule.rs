@@ -146,3 +146,67 @@ short_conversation!(a_provisioner_needs_approval_without_a_plan_and_is_named_whe
     pr.ask(Author, "/plangate plan app --replace terraform_data.web");
     pr.summary_saying("1 to replace").unfolded().says("`terraform_data.web` has a provisioner");
 });
+
+github_conversation!(removing_a_stack_and_bringing_it_back_does_not_shed_its_rules, |w| {
+    let (prod, demo) = (w.stack("prod"), w.stack("demo"));
+    let rules = settings("stacks: [{ dir: prod, gate: { never_destroy: ['*.db'] } }]\n");
+    w.start_applied(with_database(&prod) + rules);
+    w.push(delete("prod") + delete("plangate.yaml")).apply_fails();
+    let respelled = w.open(demo.backend_at(&prod.state.respelled()) + demo.resource("web", "x"));
+    respelled.summary_saying("plan id").says("Denied").says("`never-destroy`");
+    respelled.close();
+
+    let back = w.open(with_database(&prod));
+    back.plan_passes();
+    back.merge().apply_succeeds();
+    w.open(prod.remove("db")).summary_saying("plan id").says("Needs approval").says("which nobody approved");
+});
+
+github_conversation!(a_forced_removal_leaves_its_rules_to_the_stack_that_has_its_state, |w| {
+    let (prod, demo) = (w.stack("prod"), w.stack("demo"));
+    let rules = settings("stacks: [{ dir: 'pro*', gate: { never_destroy: ['*.db'] } }]\n");
+    let copy =
+        demo.backend_at(&prod.state.respelled()) + demo.resource("db", "x") + demo.resource("web", "x");
+    w.start_applied(with_database(&prod) + copy + rules);
+    let removal = w.open(delete("prod"));
+    removal.summary_saying("plan id").says("`rules-loosened`");
+    removal.merge_as(Admin, MergeStyle::Commit).apply_succeeds();
+    w.open(demo.remove("db")).summary_saying("plan id").says("Needs approval").says("which nobody approved");
+});
+
+github_conversation!(a_respelled_copy_that_only_adds_needs_approval, |w| {
+    let (prod, demo) = (w.stack("prod"), w.stack("demo"));
+    w.start_applied(prod.backend() + prod.resource("db", "x"));
+    let files =
+        demo.backend_at(&prod.state.respelled()) + demo.resource("db", "x") + demo.resource("more", "x");
+    w.open(files).summary_saying("plan id").says("Needs approval").says("`prod`");
+});
+
+github_conversation!(an_approval_of_a_move_does_not_cover_dropping_its_new_pattern, |w| {
+    let app = w.stack("app");
+    let rules = |names: &str| settings(&format!("gate: {{ always_approve: true, protect: [{names}] }}\n"));
+    w.start_applied(with_database(&app) + rules(DB));
+    let pr = w.open(renamed(&app, "db", "store") + rules("terraform_data.db, terraform_data.store"));
+    pr.ask(Reviewer, &pr.approve_command());
+    pr.plan_passes();
+    pr.push(rules(DB));
+    pr.summary_saying("would be moved to").says("Needs approval");
+});
+
+github_conversation!(removing_the_last_provisioner_needs_approval_under_always_approve, |w| {
+    let app = w.stack("app");
+    w.start_applied(
+        app.backend() + with_farewell(&app, "true") + settings("gate: { always_approve: true }\n"),
+    );
+    w.open(app.resource("web", "x")).summary_saying("plan id").says("Needs approval");
+});
+
+github_conversation!(prevent_destroy_does_not_hide_a_resource_from_never_destroy_when_it_is_abandoned, |w| {
+    let app = w.stack("app");
+    let guarded = app.resource_with("db", "input = \"x\"\nlifecycle {\n  prevent_destroy = true\n}");
+    w.start_applied(app.backend() + guarded + settings("gate: { never_destroy: ['*.db'] }\n"));
+    let pr = w.open(delete("app"));
+    pr.plan_fails();
+    pr.ask(Author, "/plangate abandon app");
+    pr.summary_saying("plan id").says("Denied: 1 stack to abandon").says("`never-destroy`");
+});

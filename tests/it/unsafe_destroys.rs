@@ -116,3 +116,25 @@ short_conversation!(a_state_that_was_split_by_copying_is_destroyed_once_it_share
     pr.merge().apply_succeeds();
     assert_eq!((child.resources().len(), parent.resources().len()), (0, 2));
 });
+
+short_conversation!(a_resource_that_another_stack_has_imported_is_not_destroyed_unnoticed, |w| {
+    let (old, new) = (w.stack("old"), w.stack("new"));
+    w.start_applied(old.backend() + old.resource("db", "x") + new.backend() + new.resource("web", "x"));
+    let id = old.state.document().unwrap()["resources"][0]["instances"][0]["attributes"]["id"].clone();
+    let block = format!("import {{\n  to = terraform_data.store\n  id = {id}\n}}\n");
+    let import = || new.resource("store", "x") + new.file("import.tf", &block);
+    let at_once = w.open(import() + old.remove("db"));
+    at_once.summary_saying("plan id").says("Needs approval").says("also in the state of `new`");
+    at_once.close();
+
+    let imported = w.open(import());
+    imported.plan_passes();
+    imported.merge().apply_succeeds();
+    w.open(old.remove("db")).summary_saying("plan id").says("Needs approval").says("`new`");
+    let forget = "removed {\n  from = terraform_data.db\n  lifecycle {\n    destroy = false\n  }\n}\n";
+    w.open(old.file("db.tf", forget)).summary_saying("plan id").omits("`new`");
+
+    let removal = w.open(delete("old"));
+    removal.summary_saying("`old` holds 1 resource");
+    removal.ask(Author, "/plangate destroy old").says("Nothing was done").says("`new`");
+});

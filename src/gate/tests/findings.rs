@@ -119,6 +119,11 @@ fn abandoning_is_judged_as_forgetting_and_as_losing_the_stacks_own_rules() {
     assert_eq!(found(abandoned(Subject::new("a", &forgotten, &plain))), "abandon forget");
     assert_eq!(found(abandoned(Subject::new("a", &forgotten, &never))), "never-destroy abandon");
     assert_eq!(found(abandoned(Subject::new("a", &nothing, &always))), "always-approve abandon");
+    let (code, name) =
+        (CodeChange { unguarded: strings(&["db.main"]), ..Default::default() }, "a".to_owned());
+    let guarded = abandoned(Subject { code: Some(&code), ..Subject::new("a", &nothing, &never) });
+    assert!(found(Subject { unread: vec![&name], ..guarded.clone() }).starts_with("never-destroy"));
+    assert!(!found(guarded).contains("never-destroy"));
     let leaving = Subject { later_rules: &plain, ..Subject::new("a", &nothing, &never) };
     assert_eq!(found(abandoned(leaving)), "rules-loosened abandon");
 
@@ -195,6 +200,10 @@ fn always_approve_covers_an_empty_plan_only_where_a_provisioner_may_have_changed
     let edited = |summary| Subject { is_edited: true, ..Subject::new("a", summary, &rules) };
     assert_eq!(found(edited(&with_one)), "always-approve");
     assert_eq!(found(edited(&nothing)), "");
+    for (program, expected) in [("a.a", "always-approve"), ("data.external.a", "")] {
+        let code = CodeChange { old_programs: strings(&[program]), ..Default::default() };
+        assert_eq!(found(Subject { code: Some(&code), ..edited(&nothing) }), expected);
+    }
     assert_eq!(found(Subject::new("a", &with_one, &rules)), "");
     assert_eq!(found(Subject { removed: true, ..edited(&with_one) }), "");
 

@@ -27,6 +27,8 @@ fn a_change_from_stricter_rules_to_weaker_is_a_loss_and_the_reverse_is_not() {
         (guarding(&["db.*"], &[]), plain()),
         (guarding(&[], &["db.*"]), guarding(&["db.*"], &[])),
         (guarding(&["db.*"], &[]), guarding(&["db.main"], &[])),
+        (guarding(&["db.main"], &[]), guarding(&["db.main[0]"], &[])),
+        (guarding(&[], &["module.db"]), guarding(&[], &["module.db.aws_*"])),
         (plain(), with_level(&rules::DATA_LOSS, Level::Warn)),
         (with_level(&rules::DATA_LOSS, Level::Deny), plain()),
         (plain(), Rules { max_destroy: Some(6), ..plain() }),

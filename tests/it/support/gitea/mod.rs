@@ -102,7 +102,7 @@ impl GiteaRepository {
 
     /// Gitea digests a push in the background, and until then refuses what depends on it.
     #[track_caller]
-    fn insist(&self, user: User, method: &str, path: &str, body: Value) -> Value {
+    pub fn insist(&self, user: User, method: &str, path: &str, body: Value) -> Value {
         let path = format!("/repos/{}{path}", self.full_name());
         wait::until_ok("Gitea to accept a request", || GITEA.try_call(user.login(), method, &path, &body))
     }

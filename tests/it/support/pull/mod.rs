@@ -81,6 +81,19 @@ impl<'w> Pull<'w> {
         self.move_head(self.world.make_commit(Some(&tip.sha), self.author, &files), user)
     }
 
+    /// Gitea's own button.
+    pub fn update_branch_by_rebase(&self, user: User) {
+        self.world.webhooks.expect("pull_request", user);
+        self.world.gitea().insist(
+            user,
+            "POST",
+            &format!("/pulls/{}/update?style=rebase", self.number),
+            serde_json::Value::Null,
+        );
+        let Head::Branch(branch) = &self.source else { panic!("it is from a fork") };
+        self.head.replace(self.world.tip_of(branch).sha);
+    }
+
     /// On Gitea, an administrator deletes it, and the author opens another from its branch.
     pub fn delete_and_open_again(self) -> Self {
         self.world.gitea().administer("DELETE", &format!("/issues/{}", self.number), serde_json::Value::Null);
