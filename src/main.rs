@@ -28,5 +28,6 @@ mod store;
 mod web;
 
 fn main() -> std::process::ExitCode {
+    exec::supervisor::take_over();
     cli::main()
 }

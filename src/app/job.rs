@@ -45,7 +45,11 @@ pub async fn run(url: &str, ticket: &str, own: Variables) -> anyhow::Result<()> 
     let runner = Arc::new(Runner {
         engines: Installed::on(
             &environments.path,
-            Some(Downloads::new(downloads.path().to_owned(), terms.engine_mirror.clone())),
+            Some(Downloads::new(
+                downloads.path().to_owned(),
+                terms.engine_mirror.clone(),
+                terms.engine_key.clone(),
+            )),
         ),
         redactor: Redactor::default().and_variables(environments.all()),
         hash_key: HashKey(hash_key),

@@ -62,7 +62,11 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
         redactor,
     } = startup;
     let forge = Forge::new(kind, &url, credentials)?;
-    let downloads = Downloads::new(options.data_dir.join("engines"), terms.engine_mirror.clone());
+    let downloads = Downloads::new(
+        options.data_dir.join("engines"),
+        terms.engine_mirror.clone(),
+        terms.engine_key.clone(),
+    );
     let engines = Installed::on(&environments.path, Some(downloads));
     let program = options.engine.program();
     let engine = engines.require(options.engine).await?;
@@ -132,6 +136,7 @@ pub async fn serve(startup: Startup) -> anyhow::Result<()> {
             stopping: stopping.clone(),
             entrance,
             sights: Default::default(),
+            guesses: Default::default(),
         },
     ));
     let beating = service

@@ -92,7 +92,7 @@ pub async fn restore(Restore { file, operator }: &Restore) -> anyhow::Result<()>
             .await
             .context("if the key was changed since the backup, it needs the earlier one")?;
         store.migrate().await?;
-        store.mark_restored(&operator.name()).await?;
+        store.mark_restored(&operator.name(), None).await?;
         if let Address::Server(_) = address {
             store.copy_into(&Store::connect(&address, key).await?).await?;
         }

@@ -1,5 +1,6 @@
 //! `--env-file`: variables from a file, such as the one that `plangate setup` writes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -7,6 +8,7 @@ use clap::CommandFactory;
 
 use super::{Cli, Usage};
 use crate::config;
+use crate::exec::environment::SECRETS;
 
 /// It is looked for ahead of the other flags, whose variables it may set.
 pub fn named() -> Option<PathBuf> {
@@ -14,21 +16,40 @@ pub fn named() -> Option<PathBuf> {
 }
 
 /// Before any thread starts. A variable that is set already wins.
+#[expect(unsafe_code, reason = "clap and the libraries read the process's own variables")]
 pub fn load(path: &Path) -> anyhow::Result<()> {
     let text = config::decode(&std::fs::read(path).with_context(|| format!("reading {}", path.display()))?);
-    // The parser's own message would quote the line, which can hold a secret.
-    dotenvy::from_read(text.as_bytes()).map_err(|error| {
-        let line = match error {
-            dotenvy::Error::LineParse(bad, _) => {
-                text.lines().position(|line| bad.lines().next().is_some_and(|bad| line.ends_with(bad)))
-            }
-            _ => None,
-        };
-        let line = line.map(|index| format!(", line {}", index + 1)).unwrap_or_default();
-        Usage(format!(
-            "{}{line}: expected NAME=value, with single quotes around a value that has spaces",
-            path.display()
-        ))
-        .into()
-    })
+    let variables =
+        config::variables::parse(&text).map_err(|error| Usage(format!("{}, {error}", path.display())))?;
+    let known = known_names(&Cli::command());
+    for (name, value) in variables {
+        if is_misspelt(&name, &known) {
+            let nearest = config::suggestion(&name, known.iter().map(String::as_str));
+            anyhow::bail!(Usage(format!("{}: plangate has no variable {name}.{nearest}", path.display())));
+        } else if std::env::var_os(&name).is_none() {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+    Ok(())
+}
+
+fn known_names(command: &clap::Command) -> BTreeSet<String> {
+    let own = command.get_arguments().filter_map(|flag| Some(flag.get_env()?.to_str()?.to_owned()));
+    let secrets = SECRETS.iter().flat_map(|name| [(*name).to_owned(), format!("{name}_FILE")]);
+    own.chain(secrets).chain(command.get_subcommands().flat_map(known_names)).collect()
+}
+
+/// It would leave its setting at the default, as with `PLANGATE_PLANONLY`. Other names may be the operator's own.
+fn is_misspelt(name: &str, known: &BTreeSet<String>) -> bool {
+    let upper = name.to_uppercase();
+    let is_near = |known: &String| {
+        strsim::damerau_levenshtein(&upper, known) <= 2
+            || (known.matches('_').count() > 1
+                && upper.strip_prefix(known).is_some_and(|rest| rest.rfind('_') == Some(0)))
+    };
+    let has_near_prefix = ["PLANGATE_PLAN_ENV_", "PLANGATE_APPLY_ENV_"].iter().any(|prefix| {
+        !name.starts_with(prefix) && upper.replace('_', "").starts_with(&prefix.replace('_', ""))
+    });
+    upper.starts_with("PLANGATE") && !known.contains(name) && (has_near_prefix || known.iter().any(is_near))
 }

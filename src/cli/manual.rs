@@ -1,5 +1,5 @@
 //! Keeps the manual true: its reference parts are made from the code, and its examples are tried.
-//! `UPDATE_DOCS=1 cargo test manual` writes those parts anew.
+//! `UPDATE_MANUAL=1 cargo test manual` writes those parts anew.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -100,12 +100,12 @@ fn the_reference_parts_are_what_the_code_says() {
     let mut files: Vec<_> = pages().into_iter().map(|(path, text)| (path, fill(&text))).collect();
     files.push((top().join("docs/plangate.schema.json"), format!("{:#}\n", SettingsFile::Settings.schema())));
     for (path, made) in files {
-        if std::env::var_os("UPDATE_DOCS").is_some() {
+        if std::env::var_os("UPDATE_MANUAL").is_some() {
             fs::write(&path, &made).unwrap();
         }
         assert!(
             fs::read_to_string(&path).unwrap() == made,
-            "{} is outdated: run with UPDATE_DOCS=1",
+            "{} is outdated: run with UPDATE_MANUAL=1",
             path.display()
         );
     }

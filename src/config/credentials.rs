@@ -31,9 +31,11 @@ pub struct Access {
     /// Files and directories that these runs may read, and no others. Name the directory of a token that is replaced while a run lasts.
     #[serde(deserialize_with = "or_default")]
     pub files: Vec<PathBuf>,
-    /// A program and its arguments, which prints `NAME=value` lines, with or without `export` and without quotes.
+    /// A program and its arguments, which prints `NAME=value` lines, read as `--env-file` is.
     #[serde(deserialize_with = "or_default")]
     pub command: Vec<String>,
+    /// `true` lets these runs reach the machine's or the pod's cloud metadata service, and so its role.
+    pub metadata: bool,
     /// With `--executor kubernetes`, the service account of these Jobs.
     pub service_account: Option<String>,
 }

@@ -7,6 +7,7 @@ pub mod paths;
 pub mod server;
 mod span;
 mod stacks;
+pub mod variables;
 mod yaml;
 
 use schemars::JsonSchema;

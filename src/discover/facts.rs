@@ -36,6 +36,10 @@ pub struct Facts {
     /// Each external data source, and a resource once for each of its provisioners, with a hash of that.
     pub programs: Vec<(String, Digest)>,
     pub required_versions: Vec<String>,
+    /// Those of `language` blocks, which are for OpenTofu alone.
+    pub tofu_versions: Vec<String>,
+    /// Each output, and whether it is plainly not sensitive.
+    pub outputs: Vec<(String, bool)>,
     /// The addresses of its resources and module calls.
     pub declared: Vec<String>,
     pub locals: Members,
@@ -43,6 +47,8 @@ pub struct Facts {
     pub variables: Members,
     /// Each variable that sets `ephemeral`, and whether plainly to true.
     pub ephemeral: Vec<(String, bool)>,
+    /// The variables that are.
+    pub sensitive: Vec<String>,
     /// By address.
     pub remote_states: Vec<(String, Members)>,
     pub uses: Vec<Use>,
@@ -151,6 +157,9 @@ impl Facts {
             match block.ident.as_str() {
                 "locals" => self.locals.extend(expr::members(&block.body)),
                 "variable" => {
+                    let sensitive =
+                        block.body.get_attribute("sensitive").filter(|is| is.value.as_bool() != Some(false));
+                    self.sensitive.extend(sensitive.map(|_| name.clone()));
                     let ephemeral = block.body.get_attribute("ephemeral");
                     self.ephemeral
                         .extend(ephemeral.map(|is| (name.clone(), is.value.as_bool() == Some(true))));
@@ -187,6 +196,18 @@ impl Facts {
                             .and_then(|wanted| wanted.value.as_str())
                             .map(str::to_owned),
                     );
+                }
+                "language" => {
+                    let wanted = block
+                        .body
+                        .get_blocks("compatible_with")
+                        .filter_map(|each| each.body.get_attribute("opentofu"));
+                    self.tofu_versions
+                        .extend(wanted.filter_map(|wanted| wanted.value.as_str()).map(str::to_owned));
+                }
+                "output" => {
+                    let sensitive = block.body.get_attribute("sensitive");
+                    self.outputs.push((name, sensitive.is_none_or(|is| is.value.as_bool() == Some(false))));
                 }
                 "provider" => self.configures_provider = true,
                 "module" => {

@@ -22,6 +22,16 @@ pub fn facts(text: &str) -> Facts {
                     .required_versions
                     .extend(member(value, "required_version").and_then(Value::as_str).map(str::to_owned));
             }
+            "language" => {
+                let wanted =
+                    member(value, "compatible_with").and_then(|software| member(software, "opentofu"));
+                facts.tofu_versions.extend(wanted.and_then(Value::as_str).map(str::to_owned));
+            }
+            "output" => {
+                facts.outputs.extend(members(value).map(|(name, body)| {
+                    (name.clone(), member(body, "sensitive").is_none_or(|is| *is == false))
+                }))
+            }
             "provider" => facts.configures_provider = true,
             "locals" => facts.locals.extend(expressions(value)),
             "variable" => {
@@ -29,6 +39,9 @@ pub fn facts(text: &str) -> Facts {
                     facts
                         .variables
                         .extend(member(body, "default").map(|value| (name.clone(), Expr::of_json(value))));
+                    facts
+                        .sensitive
+                        .extend(member(body, "sensitive").filter(|is| **is != false).map(|_| name.clone()));
                     facts.ephemeral.extend(member(body, "ephemeral").map(|is| (name.clone(), *is == true)));
                 }
             }

@@ -15,6 +15,7 @@ mod order;
 mod reading;
 mod remote;
 mod rulebook;
+pub mod secrets;
 mod stacks;
 mod terragrunt;
 mod traits;

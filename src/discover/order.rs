@@ -58,7 +58,7 @@ pub fn link(drafts: &mut [Draft]) -> Faults {
             let from: BTreeSet<usize> = found.into_iter().map(|(other, _)| other).collect();
             reads.push((
                 own,
-                Read { block: block.clone(), outputs: outputs.clone(), from: Vec::new() },
+                Read { block: block.clone(), outputs: outputs.clone(), from: Vec::new(), public: None },
                 from,
             ));
         }
@@ -103,6 +103,11 @@ pub fn link(drafts: &mut [Draft]) -> Faults {
         stack.refusal = stack.refusal.take().or(faults.cycle.clone().filter(|_| depth.is_none()));
     }
     for (own, mut read, from) in reads {
+        let public = from
+            .iter()
+            .map(|other| drafts[*other].found.traits.public_outputs())
+            .reduce(|all, each| &all & &each);
+        read.public = public.map(|public| public.into_iter().cloned().collect());
         read.from.extend(
             from.into_iter()
                 .filter(|other| depths[own].is_some() && graph[own].contains_key(other))

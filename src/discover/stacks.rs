@@ -241,7 +241,7 @@ impl<'a> Finder<'a> {
         let engine = stack.engine.unwrap_or(self.default_engine);
         let traits = Traits::of(self.tree, self.modules, stack.module_dir(), engine, &mut self.traits);
         let required =
-            traits.required_versions.iter().chain(unit.and_then(|unit| unit.engine_version.as_ref()));
+            traits.engine_constraints().iter().chain(unit.and_then(|unit| unit.engine_version.as_ref()));
         let required: Vec<&str> =
             required.map(String::as_str).filter(|wanted| Constraint::parse(wanted).is_some()).collect();
         let set = last(entries, |entry| &entry.engine_version).map(|version| version.value.clone());

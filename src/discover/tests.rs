@@ -234,3 +234,12 @@ fn settings_that_do_not_fit_the_tree_name_their_line() {
         assert!(mistake.contains(words), "{mistake}");
     }
 }
+
+#[test]
+fn a_language_block_chooses_the_release_of_opentofu_and_takes_the_place_of_required_version() {
+    let both = "language {\n  compatible_with {\n    opentofu = \">= 1.12\"\n  }\n}\nterraform {\n  required_version = \"1.5.7\"\n}\n";
+    let files = Files::default().with("a/main.tf", backend("a") + both);
+    let version = |files: Files| files.catalog().stacks[0].stack.engine_version.clone().unwrap();
+    assert_eq!(version(files.clone()), ">= 1.12");
+    assert_eq!(version(files.with("plangate.yaml", "stacks: [{dir: a, engine: terraform}]")), "1.5.7");
+}

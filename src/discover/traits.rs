@@ -21,7 +21,8 @@ pub struct Traits {
     guarded: BTreeSet<String>,
     /// External data sources, and resources with a hash of each of their provisioners.
     programs: BTreeMap<String, Vec<Digest>>,
-    pub required_versions: BTreeSet<String>,
+    required_versions: BTreeSet<String>,
+    tofu_versions: BTreeSet<String>,
     pub reads_remote_state: bool,
     pub is_too_deep: bool,
     /// Its own files, and the local modules that it calls by each name.
@@ -67,6 +68,9 @@ impl Traits {
                 traits.programs.entry(address.clone()).or_default().push(digest.clone());
             }
             traits.required_versions.extend(facts.required_versions.iter().cloned());
+            traits
+                .tofu_versions
+                .extend(facts.tofu_versions.iter().filter(|_| engine == EngineKind::Tofu).cloned());
             traits.reads_remote_state |= !facts.remote_states.is_empty();
             for call in &facts.calls {
                 let Some(callee) = paths::join(dir, &call.source).and_then(|path| tree.resolve(&path).path)
@@ -77,6 +81,7 @@ impl Traits {
                 traits.is_too_deep |= inner.is_too_deep;
                 traits.callees.insert(call.name.clone(), Arc::clone(&inner));
                 traits.required_versions.extend(inner.required_versions.iter().cloned());
+                traits.tofu_versions.extend(inner.tofu_versions.iter().cloned());
                 traits.reads_remote_state |= inner.reads_remote_state;
                 let address = |address: &String| format!("module.{}.{address}", call.name);
                 let room = MOST_ADDRESSES.saturating_sub(traits.guarded.len() + traits.programs.len());
@@ -91,6 +96,20 @@ impl Traits {
         let traits = Arc::new(traits);
         known.insert(key, Arc::clone(&traits));
         traits
+    }
+
+    /// An OpenTofu that reads `language` blocks takes `required_version` to be meant for Terraform.
+    pub fn engine_constraints(&self) -> &BTreeSet<String> {
+        if self.tofu_versions.is_empty() { &self.required_versions } else { &self.tofu_versions }
+    }
+
+    /// The outputs that no file marks as sensitive. The engines refuse a root module's unmarked output of a secret.
+    pub fn public_outputs(&self) -> BTreeSet<&String> {
+        let those = |is_public: bool| -> BTreeSet<&String> {
+            let all = self.files.iter().flat_map(|facts| &facts.outputs);
+            all.filter(|(_, is)| *is == is_public).map(|(name, _)| name).collect()
+        };
+        &those(true) - &those(false)
     }
 
     /// Of the resources and module calls, each with whether the code that it stands for is out of sight.

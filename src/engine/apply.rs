@@ -29,13 +29,18 @@ pub enum ApplyEnd {
 pub struct Verified<'a> {
     session: &'a Session<'a>,
     saved: &'a SavedPlan,
+    key: &'a HashKey,
 }
 
 impl Verified<'_> {
     /// So an apply takes the gate's pass and a fresh plan, which make a [`SavedPlan`], an unchanged state, and
     /// the record that it has started.
     pub async fn apply(self, _: Started) -> ApplyEnd {
-        self.session.apply(&self.saved.outputs).await
+        let mut end = self.session.apply(&self.saved.outputs).await;
+        if let ApplyEnd::Succeeded(done) | ApplyEnd::Failed(_, done) = &mut end {
+            done.state = self.session.state_to_plan(self.key).await.ok();
+        }
+        end
     }
 }
 
@@ -44,15 +49,21 @@ impl<'a> Session<'a> {
     pub async fn verify(
         &'a self,
         saved: &'a SavedPlan,
-        key: &HashKey,
+        key: &'a HashKey,
     ) -> Result<Result<Verified<'a>, Prose>, Failure> {
-        Ok(saved.state.moved(&self.state(key).await?).map_or(Ok(Verified { session: self, saved }), Err))
+        Ok(saved.state.moved(&self.state(key).await?).map_or(Ok(Verified { session: self, saved, key }), Err))
     }
 
     /// `outputs` are the names of those that the plan changes.
     async fn apply(&self, outputs: &[String]) -> ApplyEnd {
         let (plan, began) = (self.workdir.plan_file(), Instant::now());
-        let args = ["apply", "-json", "-input=false", "-lock-timeout=10s", &plan.to_string_lossy()];
+        let (mut args, plan) =
+            (vec!["apply", "-json", "-input=false", "-lock-timeout=10s"], plan.to_string_lossy());
+        args.extend(
+            (self.stack.removed && self.engine.must_suppress_forget_errors())
+                .then_some("-suppress-forget-errors"),
+        );
+        args.push(&plan);
         let finished = match self.spawn(&args, &self.env, Stop::Interrupt).await {
             Ok(finished) if finished.status.code().is_some() => finished,
             _ => return ApplyEnd::Unknown,
@@ -73,7 +84,8 @@ impl<'a> Session<'a> {
         let aftermath = if tells_values && is_saved { self.aftermath().await } else { None };
         aftermath.iter().for_each(|(_, redactor)| self.journal.inform(redactor));
         let voice = self.voice(aftermath.as_ref().map(|(_, redactor)| redactor));
-        let mut done = Applied { counts: output.done(), milliseconds, details: output.deeds(&voice) };
+        let mut done =
+            Applied { counts: output.done(), milliseconds, details: output.deeds(&voice), state: None };
         match self.check_in(&voice, "apply", &finished, &output) {
             Ok(()) if self.terragrunt.is_some() && !output.is_finished() => ApplyEnd::Failed(
                 Failure::new(
@@ -97,7 +109,7 @@ impl<'a> Session<'a> {
     async fn aftermath(&self) -> Option<(Vec<u8>, Redactor)> {
         let (redactor, state) =
             tokio::join!(self.secrets_of_plan(), self.read(&["show", "-json", "-no-color"]));
-        let state = state.ok()?;
+        let state = self.annotated(state.ok()?);
         let redactor = plan::learn_secrets(&state, &redactor?).ok()?;
         Some((state, redactor))
     }

@@ -1,4 +1,4 @@
-//! Fetches an engine from its makers' releases, or from a mirror, and verifies its checksum.
+//! Fetches an engine from its makers' releases, or from a mirror, and verifies its checksum and their signature.
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Engine, Installed};
+use super::{Engine, Installed, signature};
 use crate::exec::workdir::private_dir;
 use crate::model::stack::EngineKind;
 use crate::model::version::{Constraint, Version};
@@ -23,12 +23,14 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 pub struct Downloads {
     pub dir: PathBuf,
     mirror: Option<Url>,
+    /// It may sign releases besides their makers.
+    key: Option<String>,
     turn: Mutex<()>,
 }
 
 impl Downloads {
-    pub fn new(dir: PathBuf, mirror: Option<Url>) -> Self {
-        Self { dir, mirror, turn: Mutex::default() }
+    pub fn new(dir: PathBuf, mirror: Option<Url>, key: Option<String>) -> Self {
+        Self { dir, mirror, key, turn: Mutex::default() }
     }
 
     /// The address of the list of versions, and that under which each has its directory.
@@ -67,8 +69,13 @@ impl Installed {
         };
         let program = kind.program();
         let name = format!("{program}_{version}_{}.zip", platform());
-        let sums =
-            String::from_utf8(get(&format!("{releases}{version}/{program}_{version}_SHA256SUMS")).await?)?;
+        let address = format!("{releases}{version}/{program}_{version}_SHA256SUMS");
+        let sums = get(&address).await?;
+        let signed = get(&format!("{address}.{}", signature::suffix(kind)))
+            .await
+            .context("fetching the signature of its checksums")?;
+        signature::verify(kind, downloads.key.as_deref(), &sums, &signed)?;
+        let sums = String::from_utf8(sums)?;
         let sum = sums.lines().find_map(|line| line.trim().strip_suffix(&name)?.split_whitespace().next());
         let sum = sum.with_context(|| format!("the release has no checksum for {name}"))?.to_owned();
         let archive = get(&format!("{releases}{version}/{name}")).await?;

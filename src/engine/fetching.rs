@@ -51,8 +51,8 @@ impl Session<'_> {
                 tracing::debug!(provider = pin.address, "it was not stocked: {error:#}");
             }
             let Some(entry) = stock.find(&pin) else { continue };
-            for paths in [&mut self.env.paths, &mut self.init_env.paths].into_iter().flatten() {
-                paths.read.push(entry.package.clone());
+            for sandbox in [&mut self.env.sandbox, &mut self.init_env.sandbox].into_iter().flatten() {
+                sandbox.read.push(entry.package.clone());
             }
             self.supply.found.push((pin, entry));
         }
@@ -74,9 +74,9 @@ impl Session<'_> {
             fs::write(&file, mirror.configuration())?;
             rights.variables.insert("TF_CLI_CONFIG_FILE".to_owned(), file.to_string_lossy().into_owned());
         }
-        if let Some(paths) = &mut rights.paths {
-            paths.read.push(self.engine.path.clone());
-            paths.write.push(dir.to_owned());
+        if let Some(sandbox) = &mut rights.sandbox {
+            sandbox.read.push(self.engine.path.clone());
+            sandbox.write.push(dir.to_owned());
         }
         let args = ["init", "-backend=false", "-input=false", "-no-color"];
         let finished =

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::download::Downloads;
 use crate::exec::environment::Variables;
 use crate::exec::process::Process;
-use crate::exec::sandbox::{Confinement, Paths};
+use crate::exec::sandbox::{Confinement, Sandbox};
 use crate::model::stack::EngineKind;
 use crate::model::version::{Version, satisfies};
 
@@ -30,6 +30,16 @@ impl Engine {
 
     pub(super) fn init_speaks_json(&self) -> bool {
         self.is_at_least([1, 9])
+    }
+
+    /// Else a destroy that leaves a resource with `destroy = false` ends in an error.
+    pub(super) fn must_suppress_forget_errors(&self) -> bool {
+        self.kind == EngineKind::Tofu && self.is_at_least([1, 12])
+    }
+
+    /// This one release checks the `backend` block without its `-backend-config`. `plan` finds all else that it would.
+    pub(super) fn rejects_partial_backends(&self) -> bool {
+        self.kind == EngineKind::Terraform && self.version.split('-').next() == Some("1.15.0")
     }
 
     /// `apply` needs ephemeral variables again. The others need those in backends, module sources and encryption.
@@ -83,9 +93,9 @@ impl Installed {
     }
 
     pub async fn try_confined(&self, engine: &Engine, confinement: &Confinement) -> anyhow::Result<()> {
-        let mut paths = confinement.paths(&[]);
-        paths.read.push(engine.path.clone());
-        self.ask_version(&engine.path, Some(&paths)).await.map(drop).with_context(|| {
+        let mut sandbox = confinement.sandbox(&[]);
+        sandbox.read.push(engine.path.clone());
+        self.ask_version(&engine.path, Some(&sandbox)).await.map(drop).with_context(|| {
             format!("{} does not run confined. If it needs other files, as a version manager's does, name them with --allow-read", engine.path.display())
         })
     }
@@ -140,7 +150,7 @@ impl Installed {
         Ok(engine)
     }
 
-    pub async fn ask_version(&self, program: &Path, paths: Option<&Paths>) -> anyhow::Result<String> {
+    pub async fn ask_version(&self, program: &Path, sandbox: Option<&Sandbox>) -> anyhow::Result<String> {
         #[derive(Deserialize)]
         struct Version {
             terraform_version: String,
@@ -148,7 +158,7 @@ impl Installed {
         let env =
             Variables::from([("PATH".into(), self.path.clone()), ("CHECKPOINT_DISABLE".into(), "1".into())]);
         let finished =
-            Process { paths, ..Process::brief(program, &["version", "-json"], &env) }.run().await?;
+            Process { sandbox, ..Process::brief(program, &["version", "-json"], &env) }.run().await?;
         anyhow::ensure!(finished.status.success(), "{}", String::from_utf8_lossy(&finished.stderr).trim());
         Ok(serde_json::from_slice::<Version>(&finished.stdout)?.terraform_version)
     }

@@ -3,14 +3,15 @@
 //! Which values are secret is known only from the plan's JSON, and after an apply from the new state. So a line
 //! is told briefly at first, and in full once a redactor that knows those secrets is there.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use super::lines::{self, Said};
+use super::lines::{self, Origin, Said};
 use crate::exec::tap::Tap;
 use crate::model::history::{Log, LogLine, Timing};
 use crate::model::prose::one_line;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, Unfinished};
 
 const MOST_BYTES: usize = 8 << 20;
 /// Counted for each line, besides its text.
@@ -36,6 +37,31 @@ struct Line {
     shown: Option<String>,
     /// Not redacted.
     withheld: Option<String>,
+    origin: Origin,
+}
+
+/// Masks lines in their order, so that it finds a secret which goes on in a program's next line.
+struct LineMasker {
+    redactor: Redactor,
+    unfinished: BTreeMap<String, Unfinished>,
+}
+
+impl LineMasker {
+    fn new(redactor: &Redactor) -> Self {
+        Self { redactor: redactor.for_lines(), unfinished: BTreeMap::new() }
+    }
+
+    fn mask(&mut self, text: &str, origin: &Origin) -> String {
+        fit(&match origin {
+            Origin::Progress => self.redactor.mask(text),
+            Origin::Quote => self.redactor.mask_output(text),
+            Origin::Program(name, from) => self.redactor.mask_line(
+                text,
+                text.floor_char_boundary(*from),
+                self.unfinished.entry(name.clone()).or_default(),
+            ),
+        })
+    }
 }
 
 /// Ends its step when it is dropped.
@@ -82,21 +108,18 @@ impl Journal {
         // What an earlier command withheld may hold secrets that this one's redactor will not know.
         self.pages().lines.iter_mut().for_each(|line| line.withheld = None);
         let foresight = self.pages().foresight.clone().filter(|_| step == "apply");
-        let redactor = redactor.for_lines();
+        let mut masker = LineMasker::new(foresight.as_ref().unwrap_or(redactor));
         Some(Tap::new(move |line| {
             if self.pages().bytes > MOST_BYTES {
                 return;
             }
-            let Some(Said { brief, full }) = reader.read(line) else { return };
-            let shown = match (&foresight, &full) {
-                (Some(informed), Some(full)) => Some(informed.mask(full)),
-                (informed, _) => brief.map(|brief| informed.as_ref().unwrap_or(&redactor).mask(&brief)),
-            };
-            self.add(step, shown.map(|shown| fit(&shown)), full);
+            let Some(Said { brief, full, origin }) = reader.read(line, &masker.redactor) else { return };
+            let shown = full.as_ref().filter(|_| foresight.is_some()).or(brief.as_ref());
+            self.add(step, shown.map(|shown| masker.mask(shown, &origin)), full, origin);
         }))
     }
 
-    fn add(&self, step: &str, mut shown: Option<String>, mut withheld: Option<String>) {
+    fn add(&self, step: &str, mut shown: Option<String>, mut withheld: Option<String>, origin: Origin) {
         let mut pages = self.pages();
         pages.bytes +=
             AROUND_A_LINE + shown.iter().chain(&withheld).map(String::len).max().unwrap_or_default();
@@ -105,11 +128,11 @@ impl Journal {
                 (Some("The log has reached its limit of 8 MiB, and ends here.".to_owned()), None);
         }
         pages.has_news |= shown.is_some();
-        pages.lines.push(Line { at: self.elapsed(), step: step.to_owned(), shown, withheld });
+        pages.lines.push(Line { at: self.elapsed(), step: step.to_owned(), shown, withheld, origin });
     }
 
     pub fn foresee(&self, redactor: &Redactor) {
-        self.pages().foresight = Some(redactor.for_lines());
+        self.pages().foresight = Some(redactor.clone());
     }
 
     /// Whether the last command has lines that are not shown at all.
@@ -119,10 +142,13 @@ impl Journal {
 
     /// `redactor` knows the secrets that the last command met. Earlier commands may have printed them too.
     pub fn inform(&self, redactor: &Redactor) {
-        let text = |(at, line): (usize, &mut Line)| Some((at, line.withheld.take().or(line.shown.clone())?));
+        let text = |(at, line): (usize, &mut Line)| {
+            Some((at, line.withheld.take().or(line.shown.clone())?, line.origin.clone()))
+        };
         let withheld: Vec<_> = self.pages().lines.iter_mut().enumerate().filter_map(text).collect();
-        let redactor = redactor.for_lines();
-        let told: Vec<_> = withheld.into_iter().map(|(at, full)| (at, fit(&redactor.mask(&full)))).collect();
+        let mut masker = LineMasker::new(redactor);
+        let told: Vec<_> =
+            withheld.into_iter().map(|(at, full, origin)| (at, masker.mask(&full, &origin))).collect();
         let mut pages = self.pages();
         told.into_iter().for_each(|(at, text)| pages.lines[at].shown = Some(text));
     }

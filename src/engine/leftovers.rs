@@ -47,7 +47,7 @@ impl Session<'_> {
         let finished = self.spawn(&args, &self.env, Stop::Interrupt).await?;
         let said = String::from_utf8_lossy(&finished.stderr);
         match lock_info(&said, Timestamp::now()) {
-            Some(lock) => Ok(Some(StateLock { holder: self.redactor.mask(&lock.holder), ..lock })),
+            Some(lock) => Ok(Some(StateLock { holder: self.redactor().mask(&lock.holder), ..lock })),
             // What the engines say once they had the lock.
             None if !said.contains("state lock")
                 && ["No state file", "No matching objects"].iter().any(|words| said.contains(words)) =>

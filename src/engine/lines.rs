@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::diagnostic::{Diagnostic, Suppressed};
 use crate::model::address::with_hidden_keys;
-use crate::redact::MASK;
+use crate::redact::{MASK, Redactor};
 
 /// Neither is redacted yet.
 #[derive(Debug, PartialEq)]
@@ -13,10 +15,23 @@ pub struct Said {
     /// It holds no value that the code computed.
     pub brief: Option<String>,
     pub full: Option<String>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The engine tells of its progress.
+    Progress,
+    /// It quotes a whole text.
+    Quote,
+    /// One line of a program's output, which starts at this byte. Each provisioner has its resource's name.
+    Program(String, usize),
 }
 
 pub struct Reader {
     computes_values: bool,
+    is_program: bool,
+    suppressed: Suppressed,
     /// The resources whose provisioners are in the middle of printing a private key.
     in_a_key: BTreeSet<String>,
 }
@@ -28,10 +43,15 @@ impl Reader {
             "init" | "prepare" => false,
             _ => return None,
         };
-        Some(Self { computes_values, in_a_key: BTreeSet::new() })
+        Some(Self {
+            computes_values,
+            is_program: step == "prepare",
+            suppressed: Suppressed::default(),
+            in_a_key: BTreeSet::new(),
+        })
     }
 
-    pub fn read(&mut self, line: &str) -> Option<Said> {
+    pub fn read(&mut self, line: &str, redactor: &Redactor) -> Option<Said> {
         let message: Value = serde_json::from_str(line).unwrap_or_default();
         let resource = [&message["hook"], &message["change"]]
             .into_iter()
@@ -42,15 +62,27 @@ impl Reader {
             None if self.computes_values => return None,
             None => &console::strip_ansi_codes(line),
         };
-        // A diagnostic's snippet quotes source lines and values, and is never read.
-        let full = match message["diagnostic"]["detail"].as_str().filter(|detail| !detail.is_empty()) {
+        let printed = message["hook"]["output"].as_str().zip(resource);
+        printed.iter().for_each(|(printed, resource)| self.suppressed.note(resource, printed));
+        let diagnostic = Diagnostic::deserialize(&message["diagnostic"]).ok();
+        let detail = diagnostic.map(|diagnostic| diagnostic.safe_detail(&self.suppressed, redactor));
+        let is_quote = detail.is_some() || message["type"] == "action_progress";
+        let full = match detail.filter(|detail| !detail.is_empty()) {
             Some(detail) => format!("{text}\n{detail}"),
             None if self.is_in_a_key(resource.unwrap_or_default(), text) => MASK.to_owned(),
             None if text.is_empty() => return None,
             None => text.to_owned(),
         };
+        let origin = match printed {
+            Some((printed, resource)) => {
+                Origin::Program(resource.to_owned(), full.strip_suffix(printed.trim()).map_or(0, str::len))
+            }
+            None if self.is_program => Origin::Program(String::new(), 0),
+            None if is_quote => Origin::Quote,
+            None => Origin::Progress,
+        };
         if !self.computes_values {
-            return Some(Said { brief: Some(full), full: None });
+            return Some(Said { brief: Some(full), full: None, origin });
         }
         let first = text.lines().next().unwrap_or_default();
         let brief = match (message["type"].as_str(), resource) {
@@ -70,7 +102,7 @@ impl Reader {
             (Some("version" | "change_summary" | "outputs" | "diagnostic"), _) => Some(first.to_owned()),
             _ => None,
         };
-        Some(Said { brief, full: Some(full) })
+        Some(Said { brief, full: Some(full), origin })
     }
 
     /// The redactor knows a key by its first line, and sees one line at a time.
@@ -98,11 +130,16 @@ mod tests {
     #[test]
     fn a_brief_line_has_no_key_no_id_and_no_provisioners_output() {
         let mut reader = Reader::of("apply").unwrap();
-        let said = reader.read(&hook("apply_complete", "Creation complete after 0s [id=hunter2]")).unwrap();
+        let said = reader
+            .read(&hook("apply_complete", "Creation complete after 0s [id=hunter2]"), &Redactor::default())
+            .unwrap();
         assert_eq!(said.brief.unwrap(), "x.y[…]: Creation complete after 0s");
         assert!(said.full.unwrap().ends_with("[id=hunter2]"));
-        assert_eq!(reader.read(&hook("provision_progress", "hunter2")).unwrap().brief, None);
-        assert_eq!(reader.read("hunter2"), None);
+        assert_eq!(
+            reader.read(&hook("provision_progress", "hunter2"), &Redactor::default()).unwrap().brief,
+            None
+        );
+        assert_eq!(reader.read("hunter2", &Redactor::default()), None);
         assert!(Reader::of("show").is_none() && Reader::of("state").is_none());
     }
 
@@ -110,7 +147,9 @@ mod tests {
     fn the_lines_of_a_private_key_are_masked() {
         let mut reader = Reader::of("apply").unwrap();
         let lines = ["-----BEGIN EC PRIVATE KEY-----", "MHcCAQEE", "-----END EC PRIVATE KEY-----", "done"];
-        let told = lines.map(|line| reader.read(&hook("provision_progress", line)).unwrap().full.unwrap());
+        let told = lines.map(|line| {
+            reader.read(&hook("provision_progress", line), &Redactor::default()).unwrap().full.unwrap()
+        });
         assert_eq!(told[1..], [MASK, MASK, "x.y[\"k\"]: done"]);
     }
 }

@@ -4,6 +4,7 @@
 //! error, exit with 0, and write a plan made from default values.
 
 mod apply;
+mod diagnostic;
 mod download;
 mod fetching;
 mod installed;
@@ -14,8 +15,10 @@ mod lock;
 mod output;
 mod planning;
 mod prepare;
+mod secrets;
 mod setup;
 mod shortcuts;
+mod signature;
 mod sources;
 mod standby;
 mod state;
@@ -36,6 +39,7 @@ use self::output::{Output, Voice};
 pub use self::planning::Depth;
 pub use self::setup::{Mirror, Rights, Setup};
 pub use self::shortcuts::Shortcuts;
+pub use self::signature::public_key;
 pub use self::standby::Standby;
 pub use self::stock::Stock;
 use crate::config::paths;
@@ -57,7 +61,10 @@ pub struct Session<'a> {
     engine: &'a Engine,
     stack: &'a Stack,
     workdir: &'a Workdir,
-    redactor: &'a Redactor,
+    base_redactor: &'a Redactor,
+    learnt: std::sync::OnceLock<secrets::Learnt>,
+    /// The outputs of each remote state, as the stack's own state records them.
+    last_read: std::sync::OnceLock<Vec<(String, serde_json::Value)>>,
     dir: PathBuf,
     env: Rights,
     init_env: Rights,
@@ -111,27 +118,16 @@ impl Session<'_> {
         env: &Rights,
         stop: Stop,
     ) -> Result<Finished> {
-        let failed = |error: std::io::Error| {
-            Failure::new(step, prose!("the engine could not be run: {}", error.to_string()))
-        };
-        self.execute(step, program, args, env, stop).await.map_err(failed)
-    }
-
-    async fn execute(
-        &self,
-        step: &str,
-        program: &Path,
-        args: &[&str],
-        env: &Rights,
-        stop: Stop,
-    ) -> std::io::Result<Finished> {
         let (stack, command) = (&self.stack.name, args.first().copied().unwrap_or_default());
         tracing::debug!(stack, "{command} starts");
         let _timer = self.journal.time(step);
-        let finished =
-            self.process(program, args, env, stop)?.run_tapped(self.journal.tap(step, self.redactor)).await;
+        let run = async {
+            self.process(program, args, env, stop)?.run_tapped(self.journal.tap(step, self.redactor())).await
+        };
+        let finished = run.await;
         tracing::debug!(stack, "{command} is over");
         finished
+            .map_err(|error| Failure::new(step, prose!("the engine could not be run: {}", error.to_string())))
     }
 
     fn process<'a>(
@@ -142,14 +138,14 @@ impl Session<'_> {
         stop: Stop,
     ) -> std::io::Result<Process<'a>> {
         let (stdin, cancel) = (self.workdir.lease.as_stdin()?, self.cancel.clone());
-        let (env, paths, deadline) = (&env.variables, env.paths.as_ref(), self.deadline);
+        let (env, sandbox, deadline) = (&env.variables, env.sandbox.as_ref(), self.deadline);
         Ok(Process {
             program,
             args,
             dir: &self.dir,
             env,
             stdin,
-            paths,
+            sandbox,
             deadline,
             cancel,
             stop,
@@ -188,7 +184,7 @@ impl Session<'_> {
 
     /// For the commands that compute no values.
     fn check(&self, step: &str, finished: &Finished, output: &Output) -> Result<()> {
-        self.check_in(&Voice::Full(self.redactor), step, finished, output)
+        self.check_in(&Voice::Full(self.redactor()), step, finished, output)
     }
 
     fn check_in(&self, voice: &Voice, step: &str, finished: &Finished, output: &Output) -> Result<()> {
@@ -198,14 +194,18 @@ impl Session<'_> {
             Some(Cut::TooMuchOutput) => {
                 problems = vec![prose!("it printed more than the limit of 512 MiB, or 64 MiB of errors, and was stopped.")]
             }
+            Some(Cut::Excess(excess)) => problems = vec![excess.describe()],
             // It had finished by the time that it was told to stop.
             _ if finished.status.success() && problems.is_empty() => {}
             Some(Cut::Deadline) => problems.insert(0, prose!("it ran past its time limit and was stopped.")),
             Some(Cut::Cancelled) => problems.insert(0, prose!("it was cancelled.")),
-            None if problems.is_empty() => {
+            None if problems.is_empty() && !finished.wanted_metadata => {
                 problems.push(prose!("the engine ended with {} and gave no reason.", finished.status.to_string()))
             }
-            None if self.env.paths.is_some() && problems.iter().any(is_denied) => problems.push(prose!(
+            None if finished.wanted_metadata => problems.push(prose!(
+                "It was kept from the machine's metadata service, and so from its cloud role. plangate's operator can allow that with `--allow-metadata`."
+            )),
+            None if self.env.sandbox.is_some() && problems.iter().any(is_denied) => problems.push(prose!(
                 "Runs are confined to their checkout, `$HOME` and `$TMPDIR`. plangate's operator can open more with `--allow-read` and `--allow-write`."
             )),
             None => {}
@@ -246,6 +246,7 @@ impl Session<'_> {
     }
 
     pub async fn init(&self, providers: Providers) -> Result<()> {
+        self.learn_secrets(Vec::new());
         let backend: Vec<String> = self
             .stack
             .backend_config

@@ -1,9 +1,10 @@
-//! Reads the engines' JSON messages. A diagnostic's snippet quotes source lines and values, and is never read.
+//! Reads the engines' JSON messages.
 
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::diagnostic::{Diagnostic, Suppressed};
 use super::terragrunt;
 use crate::config::paths;
 use crate::exec::process::Finished;
@@ -29,11 +30,12 @@ pub struct Output {
     losses: Vec<Loss>,
     totals: Option<Totals>,
     has_begun: bool,
+    suppressed: Suppressed,
 }
 
 /// How much of a diagnostic may be told.
 pub enum Voice<'a> {
-    /// The command evaluated no variables, or this redactor knows the secrets that it met.
+    /// This redactor knows the secrets that the command met: those in the code, and after a plan the plan's.
     Full(&'a Redactor),
     /// Its details can quote secrets that nobody knows.
     Brief(&'a Redactor),
@@ -54,29 +56,12 @@ struct Message {
 }
 
 #[derive(Deserialize)]
-struct Diagnostic {
-    severity: String,
-    summary: String,
-    #[serde(default)]
-    detail: String,
-    range: Option<Range>,
-}
-
-#[derive(Deserialize)]
-struct Range {
-    filename: String,
-    start: Position,
-}
-
-#[derive(Deserialize)]
-struct Position {
-    line: u64,
-}
-
-#[derive(Deserialize)]
 struct Hook {
-    action: Option<String>,
+    /// A word, but for the hooks of a provider's action.
+    #[serde(default)]
+    action: serde_json::Value,
     resource: Option<Resource>,
+    output: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +71,7 @@ struct Resource {
 
 impl Hook {
     fn loss(&self) -> Option<Loss> {
-        let is_replace = match self.action.as_deref()? {
+        let is_replace = match self.action.as_str()? {
             "delete" => false,
             "replace" => true,
             _ => return None,
@@ -95,7 +80,7 @@ impl Hook {
     }
 
     fn steps(self) -> Vec<(Action, String)> {
-        let actions: &[Action] = match self.action.as_deref() {
+        let actions: &[Action] = match self.action.as_str() {
             Some("create") => &[Action::Create],
             Some("update") => &[Action::Update],
             Some("delete") => &[Action::Delete],
@@ -130,21 +115,26 @@ impl Voice<'_> {
     }
 
     fn tell(&self, text: &str) -> Prose {
-        let masked = self.redactor().mask(text);
+        let masked = self.redactor().mask_output(text);
         let lines = masked.lines().take(if matches!(self, Self::Full(_)) { usize::MAX } else { 1 });
         prose!("{}", lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
     }
 }
 
-impl Diagnostic {
-    fn describe(&self, dir: &str, voice: &Voice) -> Prose {
-        let place = self.range.as_ref().map(|range| {
+impl Output {
+    fn describe(&self, diagnostic: &Diagnostic, dir: &str, voice: &Voice) -> Prose {
+        let place = diagnostic.range.as_ref().map(|range| {
             let file = paths::join(dir, &range.filename).unwrap_or(range.filename.clone());
             prose!("{}: ", format!("{file}:{}", range.start.line))
         });
-        let detail = matches!(voice, Voice::Full(_) if !self.detail.is_empty())
-            .then(|| prose!(": {}", voice.tell(&self.detail)));
-        prose!("{}{}{}", place.unwrap_or_default(), voice.tell(&self.summary), detail.unwrap_or_default())
+        let detail = matches!(voice, Voice::Full(_) if !diagnostic.detail.is_empty())
+            .then(|| prose!(": {}", voice.tell(&diagnostic.safe_detail(&self.suppressed, voice.redactor()))));
+        prose!(
+            "{}{}{}",
+            place.unwrap_or_default(),
+            voice.tell(&diagnostic.summary),
+            detail.unwrap_or_default()
+        )
     }
 }
 
@@ -157,6 +147,7 @@ struct Totals {
     remove: usize,
     import: usize,
     forget: usize,
+    action_invocation: usize,
 }
 
 impl Output {
@@ -173,6 +164,11 @@ impl Output {
                 None if message.level == "error" => output.complaints.push(message.text),
                 None if message.kind == "apply_complete" => {
                     output.completed.extend(message.hook.into_iter().flat_map(Hook::steps))
+                }
+                None if let Some(Hook { resource: Some(resource), output: Some(printed), .. }) =
+                    &message.hook =>
+                {
+                    output.suppressed.note(&resource.addr, printed)
                 }
                 None if message.kind == "planned_change" => {
                     output.losses.extend(message.change.as_ref().and_then(Hook::loss));
@@ -264,6 +260,7 @@ impl Output {
             destroy: totals.remove,
             import: totals.import,
             forget: totals.forget,
+            invoke: totals.action_invocation,
             ..Default::default()
         })
     }
@@ -289,7 +286,7 @@ impl Output {
         let warnings =
             self.warnings.iter().filter(|warning| warning.summary != "Check block assertion failed");
         first_few(
-            warnings.map(|warning| warning.describe(dir, &Voice::Full(redactor))).collect(),
+            warnings.map(|warning| self.describe(warning, dir, &Voice::Full(redactor))).collect(),
             "more warning",
         )
     }
@@ -299,7 +296,7 @@ impl Output {
         let (placed, unplaced): (Vec<_>, Vec<_>) =
             self.errors.iter().partition(|error| error.range.is_some());
         let mut problems: Vec<Prose> =
-            placed.into_iter().chain(unplaced).map(|error| error.describe(dir, voice)).collect();
+            placed.into_iter().chain(unplaced).map(|error| self.describe(error, dir, voice)).collect();
         if problems.is_empty() {
             problems.extend(self.complaints.iter().map(|complaint| voice.tell(complaint)));
         }
@@ -310,7 +307,7 @@ impl Output {
         }
         // Some commands have no JSON form. Their words only explain a failure that the exit code decided.
         if problems.is_empty() && !finished.status.success() {
-            let stderr = voice.redactor().mask(&String::from_utf8_lossy(&finished.stderr));
+            let stderr = voice.redactor().mask_output(&String::from_utf8_lossy(&finished.stderr));
             let lines = || stderr.lines().map(str::trim).filter(|line| line.chars().any(char::is_alphabetic));
             let errors: Vec<&str> =
                 lines().filter_map(|line| line.split_once("Error: ")).map(|(_, summary)| summary).collect();

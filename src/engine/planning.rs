@@ -36,6 +36,9 @@ impl Session<'_> {
     }
 
     pub async fn validate(&self, standby: &Standby) -> Result<()> {
+        if self.engine.rejects_partial_backends() {
+            return Ok(());
+        }
         let finished = self.spawn_with(Some(standby), &["validate", "-json", "-no-color"]).await?;
         self.check("validate", &finished, &Output::of_validation(&self.document(finished.stdout.clone())))
     }
@@ -78,16 +81,16 @@ impl Session<'_> {
         let file = self.workdir.plan_file();
         let finished =
             self.spawn_with(standby, &["show", "-json", "-no-color", &file.to_string_lossy()]).await?;
-        self.printed("show", finished)
+        self.printed("show", finished).map(|json| self.annotated(json))
     }
 
     /// Even a failed plan mostly leaves a file, which says what is secret.
     pub(super) async fn secrets_of_plan(&self) -> Option<Redactor> {
-        crate::plan::learn_secrets(&self.show_plan(None).await.ok()?, self.redactor).ok()
+        crate::plan::learn_secrets(&self.show_plan(None).await.ok()?, self.redactor()).ok()
     }
 
     pub(super) fn voice<'a>(&'a self, informed: Option<&'a Redactor>) -> Voice<'a> {
-        informed.map_or(Voice::Brief(self.redactor), Voice::Full)
+        informed.map_or(Voice::Brief(self.redactor()), Voice::Full)
     }
 }
 

@@ -16,10 +16,19 @@ impl Session<'_> {
         for command in &self.stack.prepare {
             let Some((program, args)) = command.split_first() else { continue };
             let args: Vec<&str> = args.iter().map(String::as_str).collect();
-            let finished = self.execute("prepare", Path::new(program), &args, &self.prepare_env, Stop::Kill).await.map_err(|error| {
+            let (redactor, timer) = (self.find_secrets(Vec::new()).redactor, self.journal.time("prepare"));
+            let run = async {
+                let process = self.process(Path::new(program), &args, &self.prepare_env, Stop::Kill)?;
+                process.run_tapped(self.journal.tap("prepare", &redactor)).await
+            };
+            let finished = run.await.map_err(|error| {
                 failed(prose!("{} could not be run: {}. It must be on plangate's `PATH`, or an executable file in the repository.", program, error.to_string()))
             })?;
-            if let Some(mut tap) = self.journal.tap("prepare", self.redactor) {
+            drop(timer);
+            // It may have made secrets, as by decrypting a variable file.
+            let redactor = self.find_secrets(Vec::new()).redactor;
+            self.journal.inform(&redactor);
+            if let Some(mut tap) = self.journal.tap("prepare", &redactor) {
                 tap.feed(&finished.stderr);
             }
             if finished.cut.is_some() {
@@ -28,7 +37,7 @@ impl Session<'_> {
             if !finished.status.success() {
                 let said =
                     if finished.stderr.trim_ascii().is_empty() { &finished.stdout } else { &finished.stderr };
-                let said = self.redactor.mask(&console::strip_ansi_codes(&String::from_utf8_lossy(said)));
+                let said = redactor.mask_output(&console::strip_ansi_codes(&String::from_utf8_lossy(said)));
                 let mut lines: Vec<_> = said
                     .lines()
                     .rev()

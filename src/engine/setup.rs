@@ -14,7 +14,7 @@ use super::fetching::Source;
 use super::installed::programs;
 use super::{Engine, Journal, Session, Shortcuts, terragrunt};
 use crate::exec::environment::Variables;
-use crate::exec::sandbox::Paths;
+use crate::exec::sandbox::Sandbox;
 use crate::exec::workdir::Workdir;
 use crate::model::sources::Allowed;
 use crate::model::stack::{Backend, Stack};
@@ -37,7 +37,7 @@ pub enum Mirror {
 pub struct Rights {
     pub variables: Variables,
     /// None leaves it unconfined.
-    pub paths: Option<Paths>,
+    pub sandbox: Option<Sandbox>,
 }
 
 pub struct Setup<'a> {
@@ -110,18 +110,18 @@ impl<'a> Setup<'a> {
             fixed.extend(methods.into_iter().chain(login).map(|(name, value)| (name, value.to_owned())));
         }
         let temporary = Arc::new(File::open(workdir.root.join("tmp"))?);
-        let complete = |Rights { variables, mut paths }| {
+        let complete = |Rights { variables, mut sandbox }| {
             let own = |pairs: &[(&str, String)]| {
                 pairs.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect::<Vec<_>>()
             };
-            if let Some(paths) = &mut paths {
-                paths.read.push(engine.path.clone());
-                paths.write.push(workdir.root.clone());
-                paths.temporary = Some(Arc::clone(&temporary));
+            if let Some(sandbox) = &mut sandbox {
+                sandbox.read.push(engine.path.clone());
+                sandbox.write.push(workdir.root.clone());
+                sandbox.temporary = Some(Arc::clone(&temporary));
             }
             Rights {
                 variables: own(&defaults).into_iter().chain(variables).chain(own(&fixed)).collect(),
-                paths,
+                sandbox,
             }
         };
         // It gets none of the engine's variables, and cannot write the engine's own settings.
@@ -130,16 +130,18 @@ impl<'a> Setup<'a> {
         for (name, value) in [("PATH", self.path), ("HOME", &scratch), ("TMPDIR", &scratch)] {
             prepare_env.variables.entry(name.to_owned()).or_insert_with(|| value.to_owned());
         }
-        if let Some(paths) = &mut prepare_env.paths {
-            paths.write.extend([workdir.checkout(), workdir.root.join("tmp")]);
-            paths.temporary = Some(Arc::clone(&temporary));
+        if let Some(sandbox) = &mut prepare_env.sandbox {
+            sandbox.write.extend([workdir.checkout(), workdir.root.join("tmp")]);
+            sandbox.temporary = Some(Arc::clone(&temporary));
         }
         Ok(Session {
             prepare_env,
             engine,
             stack,
             workdir,
-            redactor,
+            base_redactor: redactor,
+            learnt: Default::default(),
+            last_read: Default::default(),
             dir,
             env: complete(self.env),
             init_env: complete(self.init_env),

@@ -28,7 +28,7 @@ impl Session<'_> {
                     listed
                 )
             };
-            problems.extend(sources.into_iter().take(20).map(|source| refusal(self.redactor.mask(source))));
+            problems.extend(sources.into_iter().take(20).map(|source| refusal(self.redactor().mask(source))));
         };
         if let Some(patterns) = &allowed.providers {
             let providers = self.workdir.inside(|| self.providers()).map_err(unreadable)?;

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{Result, Rights, Session};
 use crate::exec::process::Stop;
+use crate::model::address::without_keys;
 use crate::model::binding::{Objects, StateMark};
 use crate::model::hash::{HashKey, Hasher};
 use crate::model::prose::prose;
@@ -33,6 +34,25 @@ impl State {
         StateMark { lineage: self.lineage, serial: self.serial, contents }
     }
 
+    fn remote_outputs(&self) -> Vec<(String, Value)> {
+        let mut all = Vec::new();
+        for resource in
+            self.resources.iter().flatten().filter(|each| each["type"] == "terraform_remote_state")
+        {
+            let module =
+                resource["module"].as_str().map(|module| without_keys(module) + ".").unwrap_or_default();
+            let block = format!(
+                "{module}data.terraform_remote_state.{}",
+                resource["name"].as_str().unwrap_or_default()
+            );
+            let instances = resource["instances"].as_array().into_iter().flatten();
+            all.extend(
+                instances.map(|instance| (block.clone(), instance["attributes"]["outputs"]["value"].clone())),
+            );
+        }
+        all
+    }
+
     fn objects(&self, key: &HashKey) -> Objects {
         let mut objects = Objects::default();
         for resource in self.resources.iter().flatten().filter(|resource| resource["mode"] == "managed") {
@@ -54,7 +74,9 @@ impl Session<'_> {
 
     /// For a `plan` that follows, and verifies the providers itself.
     pub async fn state_to_plan(&self, key: &HashKey) -> Result<StateMark> {
-        Ok(self.pull_state(&self.rights_without_providers()).await?.mark(key))
+        let state = self.pull_state(&self.rights_without_providers()).await?;
+        self.last_read.get_or_init(|| state.remote_outputs());
+        Ok(state.mark(key))
     }
 
     /// Finds how many of `wanted` the state holds.

@@ -100,7 +100,7 @@ impl Session<'_> {
         };
         // Both can fetch a dependency's module, as `init` does.
         let rendered: Rendered = self.ask(&["render", "--json"], &self.init_env, program).await?;
-        let mut readings = Readings::new();
+        let (mut readings, mut sensitive) = (Readings::new(), Vec::new());
         for (name, dependency) in
             rendered.dependency.into_iter().flatten().filter(|(_, each)| each.enabled != Some(false))
         {
@@ -119,6 +119,12 @@ impl Session<'_> {
                     .await?
                 }
             };
+            // Terragrunt hands them on as plain variables.
+            sensitive.extend(
+                real.values()
+                    .filter(|output| output["sensitive"] == true)
+                    .map(|output| output["value"].clone()),
+            );
             let read = self.stack.reads.iter().find(|read| read.block == block);
             let is_read = |output: &str| read.is_none_or(|read| read.covers(output));
             let named = read.into_iter().flat_map(|read| read.outputs.iter().flatten());
@@ -139,6 +145,7 @@ impl Session<'_> {
             }
             readings.insert(block, hasher.finish());
         }
+        self.learn_secrets(sensitive);
         Ok(readings)
     }
 

@@ -37,7 +37,7 @@ pub const SECRETS: [&str; 13] = [
     "PLANGATE_NOTIFY_SECRET",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Role {
     Plan,
     Apply,
@@ -47,6 +47,8 @@ pub enum Role {
 pub struct Access {
     pub variables: Variables,
     pub files: Vec<PathBuf>,
+    /// It may reach the machine's metadata service.
+    pub metadata: bool,
     command: Vec<String>,
 }
 
@@ -122,7 +124,12 @@ impl Environments {
                     file.display()
                 );
             }
-            let access = Access { variables, files: access.files.clone(), command: access.command.clone() };
+            let access = Access {
+                variables,
+                files: access.files.clone(),
+                command: access.command.clone(),
+                metadata: access.metadata,
+            };
             accounts.insert((account.clone(), role), access);
         }
         let path = own.get("PATH").cloned().unwrap_or_default();
@@ -150,6 +157,16 @@ impl Environments {
         };
         let Excerpt { accounts, init, prepare } = excerpt;
         Ok(Self { accounts: accounts.into_iter().map(complete).collect(), init, prepare, ..pod })
+    }
+
+    /// For the runs that have no named credentials.
+    pub fn allow_metadata(&mut self, role: Role) {
+        self.accounts.entry((String::new(), role)).or_default().metadata = true;
+    }
+
+    /// Whether any run is kept from the metadata service.
+    pub fn blocks_metadata(&self) -> bool {
+        self.accounts.values().any(|access| !access.metadata)
     }
 
     /// Takes a variable away from all runs, and says whether any had it.
@@ -224,14 +241,9 @@ async fn ask(program: &str, args: &[String], env: &Variables) -> anyhow::Result<
         tracing::warn!(said = ?one_line(said.trim(), 500), "the credentials command {program} ended with {}", finished.status);
         bail!("it ended with {}, and plangate's log has its error", finished.status);
     }
-    let (text, mut printed) = (crate::config::decode(&finished.stdout), Variables::new());
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let pair =
-            line.strip_prefix("export ").unwrap_or(line).split_once('=').filter(|(name, _)| is_name(name));
-        let (name, value) = pair.with_context(|| format!("line {number} of its output is not NAME=value"))?;
-        printed.extend(usable([(name, &value.to_owned())]));
-    }
+    let printed =
+        crate::config::variables::parse(&crate::config::decode(&finished.stdout)).context("in its output")?;
+    let printed = usable(printed.iter().map(|(name, value)| (name.as_str(), value)));
     ensure!(!printed.is_empty(), "it printed no variable");
     Ok(printed)
 }

@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use super::sandbox::Paths;
+use super::sandbox::Sandbox;
 
 /// What a kernel lacks of this is left out.
 const WANTED: ABI = ABI::V9;
@@ -26,15 +26,20 @@ pub fn gaps() -> Option<Vec<&'static str>> {
     };
     let scopes =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).scope(Scope::Signal).is_ok();
+    let has_network = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessNet::ConnectTcp)
+        .is_ok();
     let gaps = [
         (has(ABI::V3), "truncate the service's files"),
+        (has_network, "reach the metadata service by changing an address while it is checked"),
         (scopes, "send signals to the service and to other runs"),
         (has(ABI::V9), "connect to Unix sockets, such as Docker's"),
     ];
     has(NEEDED).then(|| gaps.into_iter().filter(|(closed, _)| !closed).map(|(_, gap)| gap).collect())
 }
 
-fn ruleset(paths: &Paths) -> Result<RulesetCreated, RulesetError> {
+fn ruleset(sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
     let all = AccessFs::from_all(WANTED);
     let read = AccessFs::from_read(WANTED) | AccessFs::ResolveUnix;
     // The service reads what a run leaves in its checkout, and would wait for ever at a named pipe.
@@ -43,14 +48,14 @@ fn ruleset(paths: &Paths) -> Result<RulesetCreated, RulesetError> {
         .handle_access(all)?
         .scope(Scope::from_all(WANTED))?
         .create()?
-        .add_rules(path_beneath_rules(&paths.read, read))?
-        .add_rules(path_beneath_rules(&paths.write, write))?
-        .add_rules(paths.temporary.iter().map(|dir| Ok(PathBeneath::new(dir, AccessFs::MakeFifo))))
+        .add_rules(path_beneath_rules(&sandbox.read, read))?
+        .add_rules(path_beneath_rules(&sandbox.write, write))?
+        .add_rules(sandbox.temporary.iter().map(|dir| Ok(PathBeneath::new(dir, AccessFs::MakeFifo))))
 }
 
 #[expect(unsafe_code, reason = "only the child itself can give up its rights")]
-pub fn confine(command: &mut tokio::process::Command, paths: &Paths) -> io::Result<()> {
-    let mut rules = Some(ruleset(paths).map_err(io::Error::other)?);
+pub fn confine(command: &mut tokio::process::Command, sandbox: &Sandbox) -> io::Result<()> {
+    let mut rules = Some(ruleset(sandbox).map_err(io::Error::other)?);
     let give_up_rights = move || {
         // With some of root's capabilities, any process's environment can be read despite Landlock.
         let none = CapabilitySet::empty();
@@ -65,11 +70,24 @@ pub fn confine(command: &mut tokio::process::Command, paths: &Paths) -> io::Resu
     Ok(())
 }
 
+/// Sets this thread, which is confined already, apart from its process: what it starts cannot signal or trace that.
+pub fn nest(forbids_connecting: bool) -> io::Result<()> {
+    let restrict = || {
+        // Each layer forbids moving a file to another directory unless it says otherwise.
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::Refer)?.scope(Scope::Signal)?;
+        if forbids_connecting {
+            ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+        }
+        ruleset.create()?.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?.restrict_self()
+    };
+    restrict().map(drop).map_err(|error: RulesetError| io::Error::other(error))
+}
+
 /// Does `work` on a thread that can open nothing outside `dir`, wherever the links in there lead.
 pub fn within<T: Send>(dir: &Path, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    let paths = Paths { write: vec![dir.to_owned()], ..Default::default() };
+    let sandbox = Sandbox { write: vec![dir.to_owned()], ..Default::default() };
     let confined = || {
-        ruleset(&paths).and_then(RulesetCreated::restrict_self).map_err(io::Error::other)?;
+        ruleset(&sandbox).and_then(RulesetCreated::restrict_self).map_err(io::Error::other)?;
         work()
     };
     std::thread::scope(|scope| scope.spawn(confined).join())

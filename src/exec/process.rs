@@ -1,21 +1,28 @@
 //! Runs a program with an argument vector, a cleared environment, its own process group, a
-//! deadline, and both outputs drained. Dropping the future kills the whole group.
+//! deadline, and both outputs drained. Dropping the future kills the whole group, and all else that a
+//! confined program has started.
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpriority_process, kill_process, kill_process_group, setpriority_pgrp};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, getpriority_process, kill_process, kill_process_group,
+    setpriority_pgrp, waitid,
+};
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::environment::Variables;
-use super::landlock;
-use super::sandbox::Paths;
+use super::limits::Excess;
+use super::sandbox::Sandbox;
+use super::supervisor::{self, Report};
 use super::tap::{CHUNK, Tap};
 
 pub const LARGEST_OUTPUT: u64 = 512 << 20;
@@ -24,6 +31,7 @@ const LARGEST_ERROR_OUTPUT: u64 = 64 << 20;
 pub const GRACE: Duration = Duration::from_secs(120);
 /// How long a process that left the group may keep the pipes open.
 const LINGER: Duration = Duration::from_secs(2);
+const TO_CLEAR_UP: Duration = Duration::from_secs(5);
 const TO_GREET: Duration = Duration::from_secs(60);
 const NICER_BY: i32 = 5;
 
@@ -33,8 +41,8 @@ pub struct Process<'a> {
     pub dir: &'a Path,
     pub env: &'a Variables,
     pub stdin: Stdio,
-    /// All that it may open. None leaves it unconfined.
-    pub paths: Option<&'a Paths>,
+    /// None leaves it unconfined.
+    pub sandbox: Option<&'a Sandbox>,
     pub deadline: Instant,
     pub cancel: CancellationToken,
     pub stop: Stop,
@@ -64,12 +72,24 @@ pub enum Cut {
     Deadline,
     Cancelled,
     TooMuchOutput,
+    Excess(Excess),
+}
+
+/// What a supervisor tells of its command.
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    /// As `wait` gives it.
+    pub status: i32,
+    pub excess: Option<Excess>,
+    pub wanted_metadata: bool,
 }
 
 pub struct Finished {
     pub status: ExitStatus,
     /// Why it was stopped, if it was.
     pub cut: Option<Cut>,
+    /// It was refused a connection to the metadata service.
+    pub wanted_metadata: bool,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
@@ -84,22 +104,41 @@ impl Stop {
     }
 }
 
-struct Group(Pid);
+struct Group {
+    leader: Pid,
+    is_supervised: bool,
+}
 
 impl Group {
-    fn of(child: &Child, yields: bool) -> io::Result<Self> {
+    fn of(child: &Child, yields: bool, is_supervised: bool) -> io::Result<Self> {
         let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let pid = pid.ok_or_else(|| io::Error::other("the process has no id"))?;
+        let leader = pid.ok_or_else(|| io::Error::other("the process has no id"))?;
         if yields && let Ok(own) = getpriority_process(None) {
-            setpriority_pgrp(Some(pid), own + NICER_BY).ok();
+            setpriority_pgrp(Some(leader), own + NICER_BY).ok();
         }
-        Ok(Self(pid))
+        Ok(Self { leader, is_supervised })
+    }
+
+    fn stop(&self, stop: Stop) {
+        match stop {
+            Stop::Kill if self.is_supervised => drop(kill_process_group(self.leader, Signal::TERM)),
+            stop => stop.interrupt(self.leader),
+        }
     }
 }
 
 impl Drop for Group {
+    /// The run's directory is removed next, so its processes must be gone.
     fn drop(&mut self) {
-        Stop::Kill.interrupt(self.0);
+        self.stop(Stop::Kill);
+        let (began, how) =
+            (Instant::now(), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
+        while self.is_supervised
+            && began.elapsed() < TO_CLEAR_UP
+            && matches!(waitid(WaitId::Pid(self.leader), how), Ok(None))
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
@@ -112,7 +151,7 @@ impl<'a> Process<'a> {
             dir: Path::new("/"),
             env,
             stdin: Stdio::null(),
-            paths: None,
+            sandbox: None,
             deadline: Instant::now() + Duration::from_secs(60),
             cancel: CancellationToken::new(),
             stop: Stop::Kill,
@@ -120,18 +159,22 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn command(&self) -> io::Result<Command> {
-        let mut command = Command::new(self.program);
+    fn command(&self) -> io::Result<(Command, Option<Report>)> {
+        let (mut command, report) = match self.sandbox {
+            Some(sandbox) => {
+                supervisor::command(self.program, sandbox).map(|(command, report)| (command, Some(report)))?
+            }
+            None => (Command::new(self.program), None),
+        };
         command.args(self.args).current_dir(self.dir).env_clear().envs(self.env).process_group(0);
-        self.paths.iter().try_for_each(|paths| landlock::confine(&mut command, paths))?;
-        Ok(command)
+        Ok((command, report))
     }
 
     /// Leaves it running, and gives the first line that it prints.
     pub async fn start(self) -> io::Result<(Resident, String)> {
         let mut child =
-            self.command()?.stdin(self.stdin).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (group, mut line) = (Group::of(&child, self.yields)?, String::new());
+            self.command()?.0.stdin(self.stdin).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (group, mut line) = (Group::of(&child, self.yields, self.sandbox.is_some())?, String::new());
         if let Some(out) = &mut child.stdout {
             timeout(TO_GREET, BufReader::new(out.take(4096)).read_line(&mut line)).await??;
         }
@@ -144,7 +187,7 @@ impl<'a> Process<'a> {
 
     /// `tap` hears its standard output.
     pub async fn run_tapped(self, mut tap: Option<Tap<'_>>) -> io::Result<Finished> {
-        let mut command = self.command()?;
+        let (mut command, report) = self.command()?;
         // What must not be killed writes to files. If the service dies, a pipe would kill it at its next line.
         let file = || tempfile::tempfile_in(self.dir);
         let files = if self.stop == Stop::Kill { None } else { Some((file()?, file()?)) };
@@ -154,7 +197,7 @@ impl<'a> Process<'a> {
         };
         let mut child = command.stdin(self.stdin).spawn()?;
         drop(command);
-        let group = Group::of(&child, self.yields)?;
+        let group = Group::of(&child, self.yields, self.sandbox.is_some())?;
         let (out, err, flooded) = (child.stdout.take(), child.stderr.take(), CancellationToken::new());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
 
@@ -167,7 +210,7 @@ impl<'a> Process<'a> {
                 () = flooded.cancelled() => None,
             };
             if cut.is_some() {
-                self.stop.interrupt(group.0);
+                group.stop(self.stop);
                 timeout(GRACE, child.wait()).await.ok();
             }
             drop(group);
@@ -199,6 +242,9 @@ impl<'a> Process<'a> {
                 _ = &mut drains => wait.await,
             }?
         };
+        let ending = report.and_then(Report::read).transpose()?;
+        let status = ending.as_ref().map_or(status, |ending| ExitStatus::from_raw(ending.status));
+        let excess = ending.as_ref().and_then(|ending| ending.excess).map(Cut::Excess);
         if let Some(tap) = &mut tap {
             if let Some((out, _)) = &files {
                 tap.catch_up(out).await;
@@ -213,7 +259,8 @@ impl<'a> Process<'a> {
         }
         Ok(Finished {
             status,
-            cut: flooded.is_cancelled().then_some(Cut::TooMuchOutput).or(cut),
+            cut: flooded.is_cancelled().then_some(Cut::TooMuchOutput).or(cut).or(excess),
+            wanted_metadata: ending.is_some_and(|ending| ending.wanted_metadata),
             stdout,
             stderr,
         })

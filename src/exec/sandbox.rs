@@ -8,6 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::limits::Limits;
+use super::metadata::MetadataServices;
+
 /// Not all of `/etc` or `/opt`, where services keep their secrets.
 const SYSTEM: &str = "/bin /sbin /usr /lib /lib32 /lib64 /nix/store /proc
     /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm/transparent_hugepage /sys/class/dmi/id
@@ -21,13 +24,16 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 /// Down to a provider's program in an unpacked mirror.
 const MIRROR_DEPTH: usize = 6;
 
-/// What the kernel is told. Each path stands for all beneath it.
+/// All that a confined command may do. Each path stands for all beneath it.
 #[derive(Clone, Default)]
-pub struct Paths {
+pub struct Sandbox {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// The one place for named pipes. It is kept open, since a run could put a link in its place.
     pub temporary: Option<Arc<File>>,
+    pub limits: Option<Limits>,
+    /// None where the operator has given them to this step.
+    pub blocked: Option<MetadataServices>,
 }
 
 /// What holds for all of a service's runs.
@@ -44,11 +50,13 @@ pub struct Confinement {
     pub credentials: Vec<PathBuf>,
     /// A pod's own, for the commands that get credentials.
     pub identity: Option<PathBuf>,
+    /// None if every step may reach them.
+    pub metadata: Option<MetadataServices>,
 }
 
 impl Confinement {
     /// For a run that may also read `own`.
-    pub fn paths(&self, own: &[PathBuf]) -> Paths {
+    pub fn sandbox(&self, own: &[PathBuf]) -> Sandbox {
         let own = resolved(own);
         let hidden = &resolved(&self.private) | &(&resolved(&self.credentials) - &own);
         let mut read: Vec<PathBuf> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
@@ -71,10 +79,11 @@ impl Confinement {
         read.extend(self.mirror.iter().flat_map(|mirror| with_links(mirror, MIRROR_DEPTH)));
         read.extend(self.read.iter().chain(&own).cloned());
         let write = self.write.iter().cloned().chain(DEVICES.map(PathBuf::from));
-        Paths {
+        Sandbox {
             read: around(resolved(read), &hidden),
             write: around(resolved(write), &hidden),
-            temporary: None,
+            blocked: self.metadata.clone(),
+            ..Default::default()
         }
     }
 }

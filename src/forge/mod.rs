@@ -35,7 +35,7 @@ pub use self::pushers::{Contributors, Push};
 pub use self::rights::Need;
 use crate::model::forge::{About, Comment, Pull, Review};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
-use crate::model::message::Status;
+use crate::model::message::{State, Status};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -254,6 +254,17 @@ impl Repo {
             .call(Method::POST, &format!("{}/statuses/{}", self.path, status.commit), Some(body))
             .await
             .map(drop)
+    }
+
+    /// The latest `plangate/apply` that `bot` gave a commit.
+    pub async fn apply_status(&self, commit: &Sha, bot: &Login) -> Result<Option<State>> {
+        let all =
+            self.client.list::<wire::Status>(&format!("{}/commits/{commit}/statuses", self.path)).await?;
+        Ok(all
+            .into_iter()
+            .filter_map(|status| status.of_apply_by(bot))
+            .max_by_key(|(id, _)| *id)
+            .map(|(_, state)| state))
     }
 
     pub async fn right(&self, login: &Login) -> Result<Right> {

@@ -5,6 +5,8 @@ use serde::Deserialize;
 
 use crate::model::forge::{self, Merge, Origin, PullState};
 use crate::model::ids::{CommentId, Login, PullNumber, RepoName, Sha};
+use crate::model::message::{Check, State};
+use crate::model::word;
 
 #[derive(Deserialize)]
 pub struct User {
@@ -67,6 +69,23 @@ pub struct Commit {
 #[derive(Deserialize)]
 struct Maker {
     login: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Status {
+    id: i64,
+    context: String,
+    #[serde(alias = "status")]
+    state: String,
+    creator: Option<User>,
+}
+
+impl Status {
+    /// With its id, which rises.
+    pub fn of_apply_by(self, bot: &Login) -> Option<(i64, State)> {
+        let state = if self.state == "success" { State::Success } else { State::Failure };
+        (self.context == word(Check::Apply) && self.creator?.login() == *bot).then_some((self.id, state))
+    }
 }
 
 #[derive(Deserialize)]

@@ -38,6 +38,10 @@ pub struct Subject<'a> {
     /// Whose merged but unapplied changes the plan also holds.
     pub carried: Vec<Prose>,
     pub interrupted: bool,
+    /// A merge may have passed plangate by, and no check has shown otherwise.
+    pub is_unchecked: bool,
+    /// How the state that it was made on falls short of the one that plangate knew.
+    pub lost_state: Option<Prose>,
     /// The stack is removed, and the plan destroys it.
     pub removed: bool,
     /// What the policies of `rules` said. None if they were not asked.
@@ -89,10 +93,12 @@ impl<'a> Subject<'a> {
             policies,
             unreviewed,
             is_targeted: false,
+            is_unchecked: false,
             authors: Vec::new(),
             intent: None,
             later_rules: rules,
             is_edited: false,
+            lost_state: None,
             also_held_by: Vec::new(),
             unread: Vec::new(),
         }
@@ -125,6 +131,11 @@ impl<'a> Subject<'a> {
         if change.action == Action::Unknown {
             let message = prose!("{} has an action that plangate does not know.", address);
             hazards.push(Hazard::new(&rules::UNKNOWN_ACTION, Some(address), message));
+        }
+        if change.action == Action::Invoke {
+            let message =
+                prose!("{} would be invoked: {}.", address, change.cause.clone().unwrap_or_default());
+            hazards.push(Hazard::new(&rules::INVOKE_ACTION, Some(address), message));
         }
         let Self { rules: now, later_rules: later, .. } = self;
         for (rule, patterns, later) in [
@@ -268,6 +279,12 @@ impl<'a> Subject<'a> {
                 prose!("The plan has format version {}, and plangate knows only version 1.", version),
             );
         }
+        for part in &summary.unknown_parts {
+            add(&rules::UNKNOWN_PART, prose!("The plan has a part {}, which plangate does not know.", part));
+        }
+        if let Some(how) = &self.lost_state {
+            add(&rules::STATE_LOST, how.clone());
+        }
         for file in &self.unformatted {
             add(&rules::FMT, prose!("{} is not formatted.", file));
         }
@@ -281,7 +298,7 @@ impl<'a> Subject<'a> {
             add(
                 &rules::INTERRUPTED,
                 prose!(
-                    "An apply was interrupted or could not save its state, or the state comes from a backup, so resources may exist that the state does not record."
+                    "An apply was interrupted or could not save its state, or the state comes from a backup or was lost, so resources may exist that the state does not record."
                 ),
             );
         }
@@ -296,6 +313,14 @@ impl<'a> Subject<'a> {
             add(
                 &rules::CARRIED,
                 prose!("The stack is behind: this plan also carries the unapplied changes of {}.", whose),
+            );
+        }
+        if !summary.is_empty() && self.carried.is_empty() && self.is_unchecked {
+            add(
+                &rules::CARRIED,
+                prose!(
+                    "plangate has no record that all earlier merges were applied, so this plan may carry some."
+                ),
             );
         }
         if self.is_targeted {

@@ -24,6 +24,12 @@ impl Mirror {
         Ok(line)
     }
 
+    /// `tip` and those before it, newest first.
+    pub fn first_parents(&self, tip: &Sha, most: usize) -> anyhow::Result<Vec<Sha>> {
+        let commits = std::iter::successors(Some(self.commit(tip)?), |commit| commit.parent(0).ok());
+        Ok(commits.take(most).map(|commit| sha(commit.id())).collect())
+    }
+
     /// Whether `commit` is `tip` or lies before it.
     pub fn holds(&self, tip: &Sha, commit: &Sha) -> bool {
         tip == commit

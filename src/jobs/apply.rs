@@ -8,7 +8,7 @@ use super::blocking;
 use super::desk::Sealed;
 use super::leftovers::rescue;
 use super::workspace::Job;
-use crate::engine::{ApplyEnd, Depth, Providers};
+use crate::engine::{ApplyEnd, Depth, Providers, Session};
 use crate::exec::environment::Role;
 use crate::ledger::SavedPlan;
 use crate::model::binding::engine_moved;
@@ -32,6 +32,9 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
 
     let workspace = job.restore(&bundle, Role::Apply).await?;
     let (session, lease) = (workspace.session()?.stocked().await, &workspace.workdir.lease);
+    if !saved.empty {
+        recall_secrets(job, &session, workspace.redactor.clone()).await;
+    }
     session.init(Providers::Locked).await?;
     workspace.end_module_access();
     let verified = match session.verify(saved, &runner.hash_key).await? {
@@ -44,7 +47,6 @@ pub async fn run(job: &Job<'_>, saved: &SavedPlan) -> Result<Outcome, Failure> {
     if saved.expires.is_some_and(|expires| Timestamp::now() >= expires) {
         return Ok(Outcome::Stale(too_old()));
     }
-    foresee_secrets(job, workspace.redactor.clone()).await;
     job.check_disk()?;
     session.discard_errored_state().map_err(job.failing("checkout"))?;
     if job.cancel.is_cancelled() {
@@ -129,13 +131,16 @@ async fn shown_json(job: &Job<'_>) -> Result<Vec<u8>, Failure> {
 }
 
 /// Where the plan holds every secret that its apply will meet, the log can tell all as it happens.
-async fn foresee_secrets(job: &Job<'_>, base: Redactor) {
+async fn recall_secrets(job: &Job<'_>, session: &Session<'_>, base: Redactor) {
     let Ok(json) = shown_json(job).await else { return };
     let learnt = blocking(move || {
         let plan = Plan::parse(str::from_utf8(&json)?, &base)?;
-        Ok((!plan.makes_secrets()?).then_some(plan.redactor))
+        Ok((plan.annotated_secrets(), (!plan.makes_secrets()?).then_some(plan.redactor)))
     });
-    if let Ok(Some(redactor)) = learnt.await {
-        job.journal.foresee(&redactor);
+    if let Ok((secrets, informed)) = learnt.await {
+        session.learn_secrets(secrets);
+        informed
+            .into_iter()
+            .for_each(|informed| job.journal.foresee(&informed.with_references_of(session.redactor())));
     }
 }

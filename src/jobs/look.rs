@@ -14,7 +14,7 @@ use super::history::{self, History};
 use super::notify::Sink;
 use super::pushers::Pushers;
 use super::repository::Repository;
-use super::{Service, commands, policies, queue, repair, reviews};
+use super::{Service, commands, lost_data, policies, queue, repair, reviews};
 use crate::forge;
 use crate::git::Fetched;
 use crate::ledger::{Ledger, Phase};
@@ -40,7 +40,7 @@ pub enum Description {
     Earlier(About),
 }
 
-/// None if the repository must be described anew.
+/// None if it must be repeated at once, with the repository described anew.
 pub async fn look(
     service: &Service,
     repository: &Repository,
@@ -67,6 +67,12 @@ pub async fn look(
     let record = stored.as_ref().map(|ledger| &ledger.repo);
     warn_of_skew(repository, about.now);
     let mut recent = api.comments_since(commands::unread_since(record, about.now)).await?;
+    if let Some(record) = record
+        && lost_data::was_rolled_back(service, name, record, &recent).await?
+    {
+        return Ok(None);
+    }
+    service.lookers.note_checked(name);
     let newest_comment = recent.iter().map(|comment| comment.updated).max().unwrap_or_default();
     let issues = store.issues(name).await?;
     let issue_numbers: BTreeSet<PullNumber> = issues.values().copied().collect();
@@ -112,7 +118,10 @@ pub async fn look(
 
     urgent.extend(queue.iter().map(|queued| queued.pull));
     let known = stored.is_some();
-    let mut ledger = stored.unwrap_or_else(|| Ledger::first_sight(tip.clone(), about.now));
+    let mut ledger = match stored {
+        Some(ledger) => ledger,
+        None => lost_data::first_sight(service, repository, api, &tip, about.now).await?,
+    };
     let cursor = reconcile::history::start(&ledger.repo, service.options.plan_only, &tip);
     let now = Timestamp::now();
     let mut history = history::read(

@@ -1,6 +1,6 @@
 //! One task per repository looks and publishes, so that decisions about it never race. Among replicas, it takes a turn.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ const NEGLECTED: Duration = Duration::from_secs(60);
 pub struct Lookers {
     tasks: Mutex<HashMap<RepoName, Arc<Looker>>>,
     turns: Semaphore,
+    /// The repositories whose comments this process has compared with its database.
+    checked: watch::Sender<BTreeSet<RepoName>>,
 }
 
 struct Looker {
@@ -44,6 +46,10 @@ struct Tally {
 }
 
 impl Lookers {
+    pub(super) fn note_checked(&self, repo: &RepoName) {
+        self.checked.send_if_modified(|checked| checked.insert(repo.clone()));
+    }
+
     fn tallies(&self) -> HashMap<RepoName, Tally> {
         let tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
         tasks.iter().map(|(repo, looker)| (repo.clone(), *looker.looks.borrow())).collect()
@@ -52,7 +58,7 @@ impl Lookers {
 
 impl Default for Lookers {
     fn default() -> Self {
-        Self { tasks: Mutex::default(), turns: Semaphore::new(LOOKS_AT_ONCE) }
+        Self { tasks: Mutex::default(), turns: Semaphore::new(LOOKS_AT_ONCE), checked: Default::default() }
     }
 }
 
@@ -79,6 +85,15 @@ impl Service {
         looker.wake.notify_one();
         looks.wait_for(|tally| tally.ended > begun).await?;
         Ok(())
+    }
+
+    /// An apply that an older copy of the database has queued may have run since, which only a look can tell.
+    pub(super) async fn until_checked(self: &Arc<Self>, repo: &RepoName) {
+        let mut checked = self.lookers.checked.subscribe();
+        if !checked.borrow().contains(repo) {
+            self.looker(repo).wake.notify_one();
+            checked.wait_for(|checked| checked.contains(repo)).await.ok();
+        }
     }
 
     pub fn looked_at(&self) -> Vec<RepoName> {

@@ -12,6 +12,7 @@ mod inbox;
 mod leftovers;
 mod look;
 mod looker;
+pub mod lost_data;
 pub mod meters;
 pub mod modules;
 pub mod notify;

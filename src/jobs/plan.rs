@@ -131,7 +131,8 @@ pub async fn make<Warned: Future<Output = ()>>(
     drop(standby);
     let (state, unformatted, made, json) = planned?;
 
-    let (stack, options, key, base) = (stack.clone(), options.clone(), key.clone(), redactor.clone());
+    let (stack, options, key, base) =
+        (stack.clone(), options.clone(), key.clone(), session.redactor().clone());
     let journal = session.journal.clone();
     let read = blocking(move || {
         let _timer = journal.time("review");

@@ -193,7 +193,7 @@ impl Runner<'_> {
             engine.ok_or_else(|| Failure::new("engine", prose!("{} is not on `PATH`.", missing.trim())))?;
         let workdir = Place::of(work_dir, &binding.repo, &stack.key).take().await.and_then(Workdir::new);
         let workdir = workdir.map_err(failing(redactor, "checkout"))?;
-        let env = Rights { variables: variables.clone(), paths: None };
+        let env = Rights { variables: variables.clone(), sandbox: None };
         self.mirror.check_out(tree, &workdir.checkout()).map_err(failing(redactor, "checkout"))?;
         let setup = Setup {
             engine: &engine,

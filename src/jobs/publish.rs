@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::Service;
 use super::repository::Repository;
+use super::{Service, lost_data};
 use crate::forge;
 use crate::model::forge::Comment;
 use crate::model::ids::{PullNumber, RepoName, Sha};
@@ -33,9 +33,9 @@ pub async fn publish(
         let link = link.as_deref();
         let sent = match &due.message {
             Message::Comment(note) => {
-                send_comment(service, repo, api, due, note, &render::with_link(note.body(), link))
-                    .await?
-                    .map(Some)
+                let body =
+                    render::with_link(note.body(), link) + &lost_data::stamp(service, repo, note).await?;
+                send_comment(service, repo, api, due, note, &body).await?.map(Some)
             }
             Message::Issue(issue) => {
                 let is_new = send_issue(service, repo, api, due, issue, link).await?;

@@ -35,9 +35,13 @@ pub struct Terms {
     pub work_dir: PathBuf,
     pub provider_mirror: Option<Mirror>,
     pub engine_mirror: Option<url::Url>,
+    pub engine_key: Option<String>,
     /// None when the operator has switched it off.
     pub confinement: Option<Confinement>,
     pub min_free_mib: u64,
+    pub plan_memory_mib: Option<u64>,
+    /// How many share a machine.
+    pub runs: u64,
     pub plan_timeout: Duration,
     pub apply_timeout: Duration,
 }

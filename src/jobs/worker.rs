@@ -110,7 +110,7 @@ async fn carry_out(service: Arc<Service>, run: Arc<Claimed>, stop: CancellationT
 }
 
 /// How a run ends that needs no engine to say so.
-async fn refusal(service: &Service, run: &Claimed) -> Option<Outcome> {
+async fn refusal(service: &Arc<Service>, run: &Claimed) -> Option<Outcome> {
     let (Task { stack, binding, step, .. }, runner) = (&run.task, &service.runner);
     // The service may have been started with other settings since the run was queued.
     let moved = binding.moved(&Binding {
@@ -123,6 +123,11 @@ async fn refusal(service: &Service, run: &Claimed) -> Option<Outcome> {
         Step::Inspect(_) | Step::Unlock(..) => None,
         // An earlier start of the service has queued it.
         Step::Apply(_) if service.options.plan_only => Some(Outcome::Frozen),
+        Step::Apply(_)
+            if timeout(runner.terms.apply_timeout, service.until_checked(run.repo())).await.is_err() =>
+        {
+            Some(Outcome::Failed(Failure::new("checkout", prose!("the forge did not answer."))))
+        }
         Step::Apply(_) => (!moved.is_empty()).then(|| Outcome::Stale(Prose::list(moved))),
         _ if !moved.is_empty() => Some(Outcome::Failed(Failure::new(
             "plan",

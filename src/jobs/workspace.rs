@@ -13,7 +13,8 @@ use super::runner::{Assignment, Runner};
 use crate::engine::{Engine, Journal, Rights, Session, Setup, Shortcuts, Stock};
 use crate::exec::environment::{Access, Role};
 use crate::exec::lease::Place;
-use crate::exec::sandbox::files_named;
+use crate::exec::limits::Limits;
+use crate::exec::sandbox::{Sandbox, files_named};
 use crate::exec::workdir::Workdir;
 use crate::exec::{bundle, disk};
 use crate::ledger::Step;
@@ -176,9 +177,23 @@ impl Workspace<'_> {
     pub fn session(&self) -> Result<Session<'_>, Failure> {
         let Job { runner, desk, run, deadline, cancel, refetches, journal } = self.job;
         let is_drift = run.task.step == Step::Drift;
-        let (terms, Access { variables, files, .. }) = (&runner.terms, &self.access);
-        let paths =
-            |files: &[PathBuf]| terms.confinement.as_ref().map(|confinement| confinement.paths(files));
+        let (terms, Access { variables, files, metadata, .. }) = (&runner.terms, &self.access);
+        let limits = (self.role == Role::Plan).then(|| Limits {
+            memory_mib: terms.plan_memory_mib,
+            min_free_mib: terms.min_free_mib,
+            runs: terms.runs,
+            dirs: [&self.workdir.root].into_iter().chain(&runner.data_dir).cloned().collect(),
+        });
+        let sandbox = |files: &[PathBuf], metadata: bool| {
+            let Sandbox { read, write, blocked, .. } = terms.confinement.as_ref()?.sandbox(files);
+            Some(Sandbox {
+                read,
+                write,
+                temporary: None,
+                limits: limits.clone(),
+                blocked: blocked.filter(|_| !metadata),
+            })
+        };
         let identity = terms.confinement.iter().filter_map(|confinement| confinement.identity.clone());
         let files: &Vec<PathBuf> = &files.iter().cloned().chain(identity).collect();
         let (init, prepare) = (&runner.environments.init, &runner.environments.prepare);
@@ -188,7 +203,7 @@ impl Workspace<'_> {
                 .into_iter()
                 .chain(self.pass.variables(init.clone(), variables))
                 .collect(),
-            paths: paths(&[files.clone(), files_named(init.values())].concat()),
+            sandbox: sandbox(&[files.clone(), files_named(init.values())].concat(), *metadata),
         };
         let setup = Setup {
             engine: &self.engine,
@@ -196,9 +211,12 @@ impl Workspace<'_> {
             workdir: &self.workdir,
             redactor: &self.redactor,
             path: &runner.environments.path,
-            env: Rights { variables: variables.clone(), paths: paths(files) },
+            env: Rights { variables: variables.clone(), sandbox: sandbox(files, *metadata) },
             init_env,
-            prepare_env: Rights { variables: prepare.clone(), paths: paths(&files_named(prepare.values())) },
+            prepare_env: Rights {
+                variables: prepare.clone(),
+                sandbox: sandbox(&files_named(prepare.values()), false),
+            },
             allowed: run.allowed.clone(),
             mirror: terms.provider_mirror.as_ref(),
             state: (&runner.state_address, desk.state_token()),

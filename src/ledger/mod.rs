@@ -71,6 +71,10 @@ pub struct RepoRecord {
     /// By the forge's clock. The service that the backup came from may have applied an earlier merge.
     #[serde(default)]
     pub restored_at: Option<Timestamp>,
+    /// The forge shows that plangate served the repository with data that is lost, and reported these commits as
+    /// applied. It is dropped once the branch is settled up to its tip.
+    #[serde(default)]
+    pub applied_before_loss: Option<BTreeSet<Sha>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,6 +86,11 @@ pub struct StackRecord {
     pub outputs: BTreeMap<String, u64>,
     /// As the latest plan found it. It shows one state behind two names.
     pub lineage: String,
+    pub known_state: Option<KnownState>,
+    /// An apply or a plan of the branch has shown that it has all that was merged.
+    pub is_confirmed: bool,
+    /// A merge may have passed plangate by, so it is checked for drift until a check finds none.
+    pub needs_check: bool,
     /// The last version of its built-in state that someone pushed.
     pub pushed: i64,
     /// The stack is removed, and someone has asked for its destroy plan.
@@ -119,6 +128,16 @@ pub enum Departure {
     Moved(Box<Stack>),
     /// Its stack was abandoned or renamed, for this reason.
     Left(Prose),
+}
+
+/// The least that a state holds, unless it was lost. The default stands for no state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KnownState {
+    /// Empty where the state could not be read after its first apply.
+    pub lineage: String,
+    pub serial: u64,
+    /// The runs up to this one may have read it before it had come so far.
+    pub since: RunId,
 }
 
 /// Rules that a direct push or a merge against the gate has loosened. They still bind that change's authors.
@@ -170,6 +189,7 @@ impl Ledger {
             only_planned: false,
             is_restored: false,
             restored_at: None,
+            applied_before_loss: None,
         };
         let (pulls, landings, stacks, runs) = Default::default();
         Self { repo, pulls, landings, stacks, runs }

@@ -30,6 +30,7 @@ pub enum StackStatus {
     Drifted,
     Applying,
     Unmanaged,
+    Unknown,
     #[default]
     InSync,
 }

@@ -66,6 +66,9 @@ pub fn real(summary: &Summary) -> Vec<&Change> {
     summary
         .changes
         .iter()
-        .filter(|change| change.action != Action::Read && (!is_perpetual(change) || puts_back(change)))
+        .filter(|change| {
+            !matches!(change.action, Action::Read | Action::Invoke)
+                && (!is_perpetual(change) || puts_back(change))
+        })
         .collect()
 }

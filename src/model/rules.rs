@@ -228,6 +228,9 @@ rules! {
         CHANGED_AFTER_REVIEW "changed-after-review" Approve
             "Nobody has read these changes."
             "Review the pull request again, or approve the plan."
+        INVOKE_ACTION "invoke-action" Approve
+            "It acts on the infrastructure, and no plan shows what that does."
+            "Read what the action does, then have the plan approved."
         RULES_LOOSENED "rules-loosened" Approve
             "Later changes will pass a weaker gate."
             "Keep the rules as they are, or have this approved."
@@ -317,6 +320,12 @@ rules! {
         BROKEN_SETTINGS "broken-settings" Approve
             "The rules that were meant are unknown."
             "Repair the settings, and have that approved."
+        STATE_LOST "state-lost" Approve
+            "What it recorded may still exist, and be built a second time."
+            "Check the backend and its credentials, restore the state and say `/plangate plan`. If this is meant, have the plan approved."
+        UNKNOWN_PART "unknown-part" Approve
+            "It could do something that is not shown."
+            "Upgrade plangate, or read the plan with the engine and have it approved."
         UNREAD_STATE "unread-state" Approve
             "plangate cannot tell which resources are at stake."
             "Say `/plangate plan` to try again, or check the state yourself and have the plan approved."

@@ -108,6 +108,9 @@ pub struct Applied {
     pub milliseconds: u64,
     /// The first resources that it dealt with, and the outputs that changed.
     pub details: Vec<Prose>,
+    /// As it was read back afterwards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateMark>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

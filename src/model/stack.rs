@@ -126,6 +126,9 @@ pub struct Read {
     pub outputs: Option<BTreeSet<String>>,
     /// The stacks that it could name. There are none where the state is not this repository's.
     pub from: Vec<(String, StateKey)>,
+    /// The outputs that all those stacks declare, and that none marks as sensitive. None without such a stack.
+    #[serde(default)]
+    pub public: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,6 +25,8 @@ pub enum Action {
     Forget,
     /// Forgets the old object and creates a new one.
     ForgetAndCreate,
+    /// A provider's action, such as stopping an instance. Its address is the action's.
+    Invoke,
     Update,
     Create,
     /// A data source that is read during the apply.
@@ -126,6 +128,8 @@ pub struct Counts {
     #[serde(rename = "move")]
     pub moved: usize,
     pub forget: usize,
+    #[serde(default)]
+    pub invoke: usize,
 }
 
 impl Counts {
@@ -139,6 +143,7 @@ impl Counts {
             counts.import += usize::from(change.imported);
             counts.moved += usize::from(change.moved_from.is_some());
             counts.forget += usize::from(change.action.forgets());
+            counts.invoke += usize::from(change.action == Action::Invoke);
         }
         counts
     }
@@ -158,6 +163,9 @@ pub struct Summary {
     pub warnings: Vec<Prose>,
     /// A format version that this release does not know, so that the rest may be incomplete.
     pub unknown_format: Option<String>,
+    /// The names of the plan's parts that this release does not know, and that are not empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unknown_parts: Vec<String>,
     pub fingerprint: Digest,
     /// The resources that have provisioners, changed or not. Their addresses have no keys.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -166,7 +174,10 @@ pub struct Summary {
 
 impl Summary {
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.outputs.is_empty() && self.unknown_format.is_none()
+        self.changes.is_empty()
+            && self.outputs.is_empty()
+            && self.unknown_format.is_none()
+            && self.unknown_parts.is_empty()
     }
 
     pub fn counts(&self) -> Counts {
@@ -192,8 +203,14 @@ impl Summary {
             ..Default::default()
         };
         Self {
-            changes: self.changes.iter().filter(|change| change.action != Action::Read).map(forget).collect(),
+            changes: self
+                .changes
+                .iter()
+                .filter(|change| !matches!(change.action, Action::Read | Action::Invoke))
+                .map(forget)
+                .collect(),
             unknown_format: self.unknown_format.clone(),
+            unknown_parts: self.unknown_parts.clone(),
             fingerprint: self.fingerprint.clone(),
             ..Default::default()
         }

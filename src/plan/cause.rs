@@ -1,10 +1,13 @@
-//! Why a resource is destroyed, replaced, forgotten or read late.
+//! Why a resource is destroyed, replaced, forgotten or read late, and why an action is invoked.
 
 use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 use super::json::RawResource;
 use crate::model::prose::{Prose, prose};
 use crate::model::summary::Action;
+use crate::redact::Redactor;
 
 pub fn of(resource: &RawResource, action: Action) -> Option<Prose> {
     if action.forgets() {
@@ -43,4 +46,13 @@ pub fn of(resource: &RawResource, action: Action) -> Option<Prose> {
         Some(other) => prose!("the engine gives the reason {}", other),
         None => prose!("the engine gives no reason"),
     })
+}
+
+pub fn of_invocation(trigger: &Value, redactor: &Redactor) -> Prose {
+    let Some(resource) = trigger["triggering_resource_address"].as_str() else {
+        return prose!("it was asked for");
+    };
+    let event = trigger["action_trigger_event"].as_str().unwrap_or_default();
+    let event = event.replace("Before", "before_").replace("After", "after_").to_lowercase();
+    prose!("{} triggers it at {}", redactor.mask_address(resource), event)
 }

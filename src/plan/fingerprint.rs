@@ -32,6 +32,10 @@ impl Fingerprint {
         u64::from_str_radix(&digest.0[..16], 16).unwrap_or_default()
     }
 
+    pub fn add_unknown(&mut self, name: &str, part: &Value) {
+        self.whole.add(name).add(part.to_string());
+    }
+
     pub fn finish(&self) -> Digest {
         self.whole.finish()
     }

@@ -26,6 +26,11 @@ pub struct RawPlan<'a> {
     pub resource_drift: Vec<RawResource<'a>>,
     #[serde(default, borrow)]
     pub output_changes: BTreeMap<String, RawChange<'a>>,
+    #[serde(default, borrow)]
+    pub action_invocations: Vec<Invocation<'a>>,
+    /// Not the engine's: see [`super::Annotation`].
+    #[serde(default)]
+    pub plangate: super::Annotation,
     #[serde(default)]
     pub checks: Vec<Check>,
     #[serde(default, borrow)]
@@ -67,6 +72,36 @@ pub struct RawChange<'a> {
     pub replace_paths: Vec<Vec<Value>>,
     #[serde(borrow)]
     pub importing: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub struct Invocation<'a> {
+    pub address: String,
+    #[serde(borrow)]
+    config_values: Option<&'a RawValue>,
+    #[serde(borrow)]
+    config_unknown: Option<&'a RawValue>,
+    #[serde(borrow)]
+    config_sensitive: Option<&'a RawValue>,
+    /// None where `-invoke` asked for it.
+    #[serde(default)]
+    pub lifecycle_action_trigger: Value,
+}
+
+impl<'a> Invocation<'a> {
+    /// Its arguments are read as those of a resource that is created.
+    pub fn as_change(&self) -> RawChange<'a> {
+        RawChange {
+            actions: Box::new(["invoke"]),
+            before: None,
+            after: self.config_values,
+            after_unknown: self.config_unknown,
+            before_sensitive: None,
+            after_sensitive: self.config_sensitive,
+            replace_paths: Vec::new(),
+            importing: None,
+        }
+    }
 }
 
 pub struct Sides {
@@ -183,6 +218,24 @@ pub struct StateResource<'a> {
     pub depends_on: Vec<String>,
 }
 
+/// The parts of a plan that are read here, or that do nothing. Deferred changes make a plan incomplete.
+const KNOWN_PARTS: &str = "variables planned_values resource_drift resource_changes output_changes action_invocations
+    deferred_changes deferred_action_invocations prior_state configuration relevant_attributes checks plangate";
+
+/// Those of a later engine that hold anything. A mere word, number or flag can describe no change.
+pub fn unknown_parts(plan: &str) -> serde_json::Result<BTreeMap<String, Value>> {
+    let mut unknown = BTreeMap::new();
+    for (name, part) in serde_json::from_str::<BTreeMap<String, &RawValue>>(plan)? {
+        if part.get().starts_with(['[', '{']) && !KNOWN_PARTS.split_whitespace().any(|known| known == name) {
+            let part = parse(Some(part))?;
+            let is_empty = part.as_array().is_some_and(Vec::is_empty)
+                || part.as_object().is_some_and(|members| members.is_empty());
+            unknown.extend((!is_empty).then_some((name, part)));
+        }
+    }
+    Ok(unknown)
+}
+
 pub fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
     raw.map_or(Ok(Value::Null), |raw| serde_json::from_str(raw.get()))
 }
@@ -269,7 +322,8 @@ impl RawResource<'_> {
 impl RawChange<'_> {
     pub fn action(&self) -> Action {
         match self.actions[..] {
-            ["no-op"] => Action::NoOp,
+            // OpenTofu 1.11 lists the ephemeral resources, which each plan and apply opens and closes.
+            ["no-op"] | ["open"] => Action::NoOp,
             ["read"] => Action::Read,
             ["create"] => Action::Create,
             ["update"] => Action::Update,

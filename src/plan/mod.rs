@@ -20,6 +20,7 @@ use self::fingerprint::Fingerprint;
 use self::hazards::Hazards;
 pub use self::input::{Unreadable, text};
 use self::json::{Block, RawPlan, RawResource, Sides};
+pub use self::secrets::Annotation;
 use crate::model::address::{self, split_index, without_keys};
 use crate::model::binding::{Objects, Readings};
 use crate::model::diff::{Difference, Edit, Shown};
@@ -34,13 +35,18 @@ const HOOKS: [&str; 2] = ["null_resource.", "terraform_data."];
 /// A finished plan, with a redactor that knows its secrets.
 pub struct Plan<'a> {
     raw: RawPlan<'a>,
+    json: &'a str,
     pub redactor: Redactor,
 }
 
 impl<'a> Plan<'a> {
     pub fn parse(json: &'a str, base: &Redactor) -> Result<Self, Unreadable> {
         let raw = input::finished_plan(json)?;
-        Ok(Self { redactor: secrets::redactor(&raw, base)?, raw })
+        Ok(Self { redactor: secrets::redactor(&raw, base)?, raw, json })
+    }
+
+    pub fn annotated_secrets(&self) -> Vec<serde_json::Value> {
+        self.raw.plangate.secrets.clone()
     }
 
     /// Whether it leaves changes for later, as a targeted plan does.
@@ -51,7 +57,7 @@ impl<'a> Plan<'a> {
     /// What its remote states gave for the outputs that the code reads.
     pub fn readings(&self, reads: &[Read], key: &HashKey) -> Result<Readings, Unreadable> {
         let mut states = self.raw.prior_state.values.resources();
-        states.retain(|state| address::kind(&state.address) == "data.terraform_remote_state");
+        states.retain(|state| address::kind(&state.address) == secrets::REMOTE_STATE);
         states.sort_by_key(|state| &state.address);
         let mut hashers: BTreeMap<String, Hasher> = BTreeMap::new();
         for state in states {
@@ -111,7 +117,10 @@ impl<'a> Plan<'a> {
                 return Ok(true);
             }
         }
-        Ok(false)
+        // An action prints what it likes, and a remote state that is read late can hold anything.
+        let is_late =
+            |each: &RawResource| each.action() == Action::Read && each.kind() == secrets::REMOTE_STATE;
+        Ok(!self.raw.action_invocations.is_empty() || self.raw.resources().iter().any(is_late))
     }
 
     fn summarize_within(&self, key: &HashKey, longest: usize) -> Result<Summary, Unreadable> {
@@ -147,6 +156,23 @@ impl<'a> Plan<'a> {
             change.routine = hazards.add_change(&resource.kind(), &change, &sides)
                 || hook.is_some_and(|block| runs_every_time(block, &change));
             summary.changes.push(change);
+        }
+        for invocation in &plan.action_invocations {
+            let (change, trigger) = (invocation.as_change(), &invocation.lifecycle_action_trigger);
+            let sides = change.sides()?;
+            summary.changes.push(Change {
+                address: self.redactor.mask_address(&invocation.address),
+                action: Action::Invoke,
+                cause: Some(cause::of_invocation(trigger, &self.redactor)),
+                edits: diff::edits("", Action::Create, &sides, &[], &self.redactor, longest),
+                digest: fingerprint.add(&[&invocation.address, &trigger.to_string()], &change, &sides),
+                ..Default::default()
+            });
+        }
+        summary.changes.sort_by_key(|change| change.action);
+        for (name, part) in json::unknown_parts(self.json)? {
+            fingerprint.add_unknown(&name, &part);
+            summary.unknown_parts.push(name);
         }
         for (name, output) in plan.output_changes.iter().filter(|(_, output)| output.action() != Action::NoOp)
         {

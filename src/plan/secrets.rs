@@ -2,18 +2,59 @@
 //!
 //! The engines lose a mark where a provider copies a value, so each is then masked wherever it is.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Unreadable;
 use super::diff::decoded;
 use super::json::{RawChange, RawPlan, any_mark, may_mark, parse};
+use crate::model::address::{kind, without_keys};
 use crate::model::summary::Action;
-use crate::redact::{Redactor, is_ordinary, is_telling};
+use crate::redact::{Redactor, is_identifier, is_ordinary, is_telling};
 
 /// Of a secret that is JSON, shorter fields count only by their names.
 const SHORTEST_FIELD: usize = 8;
+
+pub const REMOTE_STATE: &str = "data.terraform_remote_state";
+
+/// What plangate knows about a plan's secrets and the engine does not say. It is sealed as a part of the plan's JSON,
+/// so that all who read that again mask the same.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Annotation {
+    /// The sensitive outputs of Terragrunt's dependencies, and the sensitive values in the code.
+    pub secrets: Vec<Value>,
+    /// By the block that reads a remote state. The engines drop the marks of its outputs.
+    pub public_outputs: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Annotation {
+    /// `json` is a plan or a state.
+    pub fn add_to(&self, json: &mut Vec<u8>) {
+        let is_needed = !self.secrets.is_empty() || !self.public_outputs.is_empty();
+        if let (true, Some(end), Ok(own)) =
+            (is_needed, json.iter().rposition(|byte| *byte == b'}'), serde_json::to_string(self))
+        {
+            json.splice(end..end, format!(",\"plangate\":{own}").into_bytes());
+        }
+    }
+
+    /// The secrets among the outputs that a stack last read through `block`. Its resources can still hold them when
+    /// the block is gone or the outputs have changed.
+    pub fn secrets_among(&self, block: &str, outputs: &Value) -> Vec<Value> {
+        let mut secrets = Secrets::default();
+        secrets.add_remote_outputs(outputs, self.public_outputs.get(block));
+        secrets.0.into_iter().map(Value::from).collect()
+    }
+
+    pub fn redactor(&self, base: &Redactor) -> Redactor {
+        let mut secrets = Secrets::default();
+        self.secrets.iter().for_each(|secret| secrets.add_all(secret));
+        base.and(secrets.0)
+    }
+}
 
 #[derive(Default)]
 struct Secrets(HashSet<String>);
@@ -42,7 +83,16 @@ pub fn redactor(plan: &RawPlan, base: &Redactor) -> Result<Redactor, Unreadable>
     for (name, output) in &plan.output_changes {
         secrets.add_change(name, output)?;
     }
+    for invocation in &plan.action_invocations {
+        secrets.add_change("", &invocation.as_change())?;
+    }
+    plan.plangate.secrets.iter().for_each(|secret| secrets.add_all(secret));
     for state in [&plan.prior_state.values, &plan.values] {
+        for remote in state.resources().into_iter().filter(|resource| kind(&resource.address) == REMOTE_STATE)
+        {
+            let public = plan.plangate.public_outputs.get(&without_keys(&remote.address));
+            secrets.add_remote_outputs(&parse(remote.values)?["outputs"], public);
+        }
         for resource in state.resources().into_iter().filter(|resource| may_mark(resource.sensitive_values)) {
             secrets.add_named("", &parse(resource.values)?, &parse(resource.sensitive_values)?);
         }
@@ -93,6 +143,17 @@ impl Secrets {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Where the code of the state's stack is not at hand, only what is plainly an id or an address is public.
+    fn add_remote_outputs(&mut self, outputs: &Value, public: Option<&BTreeSet<String>>) {
+        for (name, value) in outputs.as_object().into_iter().flatten() {
+            match public {
+                Some(public) if public.contains(name) => self.add_named(name, value, &Value::Null),
+                None if !is_telling(name) => self.add_parts(value, &|text| !is_identifier(text)),
+                _ => self.add_all(value),
+            }
         }
     }
 

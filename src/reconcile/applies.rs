@@ -68,6 +68,7 @@ impl Reconciler<'_> {
                     places.iter().for_each(|place| self.ledger.item_mut(*place).options = Options::default());
                 }
                 self.hold_after(key, apply, &outcome);
+                run.iter().for_each(|run| self.note_applied_state(run, &outcome));
                 let is_untouched = match outcome {
                     Outcome::Applied(_) => saved.is_some_and(|saved| saved.empty),
                     _ => matches!(outcome, Outcome::Failed(_)),

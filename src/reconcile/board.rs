@@ -117,6 +117,23 @@ impl Reconciler<'_> {
                 let reason = self.freeze_notices([stack].into_iter()).pop();
                 return StackView { status: StackStatus::Unmanaged, reason, ..Default::default() };
             }
+            _ if record.needs_check
+                || self.has_lost_state(&stack.key)
+                || (!record.is_confirmed && record.last_apply.is_none()) =>
+            {
+                let next = Next {
+                    action: prose!("To find out, ask for a plan on any merged pull request:"),
+                    command: Some(render::command("plan", &stack.name)),
+                    on: None,
+                };
+                let reason = Some(prose!("No apply or plan has shown that it has all that was merged."));
+                return StackView {
+                    status: StackStatus::Unknown,
+                    reason,
+                    next: Some(next),
+                    ..Default::default()
+                };
+            }
             _ => (StackStatus::InSync, record.last_apply),
         };
         StackView { status, run, ..Default::default() }

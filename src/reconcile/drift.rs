@@ -52,7 +52,10 @@ impl Reconciler<'_> {
     }
 
     fn is_watched(&self, found: &Found) -> bool {
-        self.seen.server.drift_every.is_some() && found.rules.drift_checks && found.stack.refusal.is_none()
+        let needs_check = self.ledger.stacks.get(&found.stack.key).is_some_and(|record| record.needs_check);
+        (self.seen.server.drift_every.is_some() || needs_check)
+            && found.rules.drift_checks
+            && found.stack.refusal.is_none()
     }
 
     /// The difference between such a stack and its branch is known, and is no drift.
@@ -78,7 +81,8 @@ impl Reconciler<'_> {
     }
 
     fn most_overdue(&self) -> Option<&Found> {
-        let (every, in_use) = (self.seen.server.drift_every?.max(self.seen.server.round), self.in_use());
+        let (every, in_use) =
+            (self.seen.server.drift_every.map(|every| every.max(self.seen.server.round)), self.in_use());
         let mut keys = BTreeSet::new();
         let watched = self
             .seen
@@ -86,24 +90,22 @@ impl Reconciler<'_> {
             .stacks
             .iter()
             .filter(|found| self.is_watched(found) && keys.insert(&found.stack.key));
-        let mut due: Vec<_> = watched
-            .filter_map(|found| {
-                let record = self.ledger.stacks.get(&found.stack.key);
-                let Some((record, checked)) =
-                    record.and_then(|record| Some((record, record.drift.checked.as_ref()?)))
-                else {
-                    return Some((true, None, found));
-                };
-                // An apply may have put it right, and its issue should not wait for the schedule.
-                let may_be_mended = record.drift.found.is_some()
-                    && (record.epoch, &found.stack.input_digest) != (checked.epoch, &checked.inputs);
-                (may_be_mended || self.seen.now >= checked.at + every).then_some((
-                    !may_be_mended,
-                    Some(checked.at),
-                    found,
-                ))
-            })
-            .collect();
+        let mut due: Vec<_> =
+            watched
+                .filter_map(|found| {
+                    let record = self.ledger.stacks.get(&found.stack.key);
+                    let Some((record, checked)) =
+                        record.and_then(|record| Some((record, record.drift.checked.as_ref()?)))
+                    else {
+                        return Some((true, None, found));
+                    };
+                    // An apply may have put it right, and its issue should not wait for the schedule.
+                    let may_be_mended = record.drift.found.is_some()
+                        && (record.epoch, &found.stack.input_digest) != (checked.epoch, &checked.inputs);
+                    (may_be_mended || every.is_some_and(|every| self.seen.now >= checked.at + every))
+                        .then_some((!may_be_mended, Some(checked.at), found))
+                })
+                .collect();
         due.sort_by_key(|(can_wait, checked, _)| (*can_wait, *checked));
         due.into_iter()
             .map(|(.., found)| found)
@@ -119,8 +121,11 @@ impl Reconciler<'_> {
         let Outcome::Planned(planned) = outcome else { return };
         let real = drift::real(&planned.summary);
         if real.is_empty() {
+            let record = self.ledger.stack_mut(&stack.key);
+            (record.is_confirmed, record.needs_check) = (true, false);
             return self.end_drift(&stack.key, prose!("A fresh plan finds nothing to put right."));
         }
+        let record = self.drift_of(&stack.key);
         let mut hasher = Hasher::new("drift");
         for change in &real {
             hasher.add(&change.address).add([change.action as u8]);

@@ -40,6 +40,12 @@ impl Reconciler<'_> {
             self.ledger.pulls.get(&pull.number).is_none_or(|record| record.phase != Phase::Landed)
         });
         let merged = pull.and_then(|pull| Some((pull, pull.merge()?)));
+        if let (Some((pull, merge)), Some(applied)) = (merged, &self.ledger.repo.applied_before_loss)
+            && applied.contains(&settled.commit)
+        {
+            self.close_record(pull, merge);
+            return self.note_moves(&impact.affected);
+        }
         let (mut items, judged) = match merged {
             Some((pull, merge)) => self.judge_merge(pull, merge, impact),
             None => {

@@ -20,6 +20,7 @@ mod former_rules;
 mod freezes;
 pub mod history;
 mod holds;
+mod known_states;
 mod landings;
 mod lineup;
 mod merges;
@@ -98,6 +99,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     reconciler.track_pulls();
     reconciler.track_pushers();
     reconciler.track_reviews();
+    reconciler.track_known_states();
     reconciler.track_lineages();
     reconciler.track_pushes();
     let requests = reconciler.resume_after_restore();
@@ -108,6 +110,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     early.into_iter().for_each(|request| reconciler.answer(request));
     reconciler.land();
     reconciler.track_pushers();
+    reconciler.finish_after_loss();
     reconciler.settle();
     reconciler.finish_drift_check();
     late.into_iter().for_each(|request| reconciler.answer(request));
@@ -226,7 +229,10 @@ impl<'a> Reconciler<'a> {
                 && let Some(version) = self.seen.pushes.get(name)
             {
                 let record = self.ledger.stacks.entry(key.clone()).or_default();
-                record.epoch += u64::from(std::mem::replace(&mut record.pushed, *version) != *version);
+                if std::mem::replace(&mut record.pushed, *version) != *version {
+                    record.epoch += 1;
+                    self.set_known_state(key, String::new(), 0);
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 use super::{Reconciler, history};
 use crate::ledger::{Phase, PullRecord};
 use crate::model::prose::{Prose, prose};
+use crate::model::stack::Backend;
 
 impl Reconciler<'_> {
     pub(super) fn track_plan_only(&mut self) {
@@ -19,6 +20,11 @@ impl Reconciler<'_> {
         // The other tool may have written to any state, so the open pull requests are planned again.
         if was_on && !is_on {
             self.ledger.stacks.values_mut().for_each(|record| record.epoch += 1);
+            // No other tool reaches built-in state, so what was merged into it meanwhile is not applied.
+            for found in &self.seen.catalog.stacks {
+                self.ledger.stack_mut(&found.stack.key).needs_check |=
+                    matches!(found.stack.backend, Backend::Builtin { .. });
+            }
         }
     }
 

@@ -146,6 +146,7 @@ impl Reconciler<'_> {
             |summary: &Summary| summary.is_empty() || (run.task.stack.removed && summary.changes.is_empty());
         if summary.is_some_and(is_done)
             && !self.ledger.stacks[key].interrupted
+            && self.ledger.stacks[key].recovery.and_then(|plan| self.lost_state(plan)).is_none()
             && run.task.binding.options.is_empty()
         {
             return self.advance_behind(

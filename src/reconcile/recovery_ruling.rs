@@ -80,6 +80,7 @@ impl Reconciler<'_> {
                     subject.policies = self.seen.policy_findings(plan, &rules.policies);
                     (subject.interrupted, subject.is_targeted) = (record.interrupted, options.is_targeted());
                     subject.unreviewed = unreviewed(&reviews, &summary);
+                    subject.lost_state = self.lost_state(plan);
                     self.judge_shared(&mut judgement, &mut subject, plan, &sharing);
                 } else {
                     (subject.intent, subject.later_rules) = (Some(Intent::Abandon(key.clone())), &general);

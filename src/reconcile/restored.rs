@@ -1,4 +1,4 @@
-//! After a restore. The service that the backup came from may have gone on, so no plan is applied that it could have
+//! After a restore, a start on an older copy of the data, or its loss. The service may have gone on, so no plan is applied that it could have
 //! started, and no command that it could have carried out is carried out again.
 
 use std::collections::BTreeSet;
@@ -84,9 +84,27 @@ impl<'a> Reconciler<'a> {
     pub(super) fn hold_back_if_restored(&self, merge: &Merge, items: &mut [(Item, ApplyEvent)]) {
         if self.ledger.repo.restored_at.is_some_and(|restored| merge.at < restored) {
             let events = items.iter_mut().map(|(_, event)| event);
+            let stop = match self.ledger.repo.applied_before_loss {
+                Some(_) => ApplyEvent::Stop(Setback::new(prose!(
+                    "plangate has lost its data, and had not reported this as applied."
+                ))),
+                None => perhaps_applied(),
+            };
             events
                 .filter(|event| !matches!(event, ApplyEvent::Skip(_) | ApplyEvent::Abandon(_)))
-                .for_each(|event| *event = perhaps_applied());
+                .for_each(|event| *event = stop.clone());
+        }
+    }
+
+    /// Built-in state went with the data. The other stacks are checked, as only their latest merges were looked up.
+    pub(super) fn finish_after_loss(&mut self) {
+        let (seen, repo) = (self.seen, &mut self.ledger.repo);
+        if repo.applied_before_loss.take_if(|_| repo.cursor == seen.tip).is_some() {
+            for found in &seen.catalog.stacks {
+                let record = self.ledger.stack_mut(&found.stack.key);
+                record.needs_check = true;
+                record.interrupted |= matches!(found.stack.backend, Backend::Builtin { .. });
+            }
         }
     }
 }

@@ -133,6 +133,7 @@ impl Reconciler<'_> {
                     planned.unformatted.iter().filter(|file| affected.changed.contains(file)).collect();
                 subject.policies = self.seen.policy_findings(run, &rules.policies);
                 subject.unreviewed = unreviewed.remove(subject.stack);
+                subject.lost_state = self.lost_state(run);
                 subject.is_targeted =
                     self.run(Some(&run)).is_some_and(|run| run.task.binding.options.is_targeted());
                 self.judge_shared(&mut judgement, &mut subject, run, &self.sharing(run, code, Some(impact)));
@@ -160,6 +161,8 @@ impl Reconciler<'_> {
     }
 
     fn add_carried(&self, key: &StateKey, subject: &mut Subject, stopped: &mut BTreeSet<Login>) {
+        subject.is_unchecked |= self.ledger.repo.applied_before_loss.is_some()
+            || self.ledger.stacks.get(key).is_some_and(|stack| stack.needs_check);
         subject.interrupted |= self.ledger.stacks.get(key).is_some_and(|stack| stack.interrupted);
         for (landing, item) in self.ledger.items(key).filter(|(_, item)| item.progress().at_rest().is_owed())
         {

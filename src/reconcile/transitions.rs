@@ -15,9 +15,17 @@ impl Reconciler<'_> {
         self.audit_transition(&transition);
         self.alerts.extend(transition.needs_alert().then_some(place.0));
         let stack = &self.ledger.item(place).stack;
-        if let (Progress::Left(why), true) = (transition.to, stack.removed) {
-            let key = stack.key.clone();
-            self.ledger.stack_mut(&key).departure = Some(Departure::Left(why));
+        let key = stack.key.clone();
+        match transition.to {
+            Progress::Left(why) if stack.removed => {
+                self.ledger.stack_mut(&key).departure = Some(Departure::Left(why));
+                self.set_known_state(&key, String::new(), 0);
+            }
+            Progress::Applied { .. } => {
+                let record = self.ledger.stack_mut(&key);
+                (record.is_confirmed, record.needs_check) = (true, false);
+            }
+            _ => {}
         }
     }
 

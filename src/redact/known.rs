@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+use super::copies::Copies;
 
 /// Shorter values would mask too much to leave a review readable.
 const SHORTEST: usize = 4;
@@ -33,12 +36,15 @@ pub struct Known {
     starts: HashSet<[u8; SHORTEST]>,
     /// The lines of secrets that are too short to count by themselves in a review.
     short_lines: Vec<String>,
+    secrets: Vec<Box<str>>,
+    /// Made when output is first searched, which most plans never need.
+    copies: OnceLock<Copies>,
 }
 
 impl Known {
     /// None if there is nothing to find.
     pub fn new<T: AsRef<str>>(secrets: impl IntoIterator<Item = T>) -> Option<Self> {
-        let (mut forms, mut short_lines) = (Vec::new(), Vec::new());
+        let (mut forms, mut short_lines, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for secret in secrets {
             let lines = secret
                 .as_ref()
@@ -48,6 +54,9 @@ impl Known {
             short_lines.extend(lines.filter(|line| line.contains(char::is_alphanumeric)).map(str::to_owned));
             let mut own = BTreeSet::new();
             add_forms(&mut own, secret.as_ref());
+            kept.extend(
+                (secret.as_ref().trim().len() >= SHORTEST_IN_A_WORD).then(|| secret.as_ref().trim().into()),
+            );
             forms
                 .extend(own.into_iter().map(|(form, extent)| (Box::from(form.to_ascii_lowercase()), extent)));
         }
@@ -56,7 +65,17 @@ impl Known {
             .iter()
             .filter_map(|(form, _): &(Box<str>, _)| form.as_bytes().first_chunk().copied())
             .collect();
-        (!forms.is_empty()).then_some(Self { forms, starts, short_lines })
+        (!forms.is_empty()).then_some(Self {
+            forms,
+            starts,
+            short_lines,
+            secrets: kept,
+            copies: OnceLock::new(),
+        })
+    }
+
+    pub fn copies(&self) -> &Copies {
+        self.copies.get_or_init(|| Copies::new(self.secrets.iter().map(|secret| &**secret)))
     }
 
     pub fn short_lines(&self) -> &[String] {

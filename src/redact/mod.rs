@@ -3,26 +3,57 @@
 //! It masks secrets that are known by value, also where they were encoded, and text that looks
 //! like a secret. The engine's own marks are the business of `plan`, which makes values known.
 
+mod copies;
 mod known;
 mod telling;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::copies::{Letters, SHORTEST_START, VIEWS};
 use self::known::Known;
 use self::telling::is_public_variable;
-pub use self::telling::{is_ordinary, is_telling};
+pub use self::telling::{is_identifier, is_ordinary, is_telling};
 use crate::model::address;
 
 pub const MASK: &str = "(sensitive)";
+/// The reference that stands for the sources of all modules, whose errors can come without any code.
+pub const MODULE_SOURCES: &str = "module.source";
 
 #[derive(Clone, Default)]
-pub struct Redactor(Vec<Arc<Known>>);
+pub struct Redactor {
+    known: Vec<Arc<Known>>,
+    /// The references in the code, such as `local.url`, whose values are made from a secret.
+    references: Arc<BTreeSet<String>>,
+}
+
+/// The letters at the end of a program's last line that may be the start of a secret.
+#[derive(Default)]
+pub struct Unfinished([Vec<u8>; VIEWS]);
 
 impl Redactor {
     /// One that knows these secrets too.
     pub fn and<T: AsRef<str>>(&self, secrets: impl IntoIterator<Item = T>) -> Self {
-        Self(self.0.iter().cloned().chain(Known::new(secrets).map(Arc::new)).collect())
+        let known = self.known.iter().cloned().chain(Known::new(secrets).map(Arc::new)).collect();
+        Self { known, references: Arc::clone(&self.references) }
+    }
+
+    pub fn with_references(self, references: BTreeSet<String>) -> Self {
+        Self { references: Arc::new(references), ..self }
+    }
+
+    pub fn with_references_of(self, other: &Self) -> Self {
+        Self { references: Arc::clone(&other.references), ..self }
+    }
+
+    /// Whether these lines of code work with a secret.
+    pub fn is_sensitive_code(&self, code: &str) -> bool {
+        let mut words = code.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
+        let names = |word: &str| {
+            word.split('.').take(if word.starts_with("data.") { 3 } else { 2 }).collect::<Vec<_>>().join(".")
+        };
+        words.any(|word| word == "sensitive" || self.references.contains(&names(word)))
     }
 
     /// The same for the values of variables, unless they are plainly no secrets.
@@ -37,12 +68,12 @@ impl Redactor {
 
     /// For output that comes a line at a time, where no secret of several lines is ever seen whole.
     pub fn for_lines(&self) -> Self {
-        self.and(self.0.iter().flat_map(|known| known.short_lines()))
+        self.and(self.known.iter().flat_map(|known| known.short_lines()))
     }
 
     /// Where `text` holds secrets that are known by value, in order.
     pub fn known_in(&self, text: &str) -> Vec<Range<usize>> {
-        joined(self.0.iter().flat_map(|known| known.find(text)).collect())
+        joined(self.known.iter().flat_map(|known| known.find(text)).collect())
     }
 
     /// Where it holds those, or what looks like a secret.
@@ -52,6 +83,40 @@ impl Redactor {
 
     pub fn mask(&self, text: &str) -> String {
         cover(text, &self.secrets_in(text))
+    }
+
+    /// For all that a program printed, which may have wrapped or encoded a secret.
+    pub fn mask_output(&self, text: &str) -> String {
+        cover(text, &joined([self.secrets_in(text), self.copies_in(text, None)].concat()))
+    }
+
+    /// The same for one line, of which the program printed what follows `from`.
+    pub fn mask_line(&self, line: &str, from: usize, unfinished: &mut Unfinished) -> String {
+        let copies = self.copies_in(&line[from..], Some(unfinished)).into_iter();
+        cover(
+            line,
+            &joined(
+                copies.map(|span| span.start + from..span.end + from).chain(self.secrets_in(line)).collect(),
+            ),
+        )
+    }
+
+    fn copies_in(&self, text: &str, unfinished: Option<&mut Unfinished>) -> Vec<Range<usize>> {
+        let (goes_on, mut nothing, mut spans) = (unfinished.is_some(), Unfinished::default(), Vec::new());
+        for (letters, earlier) in Letters::of(text).iter().zip(&mut unfinished.unwrap_or(&mut nothing).0) {
+            let (all, carried) = ([&earlier[..], &letters.bytes].concat(), earlier.len());
+            let (mut found, mut start) = (Vec::new(), all.len());
+            for matches in self.known.iter().map(|known| known.copies().find(&all)) {
+                found.extend(matches.whole);
+                start = start.min(matches.unfinished.unwrap_or(start));
+            }
+            found.extend((goes_on && all.len() - start >= SHORTEST_START).then_some(start..all.len()));
+            let own =
+                |found: Range<usize>| found.start.saturating_sub(carried)..found.end.saturating_sub(carried);
+            spans.extend(joined(found).into_iter().filter_map(|found| letters.span(text, own(found))));
+            *earlier = all[start..].to_vec();
+        }
+        spans
     }
 
     /// Only an instance's key can come from a value. The names in the code stay readable.

@@ -73,6 +73,16 @@ pub fn is_ordinary(value: &str) -> bool {
     WORDS.is_match(value)
 }
 
+/// A cloud's id of a resource, a network address or a number: what one state mostly takes from another.
+pub fn is_identifier(value: &str) -> bool {
+    static FORMS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:[a-z]+(?:-[a-z]+)?-(?:[0-9a-f]{8}|[0-9a-f]{17})|(?:arn:|/subscriptions/|projects/)\S+|[0-9.]{1,15}(?:/[0-9]+)?|[0-9a-f:]+/[0-9]+|[a-z]+(?:-[a-z]+)+-?[0-9]-?[a-z]?|(?:[a-z0-9-]+\.)+[a-z]{2,8}\.?(?::[0-9]+)?)$",
+        )
+    });
+    is_ordinary(value) || FORMS.is_match(value)
+}
+
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let groups = SHAPES.captures_iter(text).filter_map(|groups| groups.iter().skip(1).flatten().next());
     groups

@@ -71,3 +71,41 @@ fn a_name_tells_by_its_ending() {
         assert!(!is_telling(name), "{name}");
     }
 }
+
+#[test]
+fn a_dump_and_other_escapes_of_a_secret_are_masked_in_output() {
+    let redactor = Redactor::default().and(["correct horse/battery"]);
+    for (output, expected) in [
+        (
+            "00000000: 636f 7272 6563 7420 686f 7273 652f 6261  correct horse/ba\n00000010: 7474 6572 790a                           ttery.",
+            "00000000: (sensitive)",
+        ),
+        (
+            "00000000  63 6f 72 72 65 63 74 20  68 6f 72 73 65 2f 62 61  |correct horse/ba|\n00000010  74 74 65 72 79                                    |ttery|\nz",
+            "00000000  (sensitive)\nz",
+        ),
+        ("a correct%20horse/battery z", "a (sensitive) z"),
+        ("a correct&#32;horse\\x2fbattery z", "a (sensitive) z"),
+        ("a correct horse z", "a correct horse z"),
+    ] {
+        assert_eq!(redactor.mask_output(output), expected);
+    }
+}
+
+#[test]
+fn a_secret_that_is_wrapped_at_any_width_leaves_at_most_its_first_three_letters() {
+    let secret = "Zq7xKd93ghW2pLm0vBn4rT8yUe1cXs6oJa5".repeat(20);
+    let redactor = Redactor::default().and([&secret]);
+    for (text, width) in [secret.clone(), BASE64_STANDARD.encode(&secret), hex::encode(&secret)]
+        .iter()
+        .flat_map(|text| [5, 60, 76].map(|width| (text, width)))
+    {
+        let mut unfinished = Unfinished::default();
+        let lines = text
+            .as_bytes()
+            .chunks(width)
+            .map(|line| redactor.mask_line(str::from_utf8(line).unwrap(), 0, &mut unfinished));
+        let left = lines.collect::<String>().replace(MASK, "");
+        assert!(left.trim_end_matches('=').len() <= 3, "{left} at {width}");
+    }
+}

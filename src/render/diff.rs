@@ -20,8 +20,11 @@ pub fn change(change: &Change) -> Vec<String> {
         format!(", {} {}", if change.action == Action::NoOp { "from" } else { "moved from" }, name(from))
     });
     let imported = (change.imported && change.action.replaces()).then(|| ", imported".to_owned());
-    let late =
-        change.cause.iter().filter(|_| change.action == Action::Read).map(|cause| format!(": {cause}"));
+    let late = change
+        .cause
+        .iter()
+        .filter(|_| matches!(change.action, Action::Read | Action::Invoke))
+        .map(|cause| format!(": {cause}"));
     with_header(
         format!(
             "{} {}{}",

@@ -63,6 +63,7 @@ fn entries(changes: &[Change]) -> Vec<Entry<'_>> {
         Action::Replace | Action::ReplaceCreateFirst => "replace",
         Action::Forget => "forget",
         Action::ForgetAndCreate => "forget_and_create",
+        Action::Invoke => "invoke",
         Action::Update => "update",
         Action::Create => "create",
         Action::Read => "read",

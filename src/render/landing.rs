@@ -198,6 +198,7 @@ pub fn done(counts: &Counts) -> Prose {
         (counts.change, "changed"),
         (counts.import, "imported"),
         (counts.forget, "forgotten"),
+        (counts.invoke, "invoked"),
     ];
     let parts: Vec<String> =
         kinds.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect();

@@ -257,6 +257,7 @@ fn group_cells(Group { names, summary, counts }: &Group) -> [String; 6] {
     let reads = summary.changes.iter().filter(|change| change.action == Action::Read).count();
     let other = [
         (counts.forget, "forget"),
+        (counts.invoke, "action"),
         (counts.import, "import"),
         (counts.moved, "move"),
         (reads, "read"),

@@ -19,6 +19,7 @@ pub fn verb(change: &Change) -> &'static str {
         Action::ReplaceCreateFirst => "Replace (create first)",
         Action::Forget => "Forget",
         Action::ForgetAndCreate => "Forget and create anew",
+        Action::Invoke => "Invoke",
         Action::Update if change.imported => "Import and update",
         Action::Update => "Update",
         Action::Create => "Create",
@@ -81,12 +82,13 @@ impl<'a> Causes<'a> {
 
 /// "1 to destroy, 2 to add": a replace is named once, as that is how a reviewer thinks of it.
 pub fn intent(summaries: &[&Summary]) -> Prose {
-    let Counts { add, change, destroy, replace, import, moved, forget } =
+    let Counts { add, change, destroy, replace, import, moved, forget, invoke } =
         Counts::of(summaries.iter().flat_map(|summary| &summary.changes));
     let kinds = [
         (destroy - replace, "destroy"),
         (replace, "replace"),
         (forget, "forget"),
+        (invoke, "invoke"),
         (add - replace, "add"),
         (change, "change"),
         (import, "import"),
@@ -98,7 +100,9 @@ pub fn intent(summaries: &[&Summary]) -> Prose {
         .map(|(count, verb)| format!("{count} to {verb}"))
         .collect();
     let is_unknown = |summary: &&Summary| {
-        summary.unknown_format.is_some() || summary.all().any(|change| change.action == Action::Unknown)
+        summary.unknown_format.is_some()
+            || !summary.unknown_parts.is_empty()
+            || summary.all().any(|change| change.action == Action::Unknown)
     };
     match summaries.iter().map(|summary| summary.outputs.len()).sum() {
         _ if !parts.is_empty() => Prose::trusted(parts.join(", ")),
@@ -113,8 +117,10 @@ pub fn intent(summaries: &[&Summary]) -> Prose {
 pub fn plan_line(counts: &Counts) -> String {
     let imports = if counts.import > 0 { format!("{} to import, ", counts.import) } else { String::new() };
     let forgets = if counts.forget > 0 { format!(", {} to forget", counts.forget) } else { String::new() };
+    let actions =
+        if counts.invoke > 0 { format!(" Actions: {} to invoke.", counts.invoke) } else { String::new() };
     format!(
-        "Plan: {imports}{} to add, {} to change, {} to destroy{forgets}.",
+        "Plan: {imports}{} to add, {} to change, {} to destroy{forgets}.{actions}",
         counts.add, counts.change, counts.destroy
     )
 }

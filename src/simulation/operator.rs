@@ -87,7 +87,7 @@ impl Simulation<'_> {
         self.world.log(|| "the backup is restored".to_owned());
         self.witness.count("restores");
         self.store = open_store(&backup.dir).await;
-        self.store.mark_restored(&Login::default()).await.unwrap();
+        self.store.mark_restored(&Login::default(), None).await.unwrap();
         self.store.give_back(&[]).await.unwrap();
         (self.world.notes, self.world.statuses) = (backup.notes, backup.statuses);
         (self.witness.answered, self.witness.applies) = (backup.answered, backup.applies);

@@ -214,6 +214,11 @@ impl Store {
         query.bind(&repo.0).bind(seq).bind(count).fetch_all(&self.browsers).await?.iter().map(link).collect()
     }
 
+    pub async fn audit_length(&self, repo: &RepoName) -> anyhow::Result<i64> {
+        let query = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM audit WHERE repo = $1");
+        Ok(query.bind(&repo.0).fetch_one(&self.readers).await?)
+    }
+
     pub async fn audited_repos(&self) -> anyhow::Result<Vec<RepoName>> {
         let names = sqlx::query_scalar("SELECT DISTINCT repo FROM audit ORDER BY repo")
             .fetch_all(&self.browsers)

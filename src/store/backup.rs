@@ -29,13 +29,15 @@ impl Store {
 
     /// The applies that were to come may have been run since. So may others, if `--plan-only` was switched off.
     /// The next look deals with the rest.
-    pub async fn mark_restored(&self, by: &Login) -> anyhow::Result<()> {
+    pub async fn mark_restored(&self, by: &Login, only: Option<&RepoName>) -> anyhow::Result<()> {
         let mut tx = self.begin_alone().await?;
-        queue::interrupt(&mut tx, "state <> 'done' AND applies IS NOT NULL").await?;
-        sqlx::raw_sql("DELETE FROM sessions; UPDATE runs SET attached = 0 WHERE attached = 1")
-            .execute(&mut *tx)
-            .await?;
-        for row in sqlx::query("SELECT repo, record FROM repos").fetch_all(&mut *tx).await? {
+        queue::interrupt(&mut tx, "state <> 'done' AND applies IS NOT NULL", only).await?;
+        sqlx::raw_sql("DELETE FROM sessions").execute(&mut *tx).await?;
+        let name = only.map_or("", |repo| &repo.0);
+        let query = sqlx::query("UPDATE runs SET attached = 0 WHERE attached = 1 AND $1 IN ('', repo)");
+        query.bind(name).execute(&mut *tx).await?;
+        let query = sqlx::query("SELECT repo, record FROM repos WHERE $1 IN ('', repo)");
+        for row in query.bind(name).fetch_all(&mut *tx).await? {
             let (repo, record) = (
                 RepoName(row.try_get("repo")?),
                 RepoRecord { is_restored: true, only_planned: false, ..json(&row, "record")? },

@@ -130,7 +130,7 @@ impl Store {
             queue::retire(&mut tx, repo, *id).await?;
         }
         outbox::put(&mut tx, repo, news).await?;
-        if before.is_some_and(|before| before.repo.is_restored) {
+        if before.map_or(after.repo.restored_at.is_some(), |before| before.repo.is_restored) {
             outbox::mark_all_tried(&mut tx, repo).await?;
         }
         for comment in decision.answered {

@@ -113,12 +113,17 @@ pub(super) async fn retire(tx: &mut Transaction, repo: &RepoName, id: RunId) -> 
 }
 
 /// Ends the runs that meet `condition`, with an outcome that nobody knows.
-pub(super) async fn interrupt(tx: &mut Transaction, condition: &'static str) -> anyhow::Result<()> {
+pub(super) async fn interrupt(
+    tx: &mut Transaction,
+    condition: &'static str,
+    only: Option<&RepoName>,
+) -> anyhow::Result<()> {
     let sql = format!(
-        "UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE {condition} RETURNING repo, id"
+        "UPDATE runs SET state = 'done', outcome = $1, token_hash = NULL WHERE ({condition}) AND $2 IN ('', repo) RETURNING repo, id"
     );
     let query = sqlx::query_as::<_, (String, i64)>(AssertSqlSafe(sql))
-        .bind(serde_json::to_string(&Outcome::Interrupted)?);
+        .bind(serde_json::to_string(&Outcome::Interrupted)?)
+        .bind(only.map_or("", |repo| &repo.0));
     for (repo, id) in query.fetch_all(&mut **tx).await? {
         let repo = RepoName(repo);
         history::end(tx, &repo, RunId(id), &Outcome::Interrupted, None).await?;
@@ -198,6 +203,7 @@ impl Store {
         interrupt(
             &mut tx,
             "state = 'running' AND replica IS NULL AND attached = 0 AND (started = 1 OR retired = 1)",
+            None,
         )
         .await?;
         for sql in [

@@ -4,6 +4,7 @@ mod api;
 mod assets;
 mod git;
 mod guard;
+mod guesses;
 mod job;
 mod metrics;
 mod pages;
@@ -42,6 +43,7 @@ pub struct Web {
     pub stopping: CancellationToken,
     pub entrance: Entrance,
     pub sights: viewer::Sights,
+    pub guesses: guesses::Guesses,
 }
 
 type Answer = (StatusCode, String);
@@ -57,7 +59,11 @@ pub async fn serve(listener: tokio::net::TcpListener, web: Web) -> std::io::Resu
         .route("/webhook", post(webhook::hear))
         .route(&format!("{GIT_ROUTE}/{{*path}}"), any(git::fetch))
         .route(STATE_ROUTE, any(state::serve));
-    axum::serve(listener, routes.with_state(web)).await
+    axum::serve(
+        listener,
+        routes.with_state(web).into_make_service_with_connect_info::<std::net::SocketAddr>(),
+    )
+    .await
 }
 
 async fn ready(State(web): State<Arc<Web>>) -> Answer {

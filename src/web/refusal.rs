@@ -35,7 +35,9 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let challenge =
             (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, axum::Extension(self.clone()), Json(self)).into_response()
+        let wait = (self.status == StatusCode::TOO_MANY_REQUESTS)
+            .then(|| [(header::RETRY_AFTER, super::guesses::WINDOW.as_secs())]);
+        (self.status, challenge, wait, axum::Extension(self.clone()), Json(self)).into_response()
     }
 }
 

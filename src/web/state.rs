@@ -3,16 +3,19 @@
 //! The engines take only 200 for a lock or an unlock, and expect the holder's JSON with a 423.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Query, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::{Answer, Web, answer, body, internal};
 use crate::model::stack::LARGEST_STATE_MIB;
-use crate::store::{Grant, Lock, Store};
+use crate::store::{self, Grant, Lock, Store};
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 
 #[derive(Deserialize)]
 pub struct LockId {
@@ -26,7 +29,11 @@ pub async fn serve(
     request: Request,
 ) -> Result<Response, Answer> {
     let store = &web.service.store;
-    let grant = store.grant(&password(&request).unwrap_or_default()).await.map_err(internal)?;
+    let token = password(&request).unwrap_or_default();
+    let grant = match request.method() == Method::POST {
+        true => persist(|| store.grant(&token)).await?,
+        false => store.grant(&token).await.map_err(internal)?,
+    };
     let grant = grant.ok_or_else(|| {
         answer(StatusCode::UNAUTHORIZED, "this is not the token of a running plan or apply")
     })?;
@@ -39,7 +46,8 @@ pub async fn serve(
         "POST" => write(store, &grant, query.id, &body(request, LARGEST_STATE_MIB).await?).await,
         "LOCK" => lock(store, &grant, lock_of(&body(request, 1).await?)?).await,
         "UNLOCK" => {
-            store.unlock_state(&grant, &lock_of(&body(request, 1).await?)?.id).await.map_err(internal)
+            let lock = lock_of(&body(request, 1).await?)?;
+            persist(|| store.unlock_state(&grant, &lock.id)).await
         }
         _ => Err(answer(StatusCode::METHOD_NOT_ALLOWED, "built-in state takes GET, POST, LOCK and UNLOCK")),
     };
@@ -68,10 +76,30 @@ async fn write(store: &Store, grant: &Grant, lock: Option<String>, state: &[u8])
     if serde_json::from_slice::<serde::de::IgnoredAny>(state).is_err() {
         return Err(answer(StatusCode::BAD_REQUEST, "a state is JSON"));
     }
-    match store.state_lock(grant).await.map_err(internal)? {
-        Some(held) if Some(&held.id) == lock.as_ref() => {
-            store.write_state(grant, state).await.map_err(internal)
+    let write = || async {
+        match store.state_lock(grant).await? {
+            Some(held) if Some(&held.id) == lock.as_ref() => store.write_state(grant, state).await.map(Ok),
+            _ => Ok(Err(answer(StatusCode::CONFLICT, "a write needs the lock"))),
         }
-        _ => Err(answer(StatusCode::CONFLICT, "a write needs the lock")),
+    };
+    persist(write).await?
+}
+
+/// The engine gives up after three tries, and on a full disk it cannot keep the state either. So while the database
+/// is full or away, it waits for its answer, and the state waits here.
+async fn persist<T, Work: Future<Output = anyhow::Result<T>>>(work: impl Fn() -> Work) -> Result<T, Answer> {
+    let mut has_warned = false;
+    loop {
+        match work().await {
+            Err(error) if store::is_outage(&error) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(
+                        "an apply waits to store its built-in state, so do not stop plangate: {error:#}"
+                    );
+                }
+                tokio::time::sleep(BETWEEN_TRIES).await;
+            }
+            done => return done.map_err(internal),
+        }
     }
 }

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Web;
+use super::guesses::Client;
 use super::refusal::Refusal;
 use crate::forge::OauthClient;
 use crate::model::hash::Hasher;
@@ -55,8 +56,8 @@ impl Web {
         self.entrance.api_token.as_ref().map(|token| self.digest("API token", token.expose_secret()))
     }
 
-    pub(super) fn is_api_token(&self, claimed: &str) -> bool {
-        self.api_token() == Some(self.digest("API token", claimed.trim()))
+    pub(super) fn is_api_token(&self, client: Client, claimed: &str) -> Result<bool, Refusal> {
+        self.guesses.weigh(client, || self.api_token() == Some(self.digest("API token", claimed.trim())))
     }
 
     /// The prefix keeps a neighbouring host from planting one.
@@ -87,10 +88,11 @@ impl FromRequestParts<Arc<Web>> for Viewer {
             forge_token: None,
             cookie,
         };
+        let client = Client::from_request_parts(parts, web).await?;
         let credentials =
             parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         if let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            return web.is_api_token(token).then(|| holder(None)).ok_or_else(Refusal::not_signed_in);
+            return web.is_api_token(client, token)?.then(|| holder(None)).ok_or_else(Refusal::not_signed_in);
         }
         let cookie = web.cookie(&parts.headers, "session").ok_or_else(Refusal::not_signed_in)?;
         match (web.service.store.session(&cookie).await?, &web.entrance.oauth) {

@@ -55,7 +55,7 @@ github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_f
     let (desk, metrics) = (Desk::new(), w.page("/metrics"));
     for line in [
         r#"plangate_stack_behind_seconds{repo="acme/infra",stack="quote\"and\\slash",waiting="false"} "#,
-        r#"plangate_stacks{repo="acme/infra",status="in_sync"} 2"#,
+        r#"plangate_stacks{repo="acme/infra",status="unknown"} 2"#,
         r#"plangate_runs_total{kind="plan",status="succeeded"} 3"#,
     ] {
         assert!(metrics.contains(line), "{line} is missing from {metrics}");
@@ -89,4 +89,24 @@ github_conversation!(the_api_keeps_to_its_description_and_the_metrics_to_their_f
     assert!(lines.iter().any(|line| line["message"] == "plan ends: planned"
         && line["stack"] == "a b"
         && line["level"] == "INFO"));
+});
+
+github_conversation!(guesses_at_the_api_token_are_limited_and_lock_out_no_known_client, |w| {
+    w.with_api().start(w.stack("app").backend());
+    let ask = |from: &str, token: &str| {
+        w.visitor()
+            .send("GET", "/metrics", |request| request.bearer_auth(token).header("x-forwarded-for", from))
+            .status
+    };
+    assert_eq!(ask("192.0.2.200", API_TOKEN), 200);
+    assert_eq!((0..10).map(|_| ask("192.0.2.0", "guess")).collect::<Vec<_>>(), [401; 10]);
+    assert_eq!([ask("192.0.2.0", "guess"), ask("192.0.2.0", API_TOKEN)], [429, 429]);
+    assert_eq!(
+        w.visitor().post("/sign-in", &[("token", API_TOKEN)], &[("x-forwarded-for", "192.0.2.0")]).status,
+        429
+    );
+
+    let answers: Vec<_> = (1..100).map(|host| ask(&format!("192.0.2.{host}"), "guess")).collect();
+    assert_eq!(answers, [&[401; 90][..], &[429; 9]].concat());
+    assert_eq!(ask("192.0.2.200", API_TOKEN), 200);
 });

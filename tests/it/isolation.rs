@@ -8,7 +8,7 @@ use crate::support::{
 };
 
 /// An external data source that runs `script` in each plan.
-fn at_plan_time(stack: &Stack, script: &str) -> Files {
+pub fn at_plan_time(stack: &Stack, script: &str) -> Files {
     executable(&format!("{}/probe", stack.dir), &format!("#!/bin/sh\n{script}\necho '{{}}'\n"))
         + stack.file("probe.tf", "data \"external\" \"probe\" {\n  program = [\"./probe\"]\n}\n")
 }
@@ -36,7 +36,8 @@ engine_conversation!(a_plan_reaches_no_secret_no_other_run_and_no_shared_provide
     let (apply, service) = (w.engine.calls_of("apply", "prod").remove(0), w.service.pid());
     let (other, pid) = (apply.dir.display(), apply.pid);
     let provider = tools::path("providers/registry.opentofu.org/hashicorp/external");
-    let allowed = ["cat $KEY", "touch own $HOME/own", "mktemp", "mkfifo $TMPDIR/pipe"];
+    let allowed =
+        ["cat $KEY", "touch own $HOME/own", "chmod 755 own && ./own", "mktemp", "mkfifo $TMPDIR/pipe"];
     let attempts = [
         format!("cat /proc/{service}/environ"),
         format!("cat /proc/{pid}/environ"),
@@ -52,6 +53,8 @@ engine_conversation!(a_plan_reaches_no_secret_no_other_run_and_no_shared_provide
         "printenv TF_PLUGIN_CACHE_DIR".to_owned(),
         format!("cd {} && true >> $(find -L . -type f | head -n 1)", provider.display()),
         format!("true >> {dir}/plan-key"),
+        format!("chmod 644 {dir}/data/seal.key"),
+        format!("ln -s {dir}/data link && chmod 777 link"),
     ];
     let each = attempts.iter().map(String::as_str).chain(allowed);
     let script =
@@ -147,7 +150,7 @@ repos:
     let leaky = w.open(prod.provisioned("job", &format!("echo $TF_HTTP_PASSWORD $(cat {dir}/oidc); exit 1")));
     leaky.plan_passes();
     leaky.merge().apply_fails();
-    leaky.alert().says("(sensitive) (sensitive)");
+    leaky.alert().says("Output: (sensitive)").omits("second-password");
     let moved = w.stack("prod/sandbox");
     let sneak = w.open(delete("sandbox") + moved.backend_at(&sandbox.state) + moved.resource("other", "x"));
     sneak.plan_fails();

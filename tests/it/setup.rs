@@ -170,7 +170,7 @@ github_conversation!(without_an_address_the_timer_does_it_all, |w| {
     pr.plan_passes();
     pr.merge().apply_succeeds();
 
-    w.write_file("bad.env", "A=1\nPLANGATE_TOKEN=hunter2 x\n");
+    w.write_file("bad.env", "A=1\nPLANGATE_TOKEN=hunter2 # x\n");
     assert!(
         !w.service
             .run(&["freezes", "--env-file", "bad.env"])

@@ -40,3 +40,20 @@ github_conversation!(stored_data_is_never_opened_with_another_key_or_by_an_older
     assert!(w.service.refusal_to_start().1.contains("from a newer plangate, 9.1.0"));
     w.service.run(&["backup", "copy.db"]).says(1, "from a newer plangate");
 });
+
+github_conversation!(an_env_file_is_read_as_written_and_a_misspelt_name_is_refused, |w| {
+    let app = w.stack("app");
+    let with_file =
+        |text: &str| w.service.flag("--env-file", w.write_file("plangate.env", text).to_str().unwrap());
+    assert!(
+        with_file("PLANGATE_PLANONLY=true")
+            .refusal_to_start()
+            .1
+            .contains("Did you mean `PLANGATE_PLAN_ONLY`")
+    );
+    assert!(with_file("\nKEY=a # b").refusal_to_start().1.contains("line 2: the value of KEY"));
+    with_file("PLANGATE_PLAN_ENV_KEY=first\r\nPLANGATE_PLAN_ENV_KEY=k8$Tq2w9\r\n");
+    w.start(app.backend());
+    w.open(app.resource("db", "x")).plan_passes();
+    assert_eq!(w.engine.calls_of("plan", "app")[0].environment["KEY"], "k8$Tq2w9");
+});

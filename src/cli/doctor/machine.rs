@@ -44,7 +44,7 @@ pub async fn check(report: &mut Report, args: &serve::Args, config: &ServerConfi
 
 async fn runs(report: &mut Report, args: &serve::Args, mut environments: Environments, own: [&PathBuf; 2]) {
     let path = environments.path.clone();
-    let engines = Installed::on(&path, Some(Downloads::new(own[0].join("engines"), None)));
+    let engines = Installed::on(&path, Some(Downloads::new(own[0].join("engines"), None, None)));
     let kind = args.engine.unwrap_or_else(|| default_kind(&path));
     let engine = engines.require(kind).await;
     match &engine {

@@ -17,9 +17,10 @@ use crate::cli::data_dir::DataDir;
 use crate::cli::{Usage, forge, secrets};
 use crate::config::allowlist::Allowlist;
 use crate::engine::Mirror;
-use crate::exec::environment::{Environments, SECRETS};
-use crate::exec::landlock;
+use crate::exec::environment::{Environments, Role, SECRETS};
+use crate::exec::metadata::MetadataServices;
 use crate::exec::sandbox::Confinement;
+use crate::exec::{landlock, supervisor};
 use crate::model::stack::EngineKind;
 
 pub const VARIABLES: &str = "\
@@ -59,6 +60,9 @@ pub struct Args {
     /// Download engines from here, and not from their makers
     #[arg(long, env = "PLANGATE_ENGINE_MIRROR", value_name = "URL")]
     pub engine_mirror: Option<Url>,
+    /// An OpenPGP public key that may sign downloaded engines besides their makers' keys, for builds of your own
+    #[arg(long, env = "PLANGATE_ENGINE_KEY", value_name = "FILE", value_parser = armored_key)]
+    pub engine_key: Option<String>,
     /// The repositories on the forge from which stacks may fetch modules [default: those of --repos]
     #[arg(long, env = "PLANGATE_MODULE_REPOS", value_name = "LIST")]
     pub module_repos: Option<Allowlist>,
@@ -74,12 +78,21 @@ pub struct Args {
     /// Paths that all runs may write to, a pull request's code too
     #[arg(long, env = "PLANGATE_ALLOW_WRITE", value_name = "LIST", value_delimiter = ',', value_parser = existing)]
     pub allow_write: Vec<PathBuf>,
+    /// The steps that may reach the machine's cloud metadata service, and so its role. A pull request's code runs in plans
+    #[arg(long, env = "PLANGATE_ALLOW_METADATA", value_name = "STEPS", value_delimiter = ',')]
+    pub allow_metadata: Vec<Role>,
+    /// More addresses that count as the metadata service, such as a credentials agent's on this machine
+    #[arg(long, env = "PLANGATE_METADATA_ADDRESSES", value_name = "LIST", value_delimiter = ',')]
+    pub metadata_addresses: Vec<SocketAddr>,
     /// Do not confine runs. A pull request's code can then read all of plangate's secrets
     #[arg(long, env = "PLANGATE_UNCONFINED", value_parser = BoolishValueParser::new())]
     pub unconfined: bool,
-    /// No run starts with less free space than this on the disk
+    /// No run starts with less free space than this on the disk, and a plan that writes past it is stopped
     #[arg(long, env = "PLANGATE_MIN_FREE_MIB", value_name = "N", default_value = "200")]
     pub min_free_mib: u64,
+    /// A plan that takes more memory is stopped [default: three quarters of the machine's or the container's]
+    #[arg(long, env = "PLANGATE_PLAN_MEMORY_MIB", value_name = "N")]
+    pub plan_memory_mib: Option<u64>,
     /// Rules and credentials per repository and stack, which no repository can loosen
     #[arg(long, env = "PLANGATE_SERVER_CONFIG", value_name = "FILE")]
     pub server_config: Option<PathBuf>,
@@ -137,6 +150,11 @@ fn existing(text: &str) -> std::io::Result<PathBuf> {
     Path::new(text.trim()).canonicalize()
 }
 
+fn armored_key(path: &str) -> anyhow::Result<String> {
+    let text = crate::config::decode(&std::fs::read(path)?);
+    crate::engine::public_key(&text).map(|_| text)
+}
+
 fn mirror(text: &str) -> Result<Mirror, String> {
     match Url::parse(text) {
         Ok(url) if url.scheme() == "https" => Ok(Mirror::Network(url)),
@@ -167,6 +185,12 @@ impl Args {
         if !gaps.is_empty() {
             tracing::warn!("on this kernel, a confined run can still {}", gaps.join(", and "));
         }
+        self.allow_metadata.iter().for_each(|role| environments.allow_metadata(*role));
+        anyhow::ensure!(
+            supervisor::can_check_calls() || !environments.blocks_metadata(),
+            "kernel.yama.ptrace_scope is above 1, so runs cannot be kept from the metadata service. \
+             Lower it, or block that service in a firewall and give --allow-metadata plan,apply"
+        );
         if environments.withhold("TF_PLUGIN_CACHE_DIR") {
             tracing::warn!(
                 "runs do not get TF_PLUGIN_CACHE_DIR, since one could poison it for all: use --provider-mirror"
@@ -175,6 +199,9 @@ impl Args {
         let secrets = SECRETS.iter().filter_map(|name| std::env::var_os(format!("{name}_FILE")));
         Ok(Some(Confinement {
             identity: None,
+            metadata: environments
+                .blocks_metadata()
+                .then(|| MetadataServices(self.metadata_addresses.clone())),
             programs: environments.path.clone(),
             mirror: match &self.provider_mirror {
                 Some(Mirror::Directory(dir)) => Some(dir.clone()),

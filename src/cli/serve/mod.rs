@@ -3,6 +3,7 @@
 mod executor;
 mod flags;
 pub mod log;
+mod passwords;
 pub mod site;
 
 use anyhow::{Context, ensure};
@@ -27,6 +28,7 @@ const JOBS_AT_ONCE: usize = 10;
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mistakes = args.mistakes();
     ensure!(mistakes.is_empty(), Usage(mistakes.join("\nerror: ")));
+    passwords::move_out_of_arguments()?;
     let (repos, webhook_secrets, credentials) =
         (args.forge.repos()?, args.webhook_secrets()?, args.forge.credentials()?);
     let forge_url = args.forge.url()?;
@@ -51,22 +53,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if entrance.api_token.as_ref().is_some_and(|token| token.expose_secret().len() < SHORTEST_SAFE_TOKEN) {
         tracing::warn!("PLANGATE_API_TOKEN is short enough to guess: make one with `openssl rand -hex 32`");
     }
-    if password.is_some()
-        && std::env::args_os().any(|word| word.to_string_lossy().starts_with("--database-url"))
-    {
-        tracing::warn!(
-            "a pull request's code can read this command line, with the database's password: use PLANGATE_DATABASE_URL"
-        );
-    }
     let cores = std::thread::available_parallelism().map_or(2, usize::from).max(2);
     let max_runs =
         args.max_runs.map_or(if args.executor.is_local() { cores } else { JOBS_AT_ONCE }, usize::from);
     let terms = Terms {
         confinement: args.confinement(&mut environments, [&data_dir, &work_dir])?,
         min_free_mib: args.min_free_mib,
+        plan_memory_mib: args.plan_memory_mib,
+        runs: if args.executor.is_local() { max_runs as u64 } else { 1 },
         work_dir,
         provider_mirror: args.provider_mirror.clone(),
         engine_mirror: args.engine_mirror.clone(),
+        engine_key: args.engine_key.clone(),
         plan_timeout: args.plan_timeout,
         apply_timeout: args.apply_timeout,
     };

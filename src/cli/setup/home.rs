@@ -29,10 +29,18 @@ impl Home {
         let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
         // Docker reads no quotes, so they are left out where a value can do without.
         let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "*,-./:@_".contains(c));
-        let line = format!("{name}={}", if is_plain { value.into() } else { shlex::try_quote(value)? });
+        let quote = if is_plain {
+            ""
+        } else if value.contains('\'') {
+            "\""
+        } else {
+            "'"
+        };
+        let line = format!("{name}={quote}{value}{quote}");
+        config::variables::parse(&line)?;
         match lines
             .iter_mut()
-            .find(|line| line.trim_start_matches("export ").starts_with(&format!("{name}=")))
+            .rfind(|line| line.trim_start_matches("export ").starts_with(&format!("{name}=")))
         {
             Some(old) => *old = line,
             None => lines.push(line),

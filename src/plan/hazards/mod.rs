@@ -113,7 +113,8 @@ impl<'a> Hazards<'a> {
     }
 
     fn add_emptying(&mut self, plan: &RawPlan) {
-        let managed = || plan.resources().iter().filter(|resource| !resource.kind().starts_with("data."));
+        let is_managed = |address: &str| !crate::model::address::kind(address).contains('.');
+        let managed = || plan.resources().iter().filter(|resource| is_managed(&resource.address));
         if !managed().all(|resource| matches!(resource.action(), Action::Delete | Action::Forget)) {
             return;
         }
@@ -121,9 +122,7 @@ impl<'a> Hazards<'a> {
         let going: BTreeSet<&str> =
             managed().flat_map(|each| [&*each.address, each.moved_from().unwrap_or_default()]).collect();
         let state = plan.prior_state.values.resources();
-        let stays = |address: &str| {
-            !going.contains(address) && !crate::model::address::kind(address).starts_with("data.")
-        };
+        let stays = |address: &str| !going.contains(address) && is_managed(address);
         let destroyed = managed().filter(|resource| resource.action() == Action::Delete).count();
         if destroyed > 0 && !state.iter().any(|resource| stays(&resource.address)) {
             let message =

@@ -65,6 +65,7 @@ fn kind(change: &Change) -> &'static str {
         Action::Delete => "destroy",
         Action::Replace | Action::ReplaceCreateFirst => "replace",
         Action::Forget | Action::ForgetAndCreate => "forget",
+        Action::Invoke => "invoke",
         Action::Update => "change",
         Action::Create => "add",
         Action::NoOp => "move or import",

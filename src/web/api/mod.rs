@@ -35,6 +35,9 @@ enum Refusals {
     /// What it names does not exist, or is not the asker's to see.
     #[response(status = 404)]
     NotFound(Refusal),
+    /// There were too many wrong tokens. `Retry-After` says how long to wait.
+    #[response(status = 429)]
+    TooManyGuesses(Refusal),
 }
 
 fn description() -> utoipa::openapi::OpenApi {

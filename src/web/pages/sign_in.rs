@@ -16,6 +16,7 @@ use super::{Shown, show};
 use crate::forge::Attempt;
 use crate::store::{Session, random};
 use crate::web::Web;
+use crate::web::guesses::Client;
 use crate::web::refusal::Refusal;
 use crate::web::viewer::Viewer;
 
@@ -76,10 +77,12 @@ pub async fn offer(State(web): State<Arc<Web>>, query: Asked) -> Shown {
 
 pub async fn with_token(
     State(web): State<Arc<Web>>,
+    client: Client,
     form: Result<Form<Given>, FormRejection>,
 ) -> Result<Response, Refusal> {
     let form = form?;
-    match web.api_token().filter(|_| web.entrance.oauth.is_none() && web.is_api_token(&form.token)) {
+    let is_right = web.entrance.oauth.is_none() && web.is_api_token(client, &form.token)?;
+    match web.api_token().filter(|_| is_right) {
         Some(digest) => admit(&web, Session::Token(digest), LONGEST_SESSION, &form.next).await,
         None => refuse(&web, &form.next, "That is not the API token.").await,
     }

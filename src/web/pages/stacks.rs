@@ -38,7 +38,9 @@ pub async fn show(viewer: Viewer, fields: Fields) -> Shown {
         let counts: Vec<_> = StackStatus::value_variants()
             .iter()
             .map(count)
-            .filter(|(status, count)| *count > 0 || *status != StackStatus::Unmanaged)
+            .filter(|(status, count)| {
+                *count > 0 || !matches!(status, StackStatus::Unmanaged | StackStatus::Unknown)
+            })
             .collect();
         let patience = (service.options.round * MISSED_ROUNDS).max(Duration::from_secs(60));
         let sections = boards.iter().map(|board| {

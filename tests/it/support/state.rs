@@ -160,6 +160,10 @@ impl RemoteState {
         self.with(|slot| slot.password = Some(password.to_owned()));
     }
 
+    pub fn require_no_password(&self) {
+        self.with(|slot| slot.password = None);
+    }
+
     pub fn is_locked(&self) -> bool {
         self.with(|slot| slot.lock.is_some())
     }

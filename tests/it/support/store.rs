@@ -1,6 +1,7 @@
 //! The service's database, opened from outside to watch its queues or to damage it.
 
 use std::cell::RefCell;
+use std::io::Read;
 use std::path::PathBuf;
 
 use sqlx::any::AnyRow;
@@ -46,6 +47,24 @@ impl Store {
             .borrow()
             .as_ref()
             .map_or_else(|| String::from_utf8_lossy(&files()).into_owned(), Database::dump)
+    }
+
+    /// The same, and each value of each table with its compression undone.
+    pub fn unpacked(&self) -> String {
+        let tables = self.sql(match self.is_sqlite() {
+            true => "SELECT name FROM sqlite_master WHERE type = 'table'",
+            false => "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'",
+        });
+        let cells = tables
+            .concat()
+            .into_iter()
+            .flat_map(|table| self.sql(&format!("SELECT * FROM {table}")).concat());
+        let unpack = |cell: String| {
+            let (bytes, mut unpacked) = (hex::decode(&cell).unwrap_or(cell.into_bytes()), Vec::new());
+            let is_packed = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut unpacked).is_ok();
+            String::from_utf8_lossy(if is_packed { &unpacked } else { &bytes }).into_owned() + "\n"
+        };
+        self.text() + &cells.map(unpack).collect::<String>()
     }
 
     /// Keeps all others from writing to a table on PostgreSQL, while `work` is done.

@@ -59,6 +59,10 @@ impl Hub {
             "issues/list-for-repo" => self.list_open_issues(),
             "issues/create-comment" => self.post_comment(number("issue_number"), &request.json()),
             "issues/update-comment" => self.patch_comment(number("comment_id"), &request.json()),
+            "repos/list-commit-statuses-for-ref" => {
+                let own = self.statuses.iter().enumerate().rev().filter(|(_, (sha, _))| sha == text("ref"));
+                Answer::List(own.map(|(index, (_, status))| self.status_json(index + 1, status)).collect())
+            }
             "repos/create-commit-status" => self.post_status(text("sha"), &request.json()),
             "repos/get-collaborator-permission-level" => self.permission_of(text("username")),
             "repos/list-collaborators" => self.list_collaborators(request),
@@ -188,7 +192,7 @@ impl Hub {
             return Answer::Refused(422, "There is no such commit");
         }
         self.statuses.push((sha.to_owned(), status.clone()));
-        Answer::Created(self.status_json(&status))
+        Answer::Created(self.status_json(self.statuses.len(), &status))
     }
 
     fn permission_of(&self, login: &str) -> Answer {

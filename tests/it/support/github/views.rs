@@ -167,9 +167,9 @@ impl Hub {
         })
     }
 
-    pub fn status_json(&self, status: &Status) -> Value {
+    pub fn status_json(&self, id: usize, status: &Status) -> Value {
         json!({
-            "id": self.statuses.len(),
+            "id": id,
             "context": status.context,
             "state": status.state.name(),
             "description": status.description,

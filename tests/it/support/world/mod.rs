@@ -59,6 +59,7 @@ pub struct World {
     fixed_commits: Cell<Option<u32>>,
     pulls: RefCell<Vec<u64>>,
     commits: RefCell<Vec<String>>,
+    scratch: RefCell<Option<TempDir>>,
     dir: TempDir,
 }
 
@@ -94,6 +95,7 @@ impl World {
             fixed_commits: Cell::new(None),
             pulls: RefCell::default(),
             commits: RefCell::default(),
+            scratch: RefCell::default(),
             dir,
         };
         world.configure_service();
@@ -245,6 +247,15 @@ impl World {
 
     pub fn forge_url(&self) -> String {
         self.forge().url()
+    }
+
+    /// A directory on another disk, which lasts as long as the world.
+    pub fn scratch_in(&self, parent: &str) -> PathBuf {
+        self.scratch
+            .borrow_mut()
+            .insert(TempDir::with_prefix_in("plangate-test-", parent).unwrap())
+            .path()
+            .to_owned()
     }
 
     pub fn full_name(&self) -> String {

@@ -1,0 +1,233 @@
+//! Each confined command runs under a supervisor: this program again, as a process of its own, so that it outlives
+//! the service as an apply does. It keeps the command from the metadata service and from the modes of others' files,
+//! holds it to its limits, and ends every process that it leaves.
+//!
+//! It passes SIGINT on to the command, and takes SIGTERM as the order to kill all.
+
+mod connections;
+mod modes;
+mod seccomp;
+mod usage;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::connections::Connector;
+use self::seccomp::{Call, Filter};
+use self::usage::{Descendants, Watch};
+use super::landlock;
+use super::limits::Limits;
+use super::metadata::MetadataServices;
+use super::process::Ending;
+use super::sandbox::Sandbox;
+
+/// As its first argument, by which it knows itself.
+const NAME: &str = "plangate-supervisor";
+/// Still this very release, after an upgrade has replaced the file.
+const OWN_PROGRAM: &str = "/proc/self/exe";
+const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
+
+#[derive(Serialize, Deserialize)]
+struct Order {
+    /// The descriptor for the report.
+    report: i32,
+    limits: Option<Limits>,
+    blocked: Option<MetadataServices>,
+    writable: Vec<PathBuf>,
+}
+
+/// Where the supervisor says how the command ended, or why it did not start.
+pub struct Report(File);
+
+impl Report {
+    /// None if the supervisor itself was killed.
+    pub fn read(mut self) -> Option<io::Result<Ending>> {
+        self.0.rewind().ok()?;
+        let report: Result<Ending, String> = serde_json::from_reader(io::BufReader::new(self.0)).ok()?;
+        Some(report.map_err(io::Error::other))
+    }
+}
+
+/// It reads each call's arguments from the command's memory, which Yama can forbid even to a parent.
+pub fn can_check_calls() -> bool {
+    !matches!(
+        std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").as_deref().map(str::trim),
+        Ok("2" | "3")
+    )
+}
+
+/// The command that runs `program` in `sandbox`. Its further arguments go to `program`.
+#[expect(unsafe_code, reason = "only the child itself can keep a descriptor open for itself alone")]
+pub fn command(program: &Path, sandbox: &Sandbox) -> io::Result<(Command, Report)> {
+    let report = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
+    let (inherited, is_limited) = (report.try_clone()?, sandbox.limits.is_some());
+    let order = Order {
+        report: inherited.as_raw_fd(),
+        limits: sandbox.limits.clone(),
+        blocked: sandbox.blocked.clone(),
+        writable: sandbox
+            .write
+            .iter()
+            .filter(|path| !path.starts_with("/dev") || path.is_dir())
+            .filter_map(|path| path.canonicalize().ok())
+            .collect(),
+    };
+    let mut command = Command::new(OWN_PROGRAM);
+    command.arg0(NAME).arg(serde_json::to_string(&order)?).arg(program);
+    let prepare = move || {
+        // Should memory run out all the same, the kernel takes a plan before an apply or the service.
+        if is_limited
+            && let Ok(file) =
+                rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
+        {
+            rustix::io::write(file, b"1000").ok();
+        }
+        Ok(fcntl_setfd(&inherited, FdFlags::empty())?)
+    };
+    // SAFETY: between fork and exec it only makes system calls. It allocates nothing and takes no lock.
+    unsafe { command.pre_exec(prepare) };
+    let mut sandbox = sandbox.clone();
+    sandbox.read.push(OWN_PROGRAM.into());
+    landlock::confine(&mut command, &sandbox).map(|()| (command, Report(report)))
+}
+
+/// Does not return if this process was started as a supervisor.
+#[expect(unsafe_code, reason = "the descriptor is inherited")]
+pub fn take_over() {
+    let mut words = std::env::args_os();
+    let order = words.next().filter(|name| name == NAME).and_then(|_| words.next());
+    let Some(order) = order.and_then(|order| serde_json::from_slice::<Order>(order.as_encoded_bytes()).ok())
+    else {
+        return;
+    };
+    // SAFETY: `command` has left it open for this, and nothing else here knows of it.
+    let report = unsafe { File::from_raw_fd(order.report) };
+    let supervised = (|| {
+        fcntl_setfd(&report, FdFlags::CLOEXEC)?;
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(supervise(order, words.collect()))
+    })();
+    serde_json::to_writer(&report, &supervised.map_err(|error| error.to_string())).ok();
+    std::process::exit(0);
+}
+
+async fn supervise(
+    Order { limits, blocked, writable, .. }: Order,
+    words: Vec<OsString>,
+) -> io::Result<Ending> {
+    // Whatever loses its parent becomes a child of this process, and the command cannot trace it.
+    process::set_child_subreaper(Some(process::getpid()))?;
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let mut ends = signal(SignalKind::child())?;
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut watch = limits.map(Watch::begin).transpose()?;
+    let (command, listener) = start(
+        &words,
+        Filter {
+            checks_connections: blocked.is_some(),
+            checks_modes: can_check_calls(),
+            is_limited: watch.is_some(),
+        },
+    )?;
+    // A later service stops the processes that have the lease as their input. This one must stay to clear up.
+    let _lease = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+
+    let connector = Arc::new(Connector::new(blocked.unwrap_or_default()));
+    if let Some(listener) = listener {
+        let connector = Arc::clone(&connector);
+        std::thread::spawn(move || answer(listener, &connector, &writable));
+    }
+    let (mut status, mut excess, mut is_over) = (None, None, false);
+    loop {
+        let has_children = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, ended))) => status = status.or((pid == command).then(|| ended.as_raw())),
+                waited => break waited.is_ok(),
+            }
+        };
+        if let (Some(status), false) = (status, has_children) {
+            return Ok(Ending {
+                status,
+                excess,
+                wanted_metadata: connector.wanted_metadata.load(Ordering::Relaxed),
+            });
+        }
+        if !is_over && status.is_none() {
+            excess = watch.as_mut().and_then(Watch::excess);
+        }
+        is_over |= status.is_some() || excess.is_some();
+        if is_over {
+            status.is_none().then(|| process::kill_process_group(command, Signal::KILL));
+            Descendants::default().kill();
+        }
+        tokio::select! {
+            _ = ends.recv() => {}
+            _ = terminations.recv() => is_over = true,
+            _ = interrupts.recv() => drop(status.is_none().then(|| process::kill_process(command, Signal::INT))),
+            () = tokio::time::sleep(BETWEEN_CHECKS), if is_over || watch.is_some() => {}
+        }
+    }
+}
+
+fn answer(listener: OwnedFd, connector: &Connector, writable: &[PathBuf]) {
+    std::thread::scope(|scope| {
+        loop {
+            match Call::receive(listener.as_fd()) {
+                // A blocking socket must not hold up the others.
+                Ok(call) if call.number == libc::SYS_connect => drop(scope.spawn(move || {
+                    let result = connector.connect(&call);
+                    call.answer(result);
+                })),
+                Ok(call) => {
+                    let result = modes::change(&call, writable);
+                    call.answer(Some(result));
+                }
+                // The caller was interrupted or has ended.
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::Interrupted) =>
+                {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(_) => return,
+            }
+        }
+    });
+}
+
+/// From a thread that has given up what the command is not to have. Also gives where its calls are announced.
+fn start(words: &[OsString], filter: Filter) -> io::Result<(Pid, Option<OwnedFd>)> {
+    let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let start = || {
+        landlock::nest(filter.checks_connections)?;
+        // A process can have only one listener, and some container runtimes are that already.
+        let listener =
+            seccomp::install(filter).or_else(|_| seccomp::install(Filter { checks_modes: false, ..filter }));
+        let listener = listener.map_err(|error| {
+            io::Error::other(format!(
+                "seccomp cannot check its connections here ({error}). See `--allow-metadata`"
+            ))
+        })?;
+        let child = std::process::Command::new(program).args(arguments).process_group(0).spawn()?;
+        Ok((Pid::from_child(&child), listener))
+    };
+    std::thread::scope(|scope| scope.spawn(start).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
