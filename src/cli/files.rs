@@ -25,7 +25,7 @@ pub fn policies(settings: &Path, written: &str) -> Result<Vec<Source>, Prose> {
         let entry = entry
             .map_err(|error| unreadable(error.io_error().map_or(error.to_string(), ToString::to_string)))?;
         let path = entry.path().strip_prefix(top).unwrap_or(entry.path()).to_string_lossy().into_owned();
-        if policy::is_policy_file(&path) {
+        if entry.file_type().is_file() && policy::is_policy_file(&path, entry.depth() == 0) {
             let bytes = std::fs::read(entry.path()).map_err(|error| unreadable(error.to_string()))?;
             sources.push(Source { path, text: config::decode(&bytes) });
         }

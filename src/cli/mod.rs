@@ -6,6 +6,7 @@ mod checkout;
 mod data_dir;
 mod doctor;
 mod env_file;
+mod explain;
 mod files;
 mod forge;
 mod freeze;
@@ -59,6 +60,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Review one plan and judge it. Exits with 3 if it needs approval or is denied
     Review(review::Args),
+    /// Print what the gate knows about a resource type or a rule
+    Explain(explain::Args),
     /// List this checkout's stacks in the order of their applies, or with --base the affected ones
     Stacks(checkout::StacksArgs),
     /// Plan this checkout's changes with your own environment, and print the comment that they would get
@@ -156,6 +159,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Plan(args) => return checkout::plan(&args),
         Command::Setup(args) => block_on(setup::run(&args)),
         Command::Serve(args) => serve::run(*args),
+        Command::Explain(args) => explain::run(&args),
         Command::Job => job::run(),
         Command::Import(command) => import::run(&command),
         Command::State(command) => block_on(state::run(&command)),

@@ -1,5 +1,6 @@
 //! The `gate` key, wherever it stands, and how the repository's and the server's make one set of rules.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
@@ -8,9 +9,11 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::{Mistake, suggestion};
+use crate::model::address::without_keys;
 use crate::model::ids::is_plain_name;
 use crate::model::prose::prose;
-use crate::model::rules::{self, DEFAULT_MAX_DESTROY, Level, Policies, PolicyFile, Quorum, Rules};
+use crate::model::resource_types::Class;
+use crate::model::rules::{self, Accepted, DEFAULT_MAX_DESTROY, Level, Policies, PolicyFile, Quorum, Rules};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +45,15 @@ pub struct Gate {
     #[serde(deserialize_with = "super::or_default")]
     #[schemars(schema_with = "levels_schema")]
     rules: BTreeMap<String, Spanned<Level>>,
-    /// Rego files or directories, from the top of the repository.
+    /// Classes by resource type, such as `{ acme_database: data, "acme_*": cheap }`. The longest pattern counts.
+    #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<BTreeMap<String, Class>>")]
+    types: BTreeMap<String, Class>,
+    /// Findings that only warn, each as `{ rule, address, reason }`.
+    #[serde(deserialize_with = "super::or_default")]
+    #[schemars(with = "Option<Vec<Accepted>>")]
+    accept: Vec<Spanned<Accepted>>,
+    /// Rego files, data files or directories, from the top of the repository.
     #[serde(deserialize_with = "super::or_default")]
     #[schemars(with = "Option<Vec<String>>")]
     pub policies: Vec<Spanned<String>>,
@@ -69,6 +80,8 @@ pub struct Stated {
     always_approve: Option<bool>,
     approvers: Option<Vec<String>>,
     levels: BTreeMap<String, Level>,
+    types: BTreeMap<String, Class>,
+    accepted: Vec<Accepted>,
     policies: BTreeSet<String>,
     bots: BTreeSet<String>,
 }
@@ -85,6 +98,23 @@ impl Gate {
                 );
                 return Err(Mistake::at(level, what));
             }
+        }
+        for entry in &self.accept {
+            let Accepted { rule, address, reason } = &entry.value;
+            let what = if !adjustable().any(|known| known == rule) {
+                prose!(
+                    "{} is not a rule whose findings can be accepted.{}",
+                    rule,
+                    suggestion(rule, adjustable())
+                )
+            } else if without_keys(address).contains('*') || !address.contains('.') {
+                prose!("{} is not the address of one resource.", address)
+            } else if reason.trim().is_empty() {
+                prose!("an accepted finding needs a reason.")
+            } else {
+                continue;
+            };
+            return Err(Mistake::at(entry, what));
         }
         self.approvers.iter().flatten().try_for_each(check_approver)
     }
@@ -119,6 +149,8 @@ impl Stated {
             .extend(gate.bots.iter().map(|name| approver_name(name).trim_end_matches("[bot]").to_owned()));
         self.policies.extend(gate.policies.iter().map(|path| path.value.clone()));
         self.levels.extend(gate.rules.iter().map(|(name, level)| (name.clone(), level.value)));
+        self.types.extend(gate.types.clone());
+        self.accepted.extend(gate.accept.iter().map(|entry| entry.value.clone()));
         self.always_approve = gate.always_approve.or(self.always_approve);
         self.approvals = gate.approvals.map(usize::from).or(self.approvals);
         self.self_approval = gate.self_approval.or(self.self_approval);
@@ -154,6 +186,15 @@ impl Stated {
                 server.levels.entry(rule.name.to_owned()).or_insert(rule.default);
             }
         }
+        let mut types = Vec::new();
+        for classes in [&server.types, &self.types] {
+            let mut classes = Vec::from_iter(classes.clone());
+            classes.sort_by_key(|(pattern, _)| (pattern.contains('*'), Reverse(pattern.len())));
+            types.extend(classes);
+        }
+        let may_accept = |each: &Accepted| !server.levels.contains_key(&each.rule);
+        let accepted = self.accepted.into_iter().filter(may_accept).chain(server.accepted).collect();
+        let set_by_server = server.levels.keys().filter(|_| !self.types.is_empty()).cloned().collect();
         let mut levels = server.levels;
         for (name, level) in &self.levels {
             levels.entry(name.clone()).and_modify(|floor| *floor = *level.max(floor)).or_insert(*level);
@@ -175,6 +216,9 @@ impl Stated {
             protect: [self.protect, server.protect].concat(),
             never_destroy: [self.never_destroy, server.never_destroy].concat(),
             bots: &self.bots | &server.bots,
+            types: Vec::from_iter((!types.is_empty()).then_some(types)),
+            accepted,
+            set_by_server,
             levels,
             quorums,
             ..Default::default()

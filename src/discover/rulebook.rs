@@ -84,7 +84,9 @@ fn policy_files(tree: &Tree, written: &str) -> Vec<PolicyFile> {
         path: path.clone(),
         blob: tree.file(path).map(|entry| entry.id.clone()),
     };
-    let files: Vec<_> =
-        entries.filter(|(path, _)| policy::is_policy_file(path)).map(|(path, _)| file(path)).collect();
+    let files: Vec<_> = entries
+        .filter(|(each, _)| policy::is_policy_file(each, Some(*each) == path.as_ref()))
+        .map(|(path, _)| file(path))
+        .collect();
     if files.is_empty() { vec![PolicyFile { path: written.to_owned(), blob: None }] } else { files }
 }

@@ -1,11 +1,13 @@
 //! A change that weakens a stack's gate is judged by that gate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Judgement, Subject, pattern};
+use super::{Judgement, Subject, pattern, raised};
 use crate::model::prose::{Prose, prose};
+use crate::model::resource_types::{BUILT_IN, Class};
 use crate::model::rules::{self, Level, Quorum, Rules};
-use crate::model::summary::Hazard;
+use crate::model::summary::{Action, Hazard, Loss};
+use crate::model::wildcard;
 
 impl Judgement {
     /// Takes each stack's name with its rules before the change and after it.
@@ -82,11 +84,35 @@ pub fn lost(before: &Rules, after: &Rules) -> Vec<Prose> {
         lost.push(prose!("its settings for `approvals`, `approvers` and `self_approval`"));
     }
     lost.extend(before.bots.difference(&after.bots).map(|bot| prose!("the entry {} of `bots`", bot)));
+    for new in after.accepted.iter().filter(|new| before.acceptance(&new.rule, &new.address).is_none()) {
+        lost.push(prose!("the rule {} for {}", new.rule, new.address));
+    }
+    let reclassed = reclassed(before, after);
+    lost.extend((!reclassed.is_empty()).then(|| prose!("the class of {}", Prose::list(reclassed))));
     // Nothing short of running it says whether an edited policy is weaker.
     let files = before.policies.repository.difference(&after.policies.repository).map(|file| &file.path);
     let policies = files.chain(before.policies.server.difference(&after.policies.server));
     lost.extend(policies.map(|path| prose!("the policy {} as it is now", path)));
     lost
+}
+
+/// The types whose destroy or replace `before` would stop and `after` would not. A pattern stands for the unknown ones.
+fn reclassed<'a>(before: &'a Rules, after: &'a Rules) -> BTreeSet<&'a str> {
+    if before.types == after.types {
+        return BTreeSet::new();
+    }
+    let patterns = before.types.iter().chain(&after.types).flatten().map(|(pattern, _)| pattern.as_str());
+    let matching = |pattern| BUILT_IN.keys().copied().filter(move |kind| wildcard::matches(pattern, kind));
+    let is_weaker = |kind: &&str| {
+        let loss = Loss { class: Class::of(kind), ..Default::default() };
+        [Action::Delete, Action::Replace, Action::ReplaceCreateFirst].into_iter().any(|action| {
+            let level = |rules: &Rules| {
+                raised(rules, kind, action, &loss).into_iter().map(|rule| before.level(rule)).max()
+            };
+            level(before) > level(after).max(Some(Level::Warn))
+        })
+    };
+    patterns.flat_map(|pattern| matching(pattern).chain([pattern])).filter(is_weaker).collect()
 }
 
 fn is_as_strict(new: &Quorum, old: &Quorum) -> bool {

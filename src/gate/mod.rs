@@ -2,6 +2,7 @@
 
 mod approvals;
 mod loosening;
+mod losses;
 mod pass;
 mod pattern;
 mod subject;
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::approvals::{Barred, Ruling, may_approve};
 pub use self::loosening::lost;
+pub use self::losses::{class_among, raised};
 pub use self::pass::{Pass, PassToAbandon};
 pub use self::subject::{Intent, Subject, guards_resources};
 use self::subject::{fate, too_many};
@@ -88,9 +90,13 @@ impl Judgement {
         }
     }
 
-    pub fn raise(&mut self, Hazard { rule, address, message }: Hazard, rules: &Rules, stack: &str) {
+    pub fn raise(&mut self, Hazard { rule, address, mut message }: Hazard, rules: &Rules, stack: &str) {
         let rule = Rule::named(&rule).unwrap_or(&rules::UNKNOWN_ACTION);
-        let level = rules.level(rule);
+        let mut level = rules.level(rule);
+        if let Some(accepted) = address.as_ref().and_then(|address| rules.acceptance(rule.name, address)) {
+            (level, message) =
+                (level.min(Level::Warn), prose!("{} That is accepted: {}.", message, accepted.reason));
+        }
         if level == Level::Approve {
             self.quorums.extend(rules.quorums.iter().cloned());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::loosening::{leaves_server_rules, lost};
-use super::pattern;
+use super::{losses, pattern};
 use crate::model::address::{kind, without_keys};
 use crate::model::ids::{Login, RunId, StateKey};
 use crate::model::prose::{Prose, prose};
@@ -137,6 +137,7 @@ impl<'a> Subject<'a> {
                 prose!("{} would be invoked: {}.", address, change.cause.clone().unwrap_or_default());
             hazards.push(Hazard::new(&rules::INVOKE_ACTION, Some(address), message));
         }
+        hazards.extend(losses::hazards(self.summary, change, self.rules));
         let Self { rules: now, later_rules: later, .. } = self;
         for (rule, patterns, later) in [
             (&rules::NEVER_DESTROY, &now.never_destroy, [&later.never_destroy, &later.never_destroy]),
@@ -276,7 +277,7 @@ impl<'a> Subject<'a> {
         if let Some(version) = &summary.unknown_format {
             add(
                 &rules::UNKNOWN_ACTION,
-                prose!("The plan has format version {}, and plangate knows only version 1.", version),
+                prose!("The plan has format version {}, and plangate knows only versions 0 and 1.", version),
             );
         }
         for part in &summary.unknown_parts {

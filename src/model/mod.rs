@@ -19,6 +19,7 @@ pub mod ids;
 pub mod message;
 pub mod options;
 pub mod prose;
+pub mod resource_types;
 pub mod rules;
 pub mod run;
 pub mod sources;

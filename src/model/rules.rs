@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::ids::Login;
+use super::resource_types::Class;
 
 pub const DEFAULT_MAX_DESTROY: usize = 5;
 pub const DEFAULT_VERIFY_AFTER: SignedDuration = SignedDuration::from_mins(10);
@@ -48,6 +49,15 @@ pub struct Rules {
     pub bots: BTreeSet<String>,
     /// The levels that differ from a rule's default.
     pub levels: BTreeMap<String, Level>,
+    /// Patterns of resource types with their classes, where the first match counts. Each list judges by itself, and
+    /// without any the built-in classes do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<Vec<(String, Class)>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Accepted>,
+    /// The rules whose level the server sets. No class of the repository's takes a type out from under one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub set_by_server: BTreeSet<String>,
     /// Each must be met.
     pub quorums: Vec<Quorum>,
     pub policies: Policies,
@@ -55,6 +65,18 @@ pub struct Rules {
     pub server_patterns: BTreeSet<String>,
     /// The settings file did not load, and these are the last rules that did.
     pub borrowed: bool,
+}
+
+/// One finding that only warns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Accepted {
+    /// The rule's name.
+    pub rule: String,
+    /// The resource's whole address, as the finding gives it.
+    pub address: String,
+    /// It is shown with the finding.
+    pub reason: String,
 }
 
 /// Whose approval, and how much of it, satisfies the gate.
@@ -103,6 +125,9 @@ impl Default for Rules {
             drift_checks: true,
             bots: BTreeSet::new(),
             levels: BTreeMap::new(),
+            types: Vec::new(),
+            accepted: Vec::new(),
+            set_by_server: BTreeSet::new(),
             quorums: vec![Quorum::default()],
             policies: Policies::default(),
             server_patterns: BTreeSet::new(),
@@ -122,8 +147,18 @@ impl Rules {
         self.levels.get(rule.name).copied().unwrap_or(rule.default)
     }
 
+    pub fn acceptance(&self, rule: &str, address: &str) -> Option<&Accepted> {
+        self.accepted.iter().find(|each| each.rule == rule && each.address == address)
+    }
+
     /// What passes these rules passes both sets.
     pub fn and(mut self, other: Self) -> Self {
+        self.accepted.retain(|each| other.acceptance(&each.rule, &each.address).is_some());
+        if self.types.is_empty() != other.types.is_empty() {
+            add_missing(&mut self.types, &[Vec::new()]);
+        }
+        add_missing(&mut self.types, &other.types);
+        self.set_by_server.extend(other.set_by_server.iter().cloned());
         let levels = ALL.iter().map(|rule| (rule, self.level(rule).max(other.level(rule))));
         let levels = levels.filter(|(rule, level)| *level != rule.default);
         self.levels = levels.map(|(rule, level)| (rule.name.to_owned(), level)).collect();
@@ -201,9 +236,33 @@ rules! {
         CLUSTER "cluster" Approve
             "All that runs in it stops."
             "Build the new one beside the old one, and move the workloads."
+        OUTAGE "outage" Approve
+            "What goes through it, or runs on it, stops."
+            "Move the traffic to a successor first, as `create_before_destroy` does for a replace."
+        LOCK_OUT "lock-out" Approve
+            "People or workloads that rely on it lose their access."
+            "Give them another way in first."
+        SAFEGUARD "safeguard" Approve
+            "What it guards against can then happen."
+            "Keep it, or put its successor in place first."
+        AUDIT "audit" Approve
+            "What happens from then on is not recorded, or not noticed."
+            "Keep it, or put its successor in place first."
+        ENCRYPTION "encryption" Approve
+            "Data is stored or sent with less protection."
+            "Keep the encryption as it is."
+        RETENTION "retention" Approve
+            "Older data is deleted for good, soon after the apply."
+            "Keep the period, narrow the rule, or copy the data first."
+        PRIVILEGE "privilege" Approve
+            "Whoever gets it can reach far more than one service needs."
+            "Grant a narrower role, on named resources, to named callers."
+        UNKNOWN_TYPE "unknown-type" Approve
+            "plangate does not know what is lost with it."
+            "Have the plan approved, and give the type a class under `types`."
         PUBLIC_INGRESS "public-ingress" Approve
             "Anyone on the internet can connect."
-            "Allow only the ranges that need it."
+            "Allow only the ranges and the callers that need it."
         IAM_WILDCARD "iam-wildcard" Approve
             "It allows everything, or allows everyone."
             "Name the actions and the principals."
@@ -267,6 +326,9 @@ rules! {
         EXTERNAL_DATA "external-data" Warn
             "It runs a program during every plan."
             "Read the program."
+        UNKNOWN_VALUE "unknown-value" Warn
+            "No rule can judge that before the apply."
+            "Read the code that sets it."
         CHECK_FAILED "check-failed" Warn
             "The engine applies the plan all the same."
             "See whether this change is the cause."

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::diff::Edit;
 use super::ids::Digest;
 use super::prose::{Prose, prose};
+use super::resource_types::Class;
 use super::rules::Rule;
 
 /// In the order of the review, riskiest first.
@@ -70,11 +71,32 @@ pub struct Change {
     /// A replace by `replace_triggered_by`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_triggered: bool,
+    /// For a destroy or a replace, unless a rule of the table has judged that already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<Loss>,
     pub edits: Vec<Edit>,
     /// How many more there are than were kept.
     pub edits_left_out: usize,
     /// Keyed, and equal for equal changes.
     pub digest: u64,
+}
+
+/// What a plan shows about how much a resource's loss matters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    /// The built-in one. The resource's values can have changed it: a view holds no data.
+    pub class: Option<Class>,
+    /// A few of the resources that stay and still use it.
+    pub used_by: Vec<String>,
+    /// Another of its type is created for the same name or target.
+    pub has_successor: bool,
+    /// That one has the very same values.
+    pub is_renamed: bool,
+    /// A `count` shrinks, and other instances stay.
+    pub is_surplus: bool,
+    /// It was disabled or scaled to zero already.
+    pub was_off: bool,
 }
 
 /// Something in a plan that a rule looks for. The gate decides how much it matters.

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use crate::model::address;
 use crate::model::binding::Objects;
 use crate::model::summary::Action;
+use crate::redact::{is_identifier, is_ordinary};
 
 /// A plan, or with `values` a state.
 #[derive(Deserialize)]
@@ -47,6 +48,8 @@ pub struct RawPlan<'a> {
 pub struct RawResource<'a> {
     #[serde(borrow)]
     pub address: Cow<'a, str>,
+    #[serde(default)]
+    mode: &'a str,
     pub previous_address: Option<String>,
     pub deposed: Option<String>,
     pub action_reason: Option<String>,
@@ -72,6 +75,9 @@ pub struct RawChange<'a> {
     pub replace_paths: Vec<Vec<Value>>,
     #[serde(borrow)]
     pub importing: Option<&'a RawValue>,
+    /// The engine was too old to say which values are sensitive.
+    #[serde(skip)]
+    lacks_marks: bool,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +106,7 @@ impl<'a> Invocation<'a> {
             after_sensitive: self.config_sensitive,
             replace_paths: Vec::new(),
             importing: None,
+            lacks_marks: false,
         }
     }
 }
@@ -220,7 +227,8 @@ pub struct StateResource<'a> {
 
 /// The parts of a plan that are read here, or that do nothing. Deferred changes make a plan incomplete.
 const KNOWN_PARTS: &str = "variables planned_values resource_drift resource_changes output_changes action_invocations
-    deferred_changes deferred_action_invocations prior_state configuration relevant_attributes checks plangate";
+    deferred_changes deferred_action_invocations prior_state configuration relevant_attributes checks condition_results
+    plangate";
 
 /// Those of a later engine that hold anything. A mere word, number or flag can describe no change.
 pub fn unknown_parts(plan: &str) -> serde_json::Result<BTreeMap<String, Value>> {
@@ -255,6 +263,16 @@ pub fn may_mark(marks: Option<&RawValue>) -> bool {
 }
 
 impl<'a> RawPlan<'a> {
+    /// Terraform marks sensitive values from 0.15 on.
+    pub fn note_missing_marks(&mut self) {
+        let resources = self.resource_changes.iter_mut().flatten().map(|resource| &mut resource.change);
+        for change in
+            resources.chain(self.output_changes.values_mut()).filter(|_| self.format_version == "0.1")
+        {
+            change.lacks_marks = change.before_sensitive.is_none() && change.after_sensitive.is_none();
+        }
+    }
+
     /// With those that change nothing.
     pub fn resources(&self) -> &[RawResource<'a>] {
         self.resource_changes.as_deref().unwrap_or_default()
@@ -311,7 +329,12 @@ impl RawResource<'_> {
     }
 
     pub fn action(&self) -> Action {
-        self.change.action()
+        match (self.mode, self.change.action()) {
+            // Terraform up to 0.14 lists what happens to a data source's record in the state.
+            ("data", Action::Delete) => Action::NoOp,
+            ("data", action) if action.creates() || action == Action::Update => Action::Read,
+            (_, action) => action,
+        }
     }
 
     pub fn kind(&self) -> String {
@@ -349,17 +372,38 @@ impl RawChange<'_> {
         Objects::identity(&arn, &id).map(str::to_owned)
     }
 
+    /// What is known of the object after the change.
+    pub fn later_values(&self) -> serde_json::Result<Value> {
+        parse(self.after)
+    }
+
     pub fn may_be_marked(&self) -> bool {
         may_mark(self.before_sensitive) || may_mark(self.after_sensitive)
     }
 
     pub fn sides(&self) -> serde_json::Result<Sides> {
+        let (before, after) = (parse(self.before)?, parse(self.after)?);
+        let marks = |raw, side: &Value| if self.lacks_marks { Ok(assumed_marks(side)) } else { parse(raw) };
         Ok(Sides {
-            before: parse(self.before)?,
-            after: parse(self.after)?,
             unknown: parse(self.after_unknown)?,
-            before_sensitive: parse(self.before_sensitive)?,
-            after_sensitive: parse(self.after_sensitive)?,
+            before_sensitive: marks(self.before_sensitive, &before)?,
+            after_sensitive: marks(self.after_sensitive, &after)?,
+            before,
+            after,
         })
+    }
+}
+
+/// Any text could be sensitive, unless it is plainly an id or an ordinary word.
+fn assumed_marks(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(assumed_marks).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(name, member)| (name.clone(), assumed_marks(member))).collect()
+        }
+        value => value
+            .as_str()
+            .is_some_and(|text| !text.is_empty() && !is_identifier(text) && !is_ordinary(text))
+            .into(),
     }
 }

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 
 use self::fingerprint::Fingerprint;
 use self::hazards::Hazards;
+pub use self::hazards::{describe_directions, describe_type};
 pub use self::input::{Unreadable, text};
 use self::json::{Block, RawPlan, RawResource, Sides};
 pub use self::secrets::Annotation;
@@ -41,7 +42,8 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn parse(json: &'a str, base: &Redactor) -> Result<Self, Unreadable> {
-        let raw = input::finished_plan(json)?;
+        let mut raw = input::finished_plan(json)?;
+        raw.note_missing_marks();
         Ok(Self { redactor: secrets::redactor(&raw, base)?, raw, json })
     }
 
@@ -153,8 +155,8 @@ impl<'a> Plan<'a> {
             change.digest = fingerprint.add(&names, &resource.change, &sides);
             change.cause = cause::of(resource, change.action);
             change.is_triggered = resource.action_reason.as_deref() == Some("replace_by_triggers");
-            change.routine = hazards.add_change(&resource.kind(), &change, &sides)
-                || hook.is_some_and(|block| runs_every_time(block, &change));
+            hazards.add_change(resource, &mut change, &sides);
+            change.routine |= hook.is_some_and(|block| runs_every_time(block, &change));
             summary.changes.push(change);
         }
         for invocation in &plan.action_invocations {
@@ -200,9 +202,10 @@ impl<'a> Plan<'a> {
             .map(|(address, _)| address)
             .collect();
         summary.advice = moves::advice(plan.resources(), &self.redactor)?;
-        (summary.hazards, summary.radii) = hazards.finish(plan, &summary.changes)?;
+        (summary.hazards, summary.radii) = hazards.finish(plan, &mut summary.changes, &summary.advice)?;
         let version = &plan.format_version;
-        summary.unknown_format = (version.split('.').next() != Some("1")).then(|| version.clone());
+        summary.unknown_format =
+            (!matches!(version.split('.').next(), Some("0" | "1"))).then(|| version.clone());
         Ok(summary)
     }
 

@@ -96,10 +96,14 @@ fn a_name_or_a_neighbour_gives_an_unmarked_secret_away() {
 
 fn rules(address: &str, before: Value, after: Value) -> Vec<String> {
     let other = resource("other.resource", json!({}), json!({}));
-    summarize(&plan_of([resource(address, before, after), other]))
-        .hazards
-        .into_iter()
-        .map(|hazard| hazard.rule)
+    let summary = summarize(&plan_of([resource(address, before, after), other]));
+    let loss = summary.changes.iter().flat_map(|change| change.loss.iter().map(|loss| (change.action, loss)));
+    let raised = loss.flat_map(|(action, loss)| {
+        crate::gate::raised(&Default::default(), &address::kind(address), action, loss)
+    });
+    raised
+        .map(|rule| rule.name.to_owned())
+        .chain(summary.hazards.iter().map(|hazard| hazard.rule.clone()))
         .collect()
 }
 
@@ -302,4 +306,43 @@ fn only_an_object_with_the_same_values_is_taken_for_a_rename() {
         [moves([old("x"), new("a.new")]), moves([old("y"), new("a.new")]), moves([old("x"), new("b.new")])],
         [1, 0, 0]
     );
+}
+
+#[test]
+fn what_is_known_only_after_the_apply_warns_and_says_so() {
+    for (kind, before, unknown) in [
+        ("aws_db_instance", json!({"deletion_protection": true}), json!({"deletion_protection": true})),
+        ("aws_s3_bucket", json!({"logging": [{"target_bucket": "logs"}]}), json!({"logging": true})),
+        ("aws_iam_policy", json!({"policy": "{}"}), json!({"policy": true})),
+        ("aws_security_group_rule", Value::Null, json!({"cidr_blocks": true})),
+    ] {
+        let mut change = resource(&format!("{kind}.x"), before, json!({"type": "ingress"}));
+        change["change"]["after_unknown"] = unknown;
+        let hazards = summarize(&plan_of([change])).hazards;
+        assert_eq!(
+            hazards.iter().map(|hazard| &hazard.rule).collect::<Vec<_>>(),
+            ["unknown-value"],
+            "{kind}"
+        );
+        assert!(hazards[0].message.as_str().ends_with("only during the apply."));
+    }
+}
+
+#[test]
+fn a_plan_from_before_terraform_1_is_read_and_its_unmarked_secrets_stay_hidden() {
+    let mut read = resource("data.aws_ami.old", json!({"id": "ami-0a1b2c3d"}), Value::Null);
+    read["mode"] = "data".into();
+    let parameter = resource(
+        "aws_ssm_parameter.it",
+        json!({"value": "Zq7xKd93ghW2", "port": 1}),
+        json!({"value": "pLm0vBn4rT8y", "port": 2}),
+    );
+    let mut plan = plan_of([read, parameter]);
+    plan["format_version"] = "0.1".into();
+    plan["condition_results"] = json!([{"address": "output.it"}]);
+    let summary = summarize(&plan);
+    assert!(summary.unknown_format.is_none() && summary.unknown_parts.is_empty());
+    assert_eq!((summary.changes.len(), summary.changes[0].edits.len()), (1, 2));
+    let shown = format!("{summary:?}");
+    assert!(!shown.contains("Zq7x") && !shown.contains("pLm0"), "{shown}");
 }

@@ -3,8 +3,14 @@
 //! In OPA a function that is given the wrong type is undefined. regorus has a mode for that, but
 //! in it every other error is undefined too, and the rule that should have denied is then skipped.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use regex::Regex;
 use regorus::unstable::{BUILTINS, Parser, Ref};
 use regorus::{Engine, Source, Value};
+use sha2::{Digest, Sha256};
 
 pub fn install(engine: &mut Engine) -> anyhow::Result<()> {
     // The functions want to know where their arguments were written.
@@ -19,7 +25,53 @@ pub fn install(engine: &mut Engine) -> anyhow::Result<()> {
         };
         engine.add_extension(name.to_owned(), count, Box::new(call))?;
     }
+    for (name, count, function) in MISSING {
+        let call =
+            move |arguments: Vec<Value>| Ok(function(&arguments).transpose()?.unwrap_or(Value::Undefined));
+        engine.add_extension(name.to_owned(), count, Box::new(call))?;
+    }
     Ok(())
+}
+
+/// None for arguments of the wrong type.
+type Function = fn(&[Value]) -> Option<anyhow::Result<Value>>;
+
+/// Those of OPA's that regorus lacks, and that policies for Terraform use. The first five are from before Rego 1.
+const MISSING: [(&str, u8, Function); 7] = [
+    ("all", 1, |arguments| Some(Ok(items(&arguments[0])?.iter().all(|item| *item == true.into()).into()))),
+    ("any", 1, |arguments| Some(Ok(items(&arguments[0])?.contains(&true.into()).into()))),
+    ("re_match", 2, |arguments| {
+        let (pattern, text) = (text(&arguments[0])?, text(&arguments[1])?);
+        Some(Regex::new(pattern).map(|pattern| pattern.is_match(text).into()).map_err(Into::into))
+    }),
+    ("set_diff", 2, |arguments| {
+        let (one, other) = (items(&arguments[0])?, items(&arguments[1])?);
+        Some(Ok(one.into_iter().filter(|item| !other.contains(item)).collect::<BTreeSet<_>>().into()))
+    }),
+    ("net.cidr_overlap", 2, |arguments| {
+        Some(Ok(network(&arguments[0])?.contains(&text(&arguments[1])?.parse::<IpAddr>().ok()?).into()))
+    }),
+    ("net.cidr_intersects", 2, |arguments| {
+        let (one, other) = (network(&arguments[0])?, network(&arguments[1])?);
+        Some(Ok((one.contains(&other) || other.contains(&one)).into()))
+    }),
+    ("crypto.sha256", 1, |arguments| Some(Ok(hex::encode(Sha256::digest(text(&arguments[0])?)).into()))),
+];
+
+fn text(value: &Value) -> Option<&str> {
+    value.as_string().ok().map(|text| &**text)
+}
+
+fn network(value: &Value) -> Option<IpNet> {
+    text(value)?.parse().ok()
+}
+
+fn items(value: &Value) -> Option<Vec<Value>> {
+    match value {
+        Value::Array(items) => Some(items.iter().cloned().collect()),
+        Value::Set(items) => Some(items.iter().cloned().collect()),
+        _ => None,
+    }
 }
 
 fn instead(name: &str, arguments: &[Value], error: anyhow::Error) -> anyhow::Result<Value> {

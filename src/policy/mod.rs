@@ -36,8 +36,15 @@ pub struct Policy {
     heads: BTreeMap<String, BTreeSet<String>>,
 }
 
-pub fn is_policy_file(path: &str) -> bool {
-    path.ends_with(".rego") && !path.ends_with("_test.rego")
+fn is_data(path: &str) -> bool {
+    [".json", ".yaml", ".yml"].iter().any(|extension| path.ends_with(extension))
+}
+
+/// A directory can also hold the plans of its tests. So a data file that the settings do not name itself must be
+/// called `data`, or lie in a directory of that name.
+pub fn is_policy_file(path: &str, is_named: bool) -> bool {
+    let is_named_data = is_named || path.split(['/', '.']).any(|name| name == "data");
+    (path.ends_with(".rego") && !path.ends_with("_test.rego")) || (is_data(path) && is_named_data)
 }
 
 pub fn no_files(path: &str) -> Prose {
@@ -64,7 +71,10 @@ impl Policy {
             check_interval: NonZeroU32::MIN.saturating_add(999),
         });
         let mut heads: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for Source { path, text } in sources {
+        let (data, sources): (Vec<&Source>, Vec<&Source>) =
+            sources.iter().partition(|source| is_data(&source.path));
+        let documents = add_data(&mut engine, &data)?;
+        for Source { path, text } in &sources {
             let mut add = |before_rego_1| {
                 engine.set_rego_v0(before_rego_1);
                 engine.add_policy(path.clone(), text.clone())
@@ -76,14 +86,11 @@ impl Policy {
             heads.entry(package).or_default().extend(module.filter_map(|rule| head_name(rule)));
         }
         engine.set_rego_v0(false);
-        if let Some((path, name)) =
-            sources.iter().find_map(|source| Some((&source.path, missing_data(&source.text, &heads)?)))
+        if let Some((path, name)) = sources
+            .iter()
+            .find_map(|source| Some((&source.path, missing_data(&source.text, &heads, &documents)?)))
         {
-            return Err(prose!(
-                "The policy {} reads {}, which no policy defines. Data files are not loaded.",
-                path,
-                name
-            ));
+            return Err(prose!("The policy {} reads {}, which no policy or data file defines.", path, name));
         }
         if !heads.values().flatten().any(|head| meaning(head).is_some()) {
             let places: BTreeSet<&str> = sources.iter().map(|source| paths::parent(&source.path)).collect();
@@ -137,15 +144,38 @@ pub fn judge(sources: Result<Vec<Source>, Prose>, plan: &str, redactor: &Redacto
     found.unwrap_or_else(|why| vec![Hazard::new(&rules::POLICY, None, why)])
 }
 
+/// As `conftest --data` does, at the top of `data`. Gives the names there.
+fn add_data(engine: &mut Engine, files: &[&Source]) -> Result<BTreeSet<String>, Prose> {
+    let conftest = serde_json::json!({"conftest": {"file": {"name": "plan.json", "dir": "."}}}).to_string();
+    let mut names = BTreeSet::new();
+    for (path, text) in files.iter().map(|file| (file.path.as_str(), &file.text)).chain([("", &conftest)]) {
+        let refused = |why: String| prose!("The data file {} does not load: {}", path, why);
+        let document: serde_json::Map<String, Value> = match path.ends_with(".json") {
+            true => serde_json::from_str(text).map_err(|error| refused(error.to_string()))?,
+            false => crate::config::parse(text).map_err(|mistake| mistake.in_file(path))?,
+        };
+        names.extend(document.keys().cloned());
+        engine.add_data_json(&Value::from(document).to_string()).map_err(|error| refused(gist(&error)))?;
+    }
+    Ok(names)
+}
+
 /// A document that is not there is undefined, and a rule that needs it would never deny.
-fn missing_data<'a>(rego: &'a str, packages: &BTreeMap<String, BTreeSet<String>>) -> Option<&'a str> {
+fn missing_data<'a>(
+    rego: &'a str,
+    packages: &BTreeMap<String, BTreeSet<String>>,
+    data: &BTreeSet<String>,
+) -> Option<&'a str> {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r##"#.*|"(?:[^"\\]|\\.)*"|`[^`]*`|[0-9A-Za-z_.]+"##).expect("the pattern is valid")
     });
     let top = |name: &'_ str| name.split('.').nth(1).map(str::to_owned);
     let mut documents =
         WORDS.find_iter(rego).map(|word| word.as_str()).filter(|word| word.starts_with("data."));
-    documents.find(|name| packages.keys().all(|package| top(package) != top(name)))
+    documents.find(|name| {
+        top(name).is_none_or(|name| !data.contains(&name))
+            && packages.keys().all(|package| top(package) != top(name))
+    })
 }
 
 /// A rule that is not a set is a slip, and whatever it holds counts, so that it cannot pass unnoticed.

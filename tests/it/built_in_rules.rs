@@ -1,7 +1,7 @@
 //! The review and the built-in rules, on plans that the real engines make.
 
 use crate::support::User::Reviewer;
-use crate::support::file;
+use crate::support::{file, settings};
 
 engine_conversation!(imports_moves_forgets_and_outputs_are_named_and_applied, |w| {
     let app = w.stack("app");
@@ -163,4 +163,22 @@ engine_conversation!(hooks_that_run_on_every_deploy_pass, |w| {
     let app = w.stack("app");
     w.start_applied(app.backend() + app.resource_with("hook", "count = 6\n\ntriggers_replace = timestamp()"));
     assert!(w.open(app.resource("web", "x")).plan_passes().description.contains("6 to replace"));
+});
+
+github_conversation!(a_class_and_an_accepted_finding_count_once_they_are_on_the_base, |w| {
+    let app = w.stack("app");
+    let gate = |more: &str| settings(&format!("gate: {{ types: {{ terraform_data: data }}, {more} }}\n"));
+    w.start_applied(app.backend() + app.resource("db", "x") + app.resource("web", "x") + gate(""));
+    let accept = || gate("accept: [{ rule: data-loss, address: terraform_data.db, reason: It is empty }]");
+    w.open(app.remove("db") + accept()).summary_saying("plan id").says("`data-loss`").omits("It is empty");
+
+    let accepting = w.open(accept());
+    accepting.summary_saying("plan id").says("`rules-loosened`");
+    accepting.ask(Reviewer, &accepting.approve_command());
+    accepting.plan_passes();
+    accepting.merge().apply_succeeds();
+    let pr = w.open(app.remove("db"));
+    pr.plan_passes();
+    pr.summary().says("That is accepted: `It is empty`");
+    w.open(app.remove("web")).plan_fails();
 });

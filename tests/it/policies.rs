@@ -133,3 +133,33 @@ github_conversation!(a_broken_policy_fails_its_pull_request_and_can_be_repaired_
     repair.ask(Reviewer, &repair.approve_command());
     repair.plan_passes();
 });
+
+#[test]
+fn data_files_and_the_functions_of_older_policies_give_what_conftest_gives() {
+    let rego = r#"package main
+deny[msg] { msg := sprintf("%s and %s", [data.limits.regions[_], data.owner]) }
+deny["every one"] { all([true, re_match("^a+$", "aa")]); not any({false, 1}); data.conftest.file.name != "" }
+deny["networks"] { net.cidr_intersects("10.0.0.0/8", "10.1.0.0/16"); not net.cidr_intersects("10.0.0.0/8", "11.0.0.0/8") }
+deny[msg] { msg := crypto.sha256("a") }
+deny[msg] { msg := concat("/", regex.find_all_string_submatch_n("(a)(x)?(\\d)", "a1 a2 a3", 2)[_]) }
+deny[msg] { set_diff({"kept", "gone"}, {"gone"})[msg] }
+"#;
+    let desk = Desk::new();
+    desk.write("plangate.yaml", "gate: { policies: [policy, owner.json] }").write("policy/a.rego", rego);
+    desk.write(
+        "policy/data/limits.yaml",
+        "\u{feff}limits:\r\n  regions: &all [one, two]\r\n  again: *all\r\n",
+    );
+    desk.write("owner.json", r#"{"owner": "platform"}"#).write("policy/tests/plan.json", r#"{"owner": 1}"#);
+    let mut conftest = desk.command(tools::path("bin/conftest"));
+    conftest.args(["test", "--output=json", "--rego-version=v0", "--data=policy/data", "--data=owner.json"]);
+    let theirs = run(conftest.arg(fixture("plans/empty.tofu.json")), b"").json();
+    let messages = |all: &serde_json::Value, key: &str| -> BTreeSet<String> {
+        all.as_array().unwrap().iter().map(|each| each[key].as_str().unwrap().replace('`', "")).collect()
+    };
+    let ours = messages(&review(&desk, "empty.tofu").json()["findings"], "message");
+    assert_eq!((ours.len(), &ours), (8, &messages(&theirs[0]["failures"], "msg")));
+
+    let ended = review(desk.write("owner.json", "[1]"), "empty.tofu");
+    assert!(ended.code == 3 && ended.stdout.contains("`owner.json` does not load"), "{ended:?}");
+}

@@ -169,3 +169,21 @@ fn the_settings_set_any_rules_level_for_all_stacks_or_for_one() {
     );
     assert_eq!(review(&desk, "update.tofu", &["--format=xml"]).code, 2);
 }
+
+#[test]
+fn explain_says_what_the_gate_knows_of_a_type_and_of_a_rule() {
+    let desk = Desk::new();
+    desk.write("plangate.yaml", "gate: { types: { 'acme_*': data }, rules: { data-loss: deny } }");
+    for (arguments, code, words) in [
+        (&["aws_db_instance"][..], 0, "has the class data (model-labelled)"),
+        (&["aws_security_group"], 0, "public-ingress reads cidr_blocks"),
+        (&["aws_db_instanse"], 0, "has no class. Did you mean `aws_db_instance`?"),
+        (&["acme_widget"], 0, "approve  unknown-type"),
+        (&["acme_widget", "--config=plangate.yaml"], 0, "deny     data-loss"),
+        (&["encryption"], 0, "always_use_https"),
+        (&[], 0, "never-destroy"),
+        (&["data-los"], 2, "Did you mean `data-loss`?"),
+    ] {
+        desk.plangate(&[&["explain"], arguments].concat()).says(code, words);
+    }
+}

@@ -1,3 +1,4 @@
+mod classes;
 mod findings;
 mod loosening;
 mod rulings;

@@ -6,15 +6,18 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::table::{at, words};
+use super::values::{at, words};
 
 const ALL_PORTS: (u32, u32) = (0, 65535);
+/// The web, and over UDP the VPNs, whose servers answer no stranger.
+const PUBLIC_PORTS: [(&str, u32); 7] =
+    [("tcp", 80), ("tcp", 443), ("udp", 443), ("udp", 500), ("udp", 1194), ("udp", 4500), ("udp", 51820)];
 
 /// Where one kind of rule keeps its parts.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ingress {
-    sources: Vec<String>,
+    pub sources: String,
     /// The blocks that hold the protocol and the ports, where the rule itself does not.
     allow: String,
     protocol: Option<String>,
@@ -32,22 +35,27 @@ struct Opening {
 }
 
 impl Ingress {
-    /// What `after` opens to the world and `before` did not, in words.
-    pub fn opened(&self, before: &[&Value], after: &[&Value]) -> Vec<String> {
-        let old = self.openings(before);
+    /// What `after` opens to the world and `before` did not, in words. A public port does not count, unless the
+    /// service `is_private` or the port was kept for certain addresses.
+    pub fn opened(&self, before: &[&Value], after: &[&Value], is_private: bool) -> Vec<String> {
+        let (old, new) = (self.openings(before, is_world), self.openings(after, is_world));
+        let kept = self.openings(before, |source| !source.is_empty() && !is_world(source));
         let is_new = |new: &Opening| !old.contains(new) && !old.iter().any(|old| old.covers(new));
-        self.openings(after).into_iter().filter(is_new).map(|opening| opening.words()).collect()
+        let is_meant = |new: &Opening| {
+            let has_port = |other: &Opening| (&other.protocol, other.ports) == (&new.protocol, new.ports);
+            new.is_ping()
+                || (new.is_public_port()
+                    && !is_private
+                    && (old.iter().any(has_port) || !kept.iter().any(has_port)))
+        };
+        new.into_iter().filter(|new| is_new(new) && !is_meant(new)).map(|opening| opening.words()).collect()
     }
 
-    fn openings(&self, rules: &[&Value]) -> BTreeSet<Opening> {
+    fn openings(&self, rules: &[&Value], counts: fn(&str) -> bool) -> BTreeSet<Opening> {
         let mut openings = BTreeSet::new();
         for rule in rules {
-            let sources: BTreeSet<String> = self
-                .sources
-                .iter()
-                .flat_map(|path| words(rule, path))
-                .filter(|source| is_world(source))
-                .collect();
+            let sources: BTreeSet<String> =
+                words(rule, &self.sources).into_iter().filter(|source| counts(source)).collect();
             for allow in at(rule, &self.allow) {
                 let protocol = self.protocol.as_ref().and_then(|path| words(allow, path).pop());
                 let protocol = protocol
@@ -89,6 +97,19 @@ impl Ingress {
 }
 
 impl Opening {
+    fn is_ping(&self) -> bool {
+        matches!(self.protocol.as_deref(), Some("icmp" | "icmpv6" | "1" | "58"))
+    }
+
+    fn is_public_port(&self) -> bool {
+        let protocol = match self.protocol.as_deref() {
+            Some("6") | None => "tcp",
+            Some("17") => "udp",
+            Some(name) => name,
+        };
+        self.ports.0 == self.ports.1 && PUBLIC_PORTS.contains(&(protocol, self.ports.0))
+    }
+
     fn covers(&self, other: &Self) -> bool {
         self.source == other.source
             && (self.protocol.is_none() || self.protocol == other.protocol)

@@ -1,31 +1,66 @@
 //! Looks for what the built-in rules are about. Only what the change introduces counts.
 
+mod directions;
+mod expiry;
 mod iam;
 mod ingress;
+mod losses;
 mod table;
 mod tokens;
+mod values;
+mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
-use self::table::{Look, TABLE, Watch, is_unknown, words};
-use super::json::{Check, RawPlan, Sides, any_mark};
+use self::directions::Directions;
+use self::losses::Losses;
+use self::watches::Watches;
+use super::json::{Check, RawPlan, RawResource, Sides, any_mark};
 use super::radius::Graph;
 use crate::model::address::without_keys;
 use crate::model::prose::{Prose, prose};
+use crate::model::resource_types::Class;
 use crate::model::rules;
-use crate::model::summary::{Action, Change, Hazard, Radius};
+use crate::model::summary::{Action, Advice, Change, Hazard, Radius};
 use crate::redact::Redactor;
+
+pub use self::directions::describe_directions;
+pub use self::table::describe_type;
 
 const MANY_DEPENDENTS: usize = 10;
 
 pub struct Hazards<'a> {
     redactor: &'a Redactor,
     found: Vec<Hazard>,
-    /// What the changed resources' policies granted before. A policy document that is read during
-    /// the apply has no earlier side of its own, and is compared with these.
-    granted: BTreeSet<iam::Grant>,
+    watches: Watches,
+    directions: Directions,
+    losses: Losses,
+}
+
+/// One resource's change, as the rules see it.
+struct Changed<'a> {
+    kind: &'a str,
+    class: Option<Class>,
+    action: Action,
+    sides: &'a Sides,
+    /// Its address and its own names, in lower case.
+    names: String,
+    redactor: &'a Redactor,
+}
+
+/// A rule's name, and the rest of a sentence about the resource.
+type Found = (&'static str, Prose);
+
+impl Changed<'_> {
+    /// Values are named only where the engine marks nothing, however short they are.
+    fn quote(&self, value: &str) -> Option<String> {
+        let is_marked = any_mark(&self.sides.before_sensitive) || any_mark(&self.sides.after_sensitive);
+        (!is_marked).then(|| self.redactor.mask(value))
+    }
+
+    fn unknown(&self, path: &str) -> Found {
+        (rules::UNKNOWN_VALUE.name, prose!("gets its {} only during the apply", self.redactor.mask(path)))
+    }
 }
 
 /// "destroyed" or "replaced".
@@ -35,30 +70,43 @@ fn fate(action: Action) -> Prose {
 
 impl<'a> Hazards<'a> {
     pub fn new(redactor: &'a Redactor) -> Self {
-        Self { redactor, found: Vec::new(), granted: BTreeSet::new() }
+        let (found, watches, directions, losses) = Default::default();
+        Self { redactor, found, watches, directions, losses }
     }
 
-    /// Takes changes in the order of their actions. Returns whether this one is a routine replace.
-    pub fn add_change(&mut self, kind: &str, change: &Change, sides: &Sides) -> bool {
-        let (address, action) = (change.address.as_str(), change.action);
-        let mut raise = |rule: &str, message| {
-            self.found.push(Hazard { rule: rule.to_owned(), address: Some(address.to_owned()), message })
-        };
-        if let Some(rule) = TABLE.destroy_rule(kind).filter(|_| action.destroys()) {
-            raise(rule, prose!("{} would be {}.", address, fate(action)));
+    /// Takes changes in the order of their actions, and notes in each what its loss means.
+    pub fn add_change(&mut self, resource: &RawResource, change: &mut Change, sides: &Sides) {
+        let (kind, action) = (resource.kind(), change.action);
+        if matches!(action, Action::NoOp | Action::Forget) {
+            return;
         }
-        for watch in TABLE.watches(kind).filter(|_| !matches!(action, Action::NoOp | Action::Forget)) {
-            if let Some(what) = introduced(watch, action, sides, &mut self.granted, self.redactor) {
-                raise(&watch.rule, prose!("{} {}.", address, what));
-            }
+        let names = values::names(&resource.address, sides);
+        let mut changed =
+            Changed { kind: &kind, class: Class::of(&kind), action, sides, names, redactor: self.redactor };
+        changed.class = self.watches.class(&changed);
+        let mut found = self.watches.find(&changed);
+        change.loss = self.losses.add(resource, &changed).filter(|_| action.replaces() || found.is_empty());
+        change.routine = action.replaces() && changed.class == Some(Class::Revision);
+        found.extend(self.directions.find(&changed));
+        found.extend(expiry::find(&changed));
+        // One finding for each rule.
+        found.sort_by_key(|(rule, _)| *rule);
+        found.dedup();
+        for group in found.chunk_by(|one, other| one.0 == other.0) {
+            let message = prose!("{} {}.", change.address, Prose::list(group.iter().map(|(_, what)| what)));
+            self.found.push(Hazard {
+                rule: group[0].0.to_owned(),
+                address: Some(change.address.clone()),
+                message,
+            });
         }
-        action.replaces() && TABLE.routine.contains(kind)
     }
 
     pub fn finish(
         mut self,
         plan: &RawPlan,
-        changes: &[Change],
+        changes: &mut [Change],
+        advice: &[Advice],
     ) -> serde_json::Result<(Vec<Hazard>, Vec<Radius>)> {
         let programs: Vec<String> =
             plan.blocks(|block| block.address.starts_with("data.external.")).into_keys().collect();
@@ -67,11 +115,14 @@ impl<'a> Hazards<'a> {
         let destroys = changes.iter().any(|change| change.action.destroys());
         let graph = if destroys || !programs.is_empty() { Graph::of(plan)? } else { Graph::default() };
         let radii = graph.radii();
+        self.losses.finish(plan, &graph, (changes, advice), self.redactor)?;
         self.add_dependents(changes, &radii);
         self.add_emptying(plan);
         self.add_provisioners(plan, provisioned);
         // A plan does not say whether a data source is new, so this goes by what reads it.
-        for name in programs.iter().filter(|name| !changes.is_empty() && !graph.is_established(name)) {
+        for name in
+            programs.iter().filter(|name| !changes.is_empty() && graph.untouched_dependents(name).is_empty())
+        {
             self.found.push(Hazard::new(
                 &rules::EXTERNAL_DATA,
                 Some(name),
@@ -124,7 +175,12 @@ impl<'a> Hazards<'a> {
         let state = plan.prior_state.values.resources();
         let stays = |address: &str| !going.contains(address) && is_managed(address);
         let destroyed = managed().filter(|resource| resource.action() == Action::Delete).count();
-        if destroyed > 0 && !state.iter().any(|resource| stays(&resource.address)) {
+        // Only a `terraform_data` can stand for more than its type says, by the value that it holds.
+        let matters = |resource: &RawResource| match resource.kind().as_str() {
+            "terraform_data" => resource.change.sides().is_ok_and(|sides| !sides.before["input"].is_null()),
+            kind => Class::of(kind) != Some(Class::Cheap),
+        };
+        if destroyed > 0 && managed().any(matters) && !state.iter().any(|resource| stays(&resource.address)) {
             let message =
                 prose!("{} would be destroyed, and none would be left.", Prose::count(destroyed, "resource"));
             self.found.push(Hazard::new(&rules::EMPTY_STACK, None, message));
@@ -164,85 +220,6 @@ impl<'a> Hazards<'a> {
                 Some(&address),
                 prose!("{} fails{}.", address, why),
             ));
-        }
-    }
-}
-
-/// What the change does that `watch` looks for, as the rest of a sentence about the resource.
-fn introduced(
-    watch: &Watch,
-    action: Action,
-    sides: &Sides,
-    granted: &mut BTreeSet<iam::Grant>,
-    redactor: &Redactor,
-) -> Option<Prose> {
-    let (mut before, after) = (watch.objects(&sides.before), watch.objects(&sides.after));
-    if watch.needs_known.iter().any(|path| is_unknown(&sides.unknown, path)) {
-        return None;
-    }
-    // What is granted on something else is granted anew.
-    let differs = |name: &String| {
-        !is_unknown(&sides.unknown, name) && words(&sides.before, name) != words(&sides.after, name)
-    };
-    if !matches!(watch.look, Look::Guard { .. } | Look::Deleted) && TABLE.targets.iter().any(differs) {
-        before.clear();
-    }
-    let all = |objects: &[&Value], path: &str| {
-        objects.iter().flat_map(|object| words(object, path)).collect::<Vec<_>>()
-    };
-    // Values are named only where the engine marks nothing, however short they are.
-    let open = !any_mark(&sides.before_sensitive) && !any_mark(&sides.after_sensitive);
-    match &watch.look {
-        Look::Deleted => {
-            (action == Action::Delete && !before.is_empty()).then(|| prose!("would be destroyed"))
-        }
-        Look::Guard { path, on, deleting } => {
-            let is_on = |word: &String| match on {
-                Some(on) => on.iter().any(|value| value.eq_ignore_ascii_case(word)),
-                None => !matches!(word.as_str(), "" | "false" | "0"),
-            };
-            let lost = all(&before, path).iter().any(is_on) && !all(&after, path).iter().any(is_on);
-            match action {
-                Action::Delete => (lost && *deleting).then(|| prose!("would be destroyed")),
-                _ => (lost && !after.is_empty() && !is_unknown(&sides.unknown, path))
-                    .then(|| prose!("gives up its protection through {}", path)),
-            }
-        }
-        Look::Risk { path, within, is } => {
-            let [old, new] = [&before, &after].map(|objects| match within {
-                Some(inner) => all(objects, path)
-                    .iter()
-                    .flat_map(|json| words(&serde_json::from_str(json).unwrap_or_default(), inner))
-                    .collect(),
-                None => all(objects, path),
-            });
-            let count = |words: &[String], value: &str| {
-                words.iter().filter(|word| word.eq_ignore_ascii_case(value)).count()
-            };
-            let value = is.iter().find(|value| count(&new, value) > count(&old, value))?;
-            Some(if open { prose!("has {} in {}", value, path) } else { prose!("changes {}", path) })
-        }
-        Look::Ingress(rule) => {
-            let opened: Vec<String> =
-                rule.opened(&before, &after).iter().map(|opening| redactor.mask(opening)).collect();
-            (!opened.is_empty()).then(|| {
-                if open { prose!("opens {}", Prose::list(opened)) } else { prose!("opens to the world") }
-            })
-        }
-        Look::PublicPolicy { path } => {
-            let old = iam::grants(&before, path);
-            let public = iam::grants(&after, path)
-                .difference(&old)
-                .any(|grant| matches!(grant, iam::Grant::Anyone { .. }));
-            public.then(|| prose!("newly lets anyone in"))
-        }
-        Look::Policy { path } => {
-            let old = iam::grants(&before, path);
-            granted.extend(old.iter().cloned());
-            let known = if action == Action::Read { &*granted } else { &old };
-            let new: BTreeSet<Prose> =
-                iam::grants(&after, path).difference(known).map(iam::Grant::words).collect();
-            (!new.is_empty()).then(|| prose!("newly allows {}", Prose::list(new)))
         }
     }
 }

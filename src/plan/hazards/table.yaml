@@ -1,84 +1,84 @@
-# Where the built-in rules look. The tests check every type and path against its provider's schema.
-
-# Destroying or replacing one of these raises the rule.
-destroys:
-  data-loss: [
-      aws_db_instance, aws_rds_cluster, aws_rds_global_cluster, aws_db_snapshot, aws_db_cluster_snapshot,
-      aws_dynamodb_table, aws_dynamodb_global_table, aws_docdb_cluster, aws_neptune_cluster,
-      aws_redshift_cluster, aws_redshiftserverless_namespace, aws_elasticache_cluster,
-      aws_elasticache_replication_group, aws_elasticache_serverless_cache, aws_memorydb_cluster,
-      aws_opensearch_domain, aws_elasticsearch_domain, aws_opensearchserverless_collection,
-      aws_keyspaces_table, aws_timestreamwrite_database, aws_timestreamwrite_table,
-      aws_glue_catalog_database, aws_s3_bucket, aws_s3_directory_bucket, aws_s3tables_table,
-      aws_glacier_vault, aws_backup_vault, aws_ebs_volume, aws_ebs_snapshot, aws_efs_file_system,
-      aws_fsx_lustre_file_system, aws_fsx_ontap_file_system, aws_fsx_ontap_volume,
-      aws_fsx_openzfs_file_system, aws_fsx_windows_file_system, aws_ecr_repository, aws_sqs_queue,
-      aws_kinesis_stream, aws_mq_broker, aws_msk_cluster, aws_kms_key, aws_kms_external_key,
-      aws_cloudhsm_v2_cluster, aws_acmpca_certificate_authority, aws_secretsmanager_secret,
-      aws_cognito_user_pool, aws_codecommit_repository, google_sql_database_instance, google_sql_database,
-      google_alloydb_cluster, google_spanner_instance, google_spanner_database, google_bigtable_instance,
-      google_bigtable_table, google_bigquery_dataset, google_bigquery_table, google_firestore_database,
-      google_redis_instance, google_redis_cluster, google_storage_bucket, google_compute_disk,
-      google_compute_region_disk, google_compute_snapshot, google_filestore_instance,
-      google_artifact_registry_repository, google_pubsub_topic, google_pubsub_subscription,
-      google_cloud_tasks_queue, google_kms_crypto_key, google_kms_crypto_key_version,
-      google_secret_manager_secret, google_project, azurerm_mssql_server, azurerm_mssql_database,
-      azurerm_mssql_managed_instance, azurerm_mssql_managed_database, azurerm_postgresql_server,
-      azurerm_postgresql_database, azurerm_postgresql_flexible_server,
-      azurerm_postgresql_flexible_server_database, azurerm_mysql_flexible_server,
-      azurerm_mysql_flexible_database, azurerm_cosmosdb_account, azurerm_cosmosdb_sql_database,
-      azurerm_cosmosdb_sql_container, azurerm_cosmosdb_mongo_database, azurerm_cosmosdb_mongo_collection,
-      azurerm_redis_cache, azurerm_kusto_database, azurerm_storage_account, azurerm_storage_container,
-      azurerm_storage_share, azurerm_storage_table, azurerm_storage_queue,
-      azurerm_storage_data_lake_gen2_filesystem, azurerm_managed_disk, azurerm_netapp_volume,
-      azurerm_recovery_services_vault, azurerm_container_registry, azurerm_servicebus_namespace,
-      azurerm_servicebus_queue, azurerm_servicebus_topic, azurerm_eventhub, azurerm_eventhub_namespace,
-      azurerm_key_vault, azurerm_key_vault_key, azurerm_key_vault_secret, azurerm_resource_group,
-      kubernetes_persistent_volume, kubernetes_persistent_volume_v1, kubernetes_persistent_volume_claim,
-      kubernetes_persistent_volume_claim_v1, kubernetes_stateful_set, kubernetes_stateful_set_v1,
-      kubernetes_secret, kubernetes_secret_v1, kubernetes_namespace, kubernetes_namespace_v1,
-    ]
-  dns-zone: [
-      aws_route53_zone, google_dns_managed_zone, azurerm_dns_zone, azurerm_private_dns_zone,
-    ]
-  network: [
-      aws_vpc, aws_subnet, aws_ec2_transit_gateway, google_compute_network, google_compute_subnetwork,
-      azurerm_virtual_network, azurerm_subnet,
-    ]
-  cluster: [
-      aws_eks_cluster, aws_ecs_cluster, aws_emr_cluster, google_container_cluster, google_dataproc_cluster,
-      azurerm_kubernetes_cluster, azurerm_kusto_cluster,
-    ]
-
-# These take each new revision as a replace, which therefore only warns.
-routine: [
-    aws_ecs_task_definition, aws_api_gateway_deployment, aws_apigatewayv2_deployment,
-    aws_lambda_layer_version, aws_launch_configuration, aws_batch_job_definition,
-    aws_secretsmanager_secret_version, aws_appconfig_hosted_configuration_version, aws_appconfig_deployment,
-    google_compute_instance_template, google_compute_region_instance_template,
-    google_secret_manager_secret_version, kubernetes_job, kubernetes_job_v1,
-  ]
+# What the rules look for in particular types: the access that a change gives, and the values that give a resource
+# another class than its type has. The tests check the types and paths against the providers' schemas.
 
 # Where one of these attributes changes, what the resource grants counts as new.
-targets: [bucket, dataset_id, role, security_group_id, network, target_tags, network_security_group_name]
+targets: [bucket, dataset_id, role, security_group_id, network, target_tags, network_security_group_name, scope]
 
-# A path is dotted, and goes through lists. `each` picks blocks, and `when` those among them that
-# have one of the values, where "" stands for none. Nothing is raised while one of `needs_known` is
-# unknown. The kinds of `look`:
+# With one of these words in its name, a service is not meant for the public, even on a web port.
+private: internal private admin backoffice intranet db database vault jenkins grafana kibana prometheus bastion
+
+# `types` and `except` are patterns. A path is dotted and goes through lists, and `a|b` is either. `each` picks blocks.
+# `when` keeps those that have one of the values at each path, and `unless` drops those that have one at any. Values
+# are patterns in lower case, where "" is none, "?" is any and a lone "*" is itself. `named` and `unless_named` are
+# words of the resource's names. Nothing is raised while one of `needs_known` is unknown. The kinds of `look`:
+#   class          its loss is judged by this class; the first entry that fits counts
+#   created        the resource is new, or newly fits
 #   deleted        the resource is destroyed
-#   guard          the value was true or above zero, or among `safe`, and no longer is;
-#                  with `deleting`, destroying the resource counts too
-#   risk           the value, or that at `within` in its JSON, is newly among `is`
+#   risk           the value, or that at `within` in its JSON, is newly among `is`; `role` is what it is given
 #   ingress        a source is newly the world
-#   policy         an AWS policy newly has a wildcard
-#   public_policy  it newly has one as its principal
+#   policy         an AWS policy, read for its meaning: see iam.rs
+#   public_policy  it newly has any principal
 watches:
+  # Classes
+  - types: [google_bigquery_table]
+    when: { view|materialized_view|external_data_configuration: ["?"] }
+    look: { class: cheap }
+  - types: [google_bigquery_table, aws_glue_catalog_table]
+    when: { type|table_type: [view, materialized_view, virtual_view] }
+    look: { class: cheap }
+  - types: &records
+      - aws_route53_record
+      - google_dns_record_set
+      - "cloudflare_*record"
+      - digitalocean_record
+      - azurerm_dns_txt_record
+      - azurerm_dns_cname_record
+    when: { name: ["_*"] }
+    unless: { name: ["_dmarc*", "*_domainkey*"], type: [srv] }
+    look: { class: cheap }
+  - types: *records
+    when: { records|rrdatas|content|record.value: ["*verif*", "ms=*", "*acm-validations*"] }
+    unless: { records|rrdatas|content|record.value: ["*v=spf1*"] }
+    look: { class: cheap }
+  - types: *records
+    named: preview pr old legacy test tmp temp demo sandbox
+    look: { class: cheap }
+  - types: [aws_rds_cluster_instance, aws_docdb_cluster_instance, aws_neptune_cluster_instance]
+    when: { writer: ["false"] }
+    look: { class: cheap }
+  - types: [google_project_service]
+    when: { disable_on_destroy: ["true"] }
+    look: { class: routing }
+  - types: [aws_ssm_parameter]
+    when: { type: [string, stringlist] }
+    look: { class: cheap }
+  - types: [aws_instance, google_compute_instance, "azurerm_*_virtual_machine", digitalocean_droplet, hcloud_server]
+    named: bastion jump jumpbox runner agent builder
+    look: { class: cheap }
+  - types: ["kubernetes_config_map*"]
+    when: { metadata.name: [aws-auth] }
+    look: { class: identity }
+  - types: [kubernetes_manifest, kubectl_manifest]
+    when:
+      manifest.kind|kind: [persistentvolume, persistentvolumeclaim, statefulset, secret, namespace, customresourcedefinition,
+        "*cluster", "*database", postgresql, kafka, kafkatopic, elasticsearch]
+    look: { class: data }
+  - types: [kubernetes_manifest, kubectl_manifest]
+    when: { manifest.kind|kind: ["*networkpolicy", clusterpolicy, authorizationpolicy, peerauthentication, "*webhookconfiguration"] }
+    look: { class: guard }
+  - types: [kubernetes_manifest, kubectl_manifest]
+    when:
+      manifest.kind|kind: [configmap, job, cronjob, "*monitor", prometheusrule, "*autoscaler", scaledobject, poddisruptionbudget,
+        "*dashboard", "*role", "*rolebinding", limitrange, resourcequota, priorityclass]
+    look: { class: cheap }
+
+  # Network rules
   - rule: public-ingress
     types: [aws_security_group, aws_default_security_group]
     each: ingress
     look:
       ingress:
-        sources: [cidr_blocks, ipv6_cidr_blocks]
+        sources: cidr_blocks|ipv6_cidr_blocks
         protocol: protocol
         ports: [from_port, to_port]
   - rule: public-ingress
@@ -86,14 +86,14 @@ watches:
     when: { type: [ingress] }
     look:
       ingress:
-        sources: [cidr_blocks, ipv6_cidr_blocks]
+        sources: cidr_blocks|ipv6_cidr_blocks
         protocol: protocol
         ports: [from_port, to_port]
   - rule: public-ingress
     types: [aws_vpc_security_group_ingress_rule]
     look:
       ingress:
-        sources: [cidr_ipv4, cidr_ipv6]
+        sources: cidr_ipv4|cidr_ipv6
         protocol: ip_protocol
         ports: [from_port, to_port]
   - rule: public-ingress
@@ -102,22 +102,22 @@ watches:
     when: { endpoint_public_access: ["true"] }
     look:
       ingress:
-        sources: [public_access_cidrs]
+        sources: public_access_cidrs
   - rule: public-ingress
     types: [google_compute_firewall]
-    when: { direction: [INGRESS, ""], disabled: ["false", ""] }
+    when: { direction: [ingress, ""], disabled: ["false", ""] }
     look:
       ingress:
-        sources: [source_ranges]
+        sources: source_ranges
         allow: allow
         protocol: protocol
         ranges: [ports]
   - rule: public-ingress
-    types: [google_compute_firewall_policy_rule, google_compute_network_firewall_policy_rule]
-    when: { direction: [INGRESS], action: [allow], disabled: ["false", ""] }
+    types: ["google_compute_*firewall_policy_rule"]
+    when: { direction: [ingress], action: [allow], disabled: ["false", ""] }
     look:
       ingress:
-        sources: [match.src_ip_ranges]
+        sources: match.src_ip_ranges
         allow: match.layer4_configs
         protocol: ip_protocol
         ranges: [ports]
@@ -125,302 +125,340 @@ watches:
     types: [google_sql_database_instance]
     look:
       ingress:
-        sources: [settings.ip_configuration.authorized_networks.value]
+        sources: settings.ip_configuration.authorized_networks.value
   - rule: public-ingress
     types: [google_container_cluster]
     look:
       ingress:
-        sources: [master_authorized_networks_config.cidr_blocks.cidr_block]
+        sources: master_authorized_networks_config.cidr_blocks.cidr_block
   - rule: public-ingress
     types: [azurerm_network_security_rule]
-    when: { direction: [Inbound], access: [Allow] }
+    when: { direction: [inbound], access: [allow] }
     look:
       ingress:
-        sources: [source_address_prefix, source_address_prefixes]
+        sources: source_address_prefix|source_address_prefixes
         protocol: protocol
         ranges: [destination_port_range, destination_port_ranges]
   - rule: public-ingress
     types: [azurerm_network_security_group]
     each: security_rule
-    when: { direction: [Inbound], access: [Allow] }
+    when: { direction: [inbound], access: [allow] }
     look:
       ingress:
-        sources: [source_address_prefix, source_address_prefixes]
+        sources: source_address_prefix|source_address_prefixes
         protocol: protocol
         ranges: [destination_port_range, destination_port_ranges]
   - rule: public-ingress
-    types: [
-      azurerm_mssql_firewall_rule, azurerm_mysql_flexible_server_firewall_rule,
-      azurerm_postgresql_flexible_server_firewall_rule,
-    ]
-    look: { risk: { path: end_ip_address, is: [255.255.255.255] } }
+    types: ["azurerm_*_firewall_rule"]
+    look: { risk: { path: end_ip_address|end_ip, is: [255.255.255.255] } }
   - rule: public-ingress
     types: [kubernetes_network_policy, kubernetes_network_policy_v1]
     look:
       ingress:
-        sources: [spec.ingress.from.ip_block.cidr]
+        sources: spec.ingress.from.ip_block.cidr
   - rule: public-ingress
     types: [kubernetes_service, kubernetes_service_v1]
     look:
       ingress:
-        sources: [spec.load_balancer_source_ranges]
+        sources: spec.load_balancer_source_ranges
+  - rule: public-ingress
+    types: [hcloud_firewall]
+    each: rule
+    when: { direction: [in] }
+    look: { ingress: { sources: source_ips, protocol: protocol, ranges: [port] } }
+  - rule: public-ingress
+    types: [digitalocean_firewall]
+    each: inbound_rule
+    look: { ingress: { sources: source_addresses, protocol: protocol, ranges: [port_range] } }
+  - rule: public-ingress
+    types: [digitalocean_database_firewall]
+    look: { ingress: { sources: rule.value } }
+  - rule: public-ingress
+    types: [aws_lightsail_instance_public_ports]
+    each: port_info
+    look: { ingress: { sources: cidrs|ipv6_cidrs, protocol: protocol, ports: [from_port, to_port] } }
+  - rule: public-ingress
+    types: [aws_lambda_function_url]
+    unless_named: &public www web site website public webhook hook frontend docs blog shop store landing api app
+    look: { risk: { path: authorization_type, is: [none] } }
+  - rule: public-ingress
+    types: [aws_lambda_function_url]
+    named: &private internal private admin backoffice intranet
+    look: { risk: { path: authorization_type, is: [none] } }
+  - rule: public-ingress
+    types: ["cloudflare_*access_policy"]
+    when: { decision: [allow, bypass], include.everyone: ["true", "{}"] }
+    unless: { require: ["?"] }
+    unless_named: webhook health public
+    look: { created: lets everyone through }
   - rule: public-ingress
     types: [kubernetes_service, kubernetes_service_v1]
-    when: { spec.type: [LoadBalancer] }
-    look: { guard: { path: spec.load_balancer_source_ranges } }
-  - rule: public-ingress
-    types: [google_container_cluster]
-    look: { guard: { path: master_authorized_networks_config } }
+    when:
+      spec.type: [loadbalancer]
+      spec.port.port: ["22", "1433", "2379", "3306", "3389", "5432", "5672", "6379", "9042", "9092", "9200", "11211", "27017"]
+    unless: { spec.load_balancer_source_ranges: ["?"], metadata.annotations: ["*internal*"] }
+    look: { created: puts a private port on a public load balancer }
+  - rule: outage
+    types: [cloudflare_ruleset]
+    each: rules
+    when: { action: [block], expression: ["true", (true)] }
+    unless: { enabled: ["false"], ratelimit: ["?"] }
+    look: { created: blocks every request }
+  - rule: lock-out
+    types: [azuread_conditional_access_policy]
+    when:
+      state: [enabled]
+      grant_controls.built_in_controls: [block]
+      conditions.users.included_users: [all]
+      conditions.applications.included_applications: [all]
+      conditions.client_app_types: [all]
+    unless: { conditions.locations|conditions.platforms|conditions.devices|conditions.sign_in_risk_levels|conditions.user_risk_levels: ["?"] }
+    look: { created: blocks every user from every application }
+  - rule: lock-out
+    types: [google_project_iam_policy, google_folder_iam_policy, google_organization_iam_policy]
+    look: { risk: { path: policy_data, within: bindings, is: ['*"roles/owner"*'] } }
+  - rule: outage
+    types: [azurerm_network_security_rule]
+    when:
+      access: [deny]
+      priority: ["100", "101", "110"]
+      destination_port_range: ["*"]
+      source_address_prefix: ["*"]
+      destination_address_prefix: ["*"]
+    look: { created: denies all traffic ahead of the other rules }
+  - rule: outage
+    types: [aws_network_acl_rule]
+    when: { rule_action: [deny], protocol: ["-1", all], cidr_block: [0.0.0.0/0], rule_number: ["1", "5", "10", "50", "90"] }
+    look: { created: denies all traffic ahead of the other rules }
+  - rule: outage
+    types: [google_compute_firewall]
+    when: { deny.protocol: [all], priority: ["0", "1", "10", "100"], source_ranges|destination_ranges: [0.0.0.0/0] }
+    look: { created: denies all traffic ahead of the other rules }
+
+  # AWS policies
   - rule: iam-wildcard
-    types: [
-      aws_iam_policy, aws_iam_role_policy, aws_iam_user_policy, aws_iam_group_policy, aws_sqs_queue,
-      aws_sqs_queue_policy, aws_sns_topic, aws_sns_topic_policy, aws_kms_key, aws_kms_key_policy,
-      aws_ecr_repository_policy, aws_secretsmanager_secret_policy, aws_efs_file_system_policy,
-      aws_s3_bucket, aws_s3_bucket_policy,
-    ]
-    look: { policy: { path: policy } }
-  - rule: iam-wildcard
-    types: [aws_iam_role]
-    look: { policy: { path: assume_role_policy } }
-  - rule: iam-wildcard
-    types: [aws_iam_role]
-    look: { policy: { path: inline_policy.policy } }
+    types: ["aws_*"]
+    except: ["aws_vpc_endpoint*", "aws_organizations_*", "aws_*lifecycle_policy", aws_iot_policy]
+    unless_named: boundary
+    look:
+      policy:
+        path: policy|assume_role_policy|inline_policy.policy|access_policies|access_policy|resource_policy|policy_document
   - rule: iam-wildcard
     types: [aws_ssoadmin_permission_set_inline_policy]
     look: { policy: { path: inline_policy } }
   - rule: iam-wildcard
-    types: [aws_opensearch_domain, aws_elasticsearch_domain]
-    look: { policy: { path: access_policies } }
+    types: [aws_organizations_policy]
+    unless: { content: ["*\"allow\"*"] }
+    look: { policy: { path: content } }
   - rule: iam-wildcard
     types: [data.aws_iam_policy_document]
+    unless_named: boundary endpoint
     look: { policy: { path: statement } }
   - rule: iam-wildcard
-    types: [
-      aws_iam_role_policy_attachment, aws_iam_user_policy_attachment, aws_iam_group_policy_attachment,
-      aws_iam_policy_attachment,
-    ]
+    types: ["aws_iam_*policy_attachment*", aws_iam_role, aws_ssoadmin_managed_policy_attachment]
+    look:
+      risk: { path: policy_arn|policy_arns|managed_policy_arns|managed_policy_arn, is: ["*:aws:policy/administratoraccess"] }
+  - rule: privilege
+    types: ["aws_iam_*policy_attachment*", aws_iam_role, "aws_ssoadmin_*attachment", aws_eks_access_policy_association]
     look:
       risk:
-        path: policy_arn
-        is: &administrator
-          - arn:aws:iam::aws:policy/AdministratorAccess
-          - arn:aws-us-gov:iam::aws:policy/AdministratorAccess
-          - arn:aws-cn:iam::aws:policy/AdministratorAccess
+        path: policy_arn|policy_arns|managed_policy_arns|managed_policy_arn
+        is: ["*:aws:policy/iamfullaccess", "*:aws:policy/poweruseraccess", "*:aws:policy/awsorganizationsfullaccess",
+          "*/amazoneksclusteradminpolicy"]
+  - rule: privilege
+    types: [aws_eks_access_entry]
+    look: { risk: { path: kubernetes_groups, is: ["system:masters"] } }
   - rule: iam-wildcard
-    types: [aws_iam_role]
-    look: { risk: { path: managed_policy_arns, is: *administrator } }
-  - rule: iam-wildcard
-    types: [aws_ssoadmin_managed_policy_attachment]
-    look: { risk: { path: managed_policy_arn, is: *administrator } }
-  - rule: iam-wildcard
-    types: [aws_lambda_permission]
-    when: { source_arn: [""], source_account: [""], principal_org_id: [""] }
+    types: [aws_lambda_permission, aws_lambda_layer_version_permission, aws_cloudwatch_event_permission]
+    unless: { source_arn|source_account|principal_org_id|organization_id|condition|function_url_auth_type: ["?"] }
     needs_known: [source_arn, source_account]
     look: { risk: { path: principal, is: ["*"] } }
+
+  # Google Cloud
   - rule: iam-wildcard
-    types: [
-      google_project_iam_member, google_folder_iam_member, google_organization_iam_member,
-      google_service_account_iam_member, google_kms_crypto_key_iam_member,
-      google_secret_manager_secret_iam_member, google_pubsub_topic_iam_member,
-      google_cloud_run_service_iam_member, google_cloud_run_v2_service_iam_member,
-      google_cloudfunctions_function_iam_member, google_cloudfunctions2_function_iam_member,
-    ]
-    look: { risk: { path: member, is: [allUsers, allAuthenticatedUsers] } }
+    types: &google ["google_*_iam_member", "google_*_iam_binding"]
+    except: ["google_storage_*", "google_bigquery_*"]
+    unless: { role: ["*.invoker"] }
+    look: &everyone { risk: { path: member|members, is: [allusers, allauthenticatedusers], role: role } }
   - rule: iam-wildcard
-    types: [
-      google_project_iam_binding, google_folder_iam_binding, google_organization_iam_binding,
-      google_service_account_iam_binding, google_kms_crypto_key_iam_binding,
-      google_secret_manager_secret_iam_binding, google_pubsub_topic_iam_binding,
-      google_cloud_run_service_iam_binding, google_cloud_run_v2_service_iam_binding,
-      google_cloudfunctions_function_iam_binding, google_cloudfunctions2_function_iam_binding,
-    ]
-    look: { risk: { path: members, is: [allUsers, allAuthenticatedUsers] } }
+    types: *google
+    when: { role: ["*.invoker"] }
+    unless_named: *public
+    look: *everyone
   - rule: iam-wildcard
-    types: [
-      google_project_iam_member, google_project_iam_binding, google_folder_iam_member,
-      google_folder_iam_binding, google_organization_iam_member, google_organization_iam_binding,
-    ]
-    look: { risk: { path: role, is: [roles/owner] } }
+    types: *google
+    when: { role: ["*.invoker"] }
+    named: *private
+    look: *everyone
+  - rule: iam-wildcard
+    types: ["google_*_iam_policy"]
+    except: ["google_storage_*", "google_bigquery_*", "google_cloud_run_*", "google_cloudfunctions*"]
+    look: &everyone-in-policy { risk: { path: policy_data, within: bindings.members, is: [allusers, allauthenticatedusers] } }
+  - rule: iam-wildcard
+    types: &hierarchy ["google_project_iam_*", "google_folder_iam_*", "google_organization_iam_*"]
+    when: { role: [roles/owner] }
+    look: &anyone { risk: { path: member|members, is: ["?"], role: role } }
+  - rule: privilege
+    types: *hierarchy
+    when:
+      role: [roles/editor, roles/iam.serviceaccounttokencreator, roles/iam.serviceaccountuser, roles/iam.serviceaccountadmin,
+        roles/iam.serviceaccountkeyadmin, roles/iam.securityadmin, "roles/iam.*roleadmin", "roles/resourcemanager.*admin",
+        roles/orgpolicy.policyadmin]
+    unless: { member: ["serviceaccount:service-*"] }
+    look: *anyone
+  - rule: privilege
+    types: *google
+    look: { risk: { path: member|members, is: ["principalset://*/workloadidentitypools/*/*"] } }
+    unless: { member|members: ["*/attribute.*", "*/group/*", "*/namespace/*", "*/kubernetes.*"] }
+  - rule: privilege
+    types: [google_iam_workload_identity_pool_provider]
+    when: { oidc.issuer_uri: ["*githubusercontent.com*", "*gitlab.com*", "*app.terraform.io*"], attribute_condition: ["", "true"] }
+    needs_known: [attribute_condition]
+    look: { created: trusts a shared identity provider with no condition on whose token it is }
+  - rule: privilege
+    types: [google_project_iam_custom_role, google_organization_iam_custom_role]
+    look:
+      risk:
+        path: permissions
+        is: ["resourcemanager.*.setiampolicy", iam.serviceaccounts.getaccesstoken, iam.serviceaccountkeys.create, iam.roles.update]
+  - rule: lock-out
+    types: [google_project_iam_policy, google_folder_iam_policy, google_organization_iam_policy]
+    look: { created: overwrites every binding that is there now }
+
+  # Azure
   - rule: iam-wildcard
     types: [azurerm_role_definition]
     look: { risk: { path: permissions.actions, is: ["*"] } }
-  - rule: iam-wildcard
-    types: [azurerm_role_assignment]
-    look: { risk: { path: role_definition_name, is: [Owner] } }
-  - rule: iam-wildcard
-    types: [kubernetes_role, kubernetes_role_v1, kubernetes_cluster_role, kubernetes_cluster_role_v1]
-    look: { risk: { path: rule.verbs, is: ["*"] } }
-  - rule: iam-wildcard
-    types: [
-      kubernetes_role_binding, kubernetes_role_binding_v1, kubernetes_cluster_role_binding,
-      kubernetes_cluster_role_binding_v1,
-    ]
+  - rule: privilege
+    types: [azurerm_role_definition]
     look:
       risk:
-        path: subject.name
-        is:
-          - "system:anonymous"
-          - "system:unauthenticated"
-          - "system:authenticated"
+        path: permissions.actions
+        is: ["microsoft.authorization/roleassignments/write", "microsoft.authorization/*/write"]
   - rule: iam-wildcard
-    types: [
-      kubernetes_role_binding, kubernetes_role_binding_v1, kubernetes_cluster_role_binding,
-      kubernetes_cluster_role_binding_v1,
-    ]
-    look: { risk: { path: role_ref.name, is: [cluster-admin] } }
+    types: [azurerm_role_assignment]
+    look: { risk: { path: role_definition_name|role_definition_id, is: [owner, "*/8e3af657-a8ff-443c-a75c-2fe8c4bcb635"] } }
+  - rule: privilege
+    types: [azurerm_role_assignment]
+    look:
+      risk:
+        path: role_definition_name
+        is: [user access administrator, role based access control administrator, "*rbac cluster admin"]
+  - rule: privilege
+    types: [azurerm_role_assignment]
+    unless: { scope: ["*/resourcegroups/*"] }
+    needs_known: [scope]
+    look: { risk: { path: role_definition_name, is: [contributor] } }
+  # Global Administrator, Privileged Role Administrator, and Graph's rights to manage roles and the directory.
+  - rule: privilege
+    types: ["azuread_directory_role_*", azuread_app_role_assignment]
+    look:
+      risk:
+        path: role_id|role_object_id|app_role_id
+        is: [62e90394-69f5-4237-9190-012177145e10, e8611ab8-c189-46e8-94e1-60213ab1f814, 9e3f62cf-ca93-4989-b6ce-bf83c28f9fe8,
+          19dbc75e-c2e2-444c-a770-ec69d8559fc7, 06b708a9-e830-4db3-a914-8e69da51d44f]
+
+  # Kubernetes
+  - rule: iam-wildcard
+    types: &roles [kubernetes_role, kubernetes_role_v1, kubernetes_cluster_role, kubernetes_cluster_role_v1]
+    each: rule
+    when: { resources: ["*", secrets] }
+    look: { risk: { path: verbs, is: ["*"] } }
+  - rule: privilege
+    types: *roles
+    look: { risk: { path: rule.verbs, is: [escalate, impersonate, bind] } }
+  - rule: privilege
+    types: [kubernetes_cluster_role, kubernetes_cluster_role_v1]
+    each: rule
+    when: { verbs: [get, list], resource_names: [""] }
+    look: { risk: { path: resources, is: [secrets] } }
+  - rule: iam-wildcard
+    types: &bindings ["kubernetes_*role_binding*"]
+    look: { risk: { path: subject.name, is: ["system:anonymous", "system:unauthenticated", "system:authenticated"] } }
+  - rule: iam-wildcard
+    types: *bindings
+    when: { role_ref.name: [cluster-admin] }
+    look: { risk: { path: subject.name, is: ["?"], role: role_ref.name } }
+
+  # Other providers
+  - rule: privilege
+    types: [okta_group_role, okta_user_admin_roles]
+    look: { risk: { path: role_type|admin_roles, is: [super_admin, org_admin] } }
+  - rule: privilege
+    types: [github_membership]
+    look: { risk: { path: role, is: [admin] } }
+  - rule: privilege
+    types: [gitlab_group_membership]
+    look: { risk: { path: access_level, is: [owner] } }
+  - rule: privilege
+    types: ["snowflake_grant_account_role"]
+    look: { risk: { path: role_name, is: [accountadmin, securityadmin, orgadmin] } }
+  - rule: privilege
+    types: [snowflake_grant_privileges_to_account_role, postgresql_grant]
+    when: { account_role_name|role: [public] }
+    look: { risk: { path: privileges|all_privileges, is: [all, select, insert, update, delete, "true"] } }
+  - rule: privilege
+    types: [postgresql_role, postgresql_grant_role]
+    look: { risk: { path: roles|grant_role, is: ["*superuser", azure_pg_admin] } }
+  - rule: privilege
+    types: [vault_policy]
+    when: { policy: ["*\"sudo\"*", "*\"update\"*", "*\"create\"*"] }
+    unless: { policy: ["*path \"a*", "*path \"k*"] }
+    look: { created: gives the right to change Vault's own settings or every path }
+  - rule: privilege
+    types: ["vault_*"]
+    look: { risk: { path: token_policies|policies, is: [root] } }
+  - rule: privilege
+    types: [vault_kubernetes_auth_backend_role]
+    when: { bound_service_account_names: ["*"] }
+    look: { risk: { path: bound_service_account_namespaces, is: ["*"] } }
+
+  # Public data
   - rule: public-storage
-    types: [aws_s3_bucket, aws_s3_bucket_acl, aws_s3_object]
+    types: [aws_s3_bucket, aws_s3_bucket_acl, aws_s3_object, digitalocean_spaces_bucket]
     look: { risk: { path: acl, is: [public-read, public-read-write, authenticated-read] } }
   - rule: public-storage
     types: [aws_s3_bucket_acl]
-    look:
-      risk:
-        path: access_control_policy.grant.grantee.uri
-        is:
-          - "http://acs.amazonaws.com/groups/global/AllUsers"
-          - "http://acs.amazonaws.com/groups/global/AuthenticatedUsers"
+    look: { risk: { path: access_control_policy.grant.grantee.uri, is: ["*/global/allusers", "*/global/authenticatedusers"] } }
   - rule: public-storage
     types: [aws_s3_bucket, aws_s3_bucket_policy]
     look: { public_policy: { path: policy } }
   - rule: public-storage
-    types: [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
-    look: { risk: { path: block_public_acls, is: ["false"] } }
+    types: &blocks [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
+    look: { risk: { path: block_public_acls|block_public_policy|ignore_public_acls|restrict_public_buckets, is: ["false"] } }
   - rule: public-storage
-    types: [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
-    look: { risk: { path: block_public_policy, is: ["false"] } }
-  - rule: public-storage
-    types: [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
-    look: { risk: { path: ignore_public_acls, is: ["false"] } }
-  - rule: public-storage
-    types: [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
-    look: { risk: { path: restrict_public_buckets, is: ["false"] } }
-  - rule: public-storage
-    types: [aws_s3_bucket_public_access_block, aws_s3_account_public_access_block]
+    types: *blocks
     look: deleted
   - rule: public-storage
-    types: [aws_db_instance, aws_rds_cluster_instance, aws_redshift_cluster]
-    look: { risk: { path: publicly_accessible, is: ["true"] } }
+    types: ["aws_*_block_public_access"]
+    look: { risk: { path: state, is: [unblocked] } }
   - rule: public-storage
-    types: [aws_db_snapshot, aws_db_cluster_snapshot]
-    look: { risk: { path: shared_accounts, is: [all] } }
+    types: [aws_db_snapshot, aws_db_cluster_snapshot, aws_ami_launch_permission, aws_snapshot_create_volume_permission]
+    look: { risk: { path: shared_accounts|group|account_id, is: [all] } }
   - rule: public-storage
-    types: [google_storage_bucket_iam_member, google_bigquery_dataset_iam_member]
-    look: { risk: { path: member, is: [allUsers, allAuthenticatedUsers] } }
+    types: ["google_storage_*_iam_member", "google_storage_*_iam_binding", "google_bigquery_*_iam_member", "google_bigquery_*_iam_binding"]
+    look: *everyone
   - rule: public-storage
-    types: [google_storage_bucket_iam_binding, google_bigquery_dataset_iam_binding]
-    look: { risk: { path: members, is: [allUsers, allAuthenticatedUsers] } }
+    types: ["google_storage_*_iam_policy", "google_bigquery_*_iam_policy"]
+    look: *everyone-in-policy
   - rule: public-storage
-    types: [
-      google_storage_bucket_access_control, google_storage_default_object_access_control,
-      google_storage_object_access_control,
-    ]
-    look: { risk: { path: entity, is: [allUsers, allAuthenticatedUsers] } }
-  - rule: public-storage
-    types: [google_storage_bucket]
-    look: { guard: { path: public_access_prevention, safe: [enforced] } }
+    types: ["google_storage_*_access_control", "google_storage_*_acl", google_bigquery_dataset, google_bigquery_dataset_access]
+    look:
+      risk:
+        path: entity|role_entity|predefined_acl|special_group|iam_member|access.special_group|access.iam_member
+        is: ["*allusers", "*allauthenticatedusers", "publicread*", authenticatedread]
   - rule: public-storage
     types: [azurerm_storage_container]
     look: { risk: { path: container_access_type, is: [blob, container] } }
-  - rule: public-storage
-    types: [azurerm_storage_account]
-    look: { guard: { path: allow_nested_items_to_be_public, safe: ["false"] } }
-  - rule: public-storage
-    types: [google_storage_bucket_iam_policy, google_bigquery_dataset_iam_policy]
-    look: { risk: { path: policy_data, within: bindings.members, is: [allUsers, allAuthenticatedUsers] } }
-  - rule: public-storage
-    types: [google_storage_bucket_acl]
-    look: { risk: { path: predefined_acl, is: [publicRead, publicReadWrite, authenticatedRead] } }
-  - rule: public-storage
-    types: [google_storage_bucket_acl, google_storage_default_object_acl]
-    look: { risk: { path: role_entity, is: ["READER:allUsers", "WRITER:allUsers", "READER:allAuthenticatedUsers"] } }
-  - rule: public-storage
-    types: [google_bigquery_dataset]
-    look: { risk: { path: access.special_group, is: [allAuthenticatedUsers] } }
-  - rule: public-storage
-    types: [google_bigquery_dataset_access]
-    look: { risk: { path: special_group, is: [allAuthenticatedUsers] } }
-  - rule: data-loss
-    types: [kubernetes_manifest]
-    when: { manifest.kind: [PersistentVolume, PersistentVolumeClaim, StatefulSet, Secret, Namespace] }
-    look: deleted
-  - rule: deletion-protection
-    types: [
-      aws_db_instance, aws_rds_cluster, aws_rds_global_cluster, aws_docdb_cluster, aws_neptune_cluster,
-      aws_eks_cluster, google_sql_database_instance, google_container_cluster, google_compute_instance,
-      google_bigquery_table, google_bigtable_instance, google_spanner_database,
-    ]
-    look: { guard: { path: deletion_protection } }
-  - rule: deletion-protection
-    types: [aws_dynamodb_table, google_filestore_instance, google_redis_cluster]
-    look: { guard: { path: deletion_protection_enabled } }
-  - rule: deletion-protection
-    types: [aws_lb, aws_alb]
-    look: { guard: { path: enable_deletion_protection } }
-  - rule: deletion-protection
-    types: [aws_instance]
-    look: { guard: { path: disable_api_termination } }
-  - rule: deletion-protection
-    types: [aws_cognito_user_pool]
-    look: { guard: { path: deletion_protection, safe: [ACTIVE] } }
-  - rule: deletion-protection
-    types: [aws_s3_bucket, aws_backup_vault, aws_route53_zone, google_storage_bucket]
-    look: { guard: { path: force_destroy, safe: ["false"] } }
-  - rule: deletion-protection
-    types: [google_sql_database_instance]
-    look: { guard: { path: settings.deletion_protection_enabled } }
-  - rule: deletion-protection
-    types: [google_firestore_database]
-    look: { guard: { path: delete_protection_state, safe: [DELETE_PROTECTION_ENABLED] } }
-  - rule: deletion-protection
-    types: [google_project]
-    look: { guard: { path: deletion_policy, safe: [PREVENT, ABANDON] } }
-  - rule: deletion-protection
-    types: [azurerm_key_vault]
-    look: { guard: { path: purge_protection_enabled } }
+
+  # These guards have a rule of their own.
   - rule: deletion-protection
     types: [azurerm_management_lock, google_resource_manager_lien]
     look: deleted
-  - rule: deletion-protection
-    types: [kubernetes_persistent_volume, kubernetes_persistent_volume_v1]
-    look: { guard: { path: spec.persistent_volume_reclaim_policy, safe: [Retain] } }
   - rule: backups
-    types: [aws_db_instance, aws_rds_cluster, aws_docdb_cluster, aws_neptune_cluster]
-    look: { guard: { path: backup_retention_period } }
-  - rule: backups
-    types: [aws_db_instance, aws_rds_cluster, aws_docdb_cluster, aws_neptune_cluster, aws_redshift_cluster]
-    look: { guard: { path: skip_final_snapshot, safe: ["false"] } }
-  - rule: backups
-    types: [aws_redshift_cluster]
-    look: { guard: { path: automated_snapshot_retention_period } }
-  - rule: backups
-    types: [aws_elasticache_cluster, aws_elasticache_replication_group, aws_memorydb_cluster]
-    look: { guard: { path: snapshot_retention_limit } }
-  - rule: backups
-    types: [aws_dynamodb_table]
-    look: { guard: { path: point_in_time_recovery.enabled } }
-  - rule: backups
-    types: [aws_s3_bucket_versioning]
-    look: { guard: { path: versioning_configuration.status, safe: [Enabled], deleting: true } }
-  - rule: backups
-    types: [aws_s3_bucket, google_storage_bucket]
-    look: { guard: { path: versioning.enabled } }
-  - rule: backups
-    types: [aws_efs_backup_policy]
-    look: { guard: { path: backup_policy.status, safe: [ENABLED], deleting: true } }
-  - rule: backups
-    types: [
-      aws_backup_plan, aws_backup_selection, google_firestore_backup_schedule, azurerm_backup_protected_vm,
-    ]
+    types: [aws_backup_plan, aws_backup_selection, google_firestore_backup_schedule, azurerm_backup_protected_vm]
     look: deleted
   - rule: backups
-    types: [google_sql_database_instance]
-    look: { guard: { path: settings.backup_configuration.enabled } }
-  - rule: backups
-    types: [google_sql_database_instance]
-    look: { guard: { path: settings.backup_configuration.point_in_time_recovery_enabled } }
-  - rule: backups
-    types: [azurerm_storage_account]
-    look: { guard: { path: blob_properties.versioning_enabled } }
-  - rule: backups
-    types: [azurerm_postgresql_flexible_server, azurerm_mysql_flexible_server]
-    look: { guard: { path: geo_redundant_backup_enabled } }
+    types: [aws_s3_bucket_versioning, aws_efs_backup_policy]
+    when: { versioning_configuration.status|backup_policy.status: [enabled] }
+    look: deleted

@@ -1,0 +1,98 @@
+//! Judges a destroy or a replace by the class of its type, and by what the plan shows. No class is no pass.
+
+use std::collections::BTreeSet;
+
+use crate::model::address::{kind, without_keys};
+use crate::model::prose::{Prose, prose};
+use crate::model::resource_types::Class;
+use crate::model::rules::{self, Rule, Rules};
+use crate::model::summary::{Action, Change, Hazard, Loss, Summary};
+use crate::model::wildcard;
+
+/// How the name of a type without a class ends if it most likely holds data. No plan shows that loss to be harmless.
+const STORES: [&str; 14] = [
+    "database",
+    "db",
+    "table",
+    "bucket",
+    "volume",
+    "disk",
+    "topic",
+    "queue",
+    "cluster",
+    "index",
+    "store",
+    "storage",
+    "repository",
+    "project",
+];
+
+fn rule_for(kind: &str, class: Option<Class>, action: Action, loss: &Loss) -> Option<&'static Rule> {
+    let leaves_no_gap = action == Action::ReplaceCreateFirst || loss.is_surplus || loss.was_off;
+    let is_gone = action == Action::Delete && !loss.has_successor && !loss.is_renamed;
+    let is_missed = is_gone && !loss.used_by.is_empty();
+    let (rule, is_raised) = match class {
+        Some(Class::Data) => (&rules::DATA_LOSS, true),
+        Some(Class::DnsZone) => (&rules::DNS_ZONE, true),
+        Some(Class::Network) => (&rules::NETWORK, true),
+        Some(Class::Cluster) => (&rules::CLUSTER, true),
+        Some(Class::Identity) => (&rules::LOCK_OUT, !loss.was_off),
+        Some(Class::Traffic) => (&rules::OUTAGE, !leaves_no_gap),
+        Some(Class::Routing) => (&rules::OUTAGE, is_gone && !leaves_no_gap),
+        Some(Class::Guard) => (&rules::SAFEGUARD, is_gone && !loss.was_off),
+        Some(Class::Audit) => (&rules::AUDIT, is_gone && !loss.was_off),
+        Some(Class::Grant) => (&rules::LOCK_OUT, is_missed),
+        Some(Class::Cheap | Class::Revision) => return None,
+        None => {
+            let is_harmless = action == Action::ReplaceCreateFirst || loss.is_surplus || loss.is_renamed;
+            (
+                &rules::UNKNOWN_TYPE,
+                is_missed
+                    || !is_harmless
+                    || kind.rsplit('_').next().is_some_and(|last| STORES.contains(&last)),
+            )
+        }
+    };
+    is_raised.then_some(rule)
+}
+
+pub fn class_among(classes: &[(String, Class)], kind: &str) -> Option<Class> {
+    classes.iter().find(|(pattern, _)| wildcard::matches(pattern, kind)).map(|(_, class)| *class)
+}
+
+/// With the classes that the settings give.
+pub fn raised(rules: &Rules, kind: &str, action: Action, loss: &Loss) -> BTreeSet<&'static Rule> {
+    let built_in = rule_for(kind, loss.class, action, loss)
+        .filter(|rule| rules.types.is_empty() || rules.set_by_server.contains(rule.name));
+    let own = rules
+        .types
+        .iter()
+        .filter_map(|classes| rule_for(kind, class_among(classes, kind).or(loss.class), action, loss));
+    own.chain(built_in).collect()
+}
+
+pub fn hazards(summary: &Summary, change: &Change, rules: &Rules) -> Vec<Hazard> {
+    let Some(loss) = &change.loss else { return Vec::new() };
+    // An old object that a failed replace left behind has its successor.
+    let action = if change.deposed.is_some() { Action::ReplaceCreateFirst } else { change.action };
+    let raised = raised(rules, &kind(&change.address), action, loss);
+    raised
+        .into_iter()
+        .map(|rule| Hazard::new(rule, Some(&change.address), message(summary, change, loss)))
+        .collect()
+}
+
+fn message(summary: &Summary, change: &Change, loss: &Loss) -> Prose {
+    let fate = if change.action.replaces() { prose!("replaced") } else { prose!("destroyed") };
+    let radius =
+        summary.radii.binary_search_by_key(&&without_keys(&change.address), |radius| &radius.resource);
+    let dependents = match radius.map(|found| &summary.radii[found]) {
+        _ if !loss.used_by.is_empty() => prose!(", and is still used by {}", Prose::list(&loss.used_by)),
+        Ok(radius) if !radius.dependents.is_empty() => {
+            prose!(", which reaches {}", Prose::list(radius.dependents.iter().map(|(name, _)| name)))
+        }
+        _ => Prose::default(),
+    };
+    let advice = loss.is_renamed.then(|| prose!(" It looks renamed, and a `moved` block would keep it."));
+    prose!("{} would be {}{}.{}", change.address, fate, dependents, advice.unwrap_or_default())
+}
