@@ -118,6 +118,7 @@ pub async fn read(
                 commit,
                 pull,
                 pushers: BTreeSet::new(),
+                catalog_before: Arc::clone(&side.catalog),
                 impact: side.impact(reader, &next, pull.and_then(|pull| added.get(&pull)))?,
             });
             side = next;

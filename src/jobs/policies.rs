@@ -73,9 +73,10 @@ fn that_may_judge<'a>(
                 || compared.iter().any(|other| other.key == affected.stack.key)
         });
     let mut rules: Vec<_> = alike.map(|affected| &affected.rules).collect();
-    rules.extend(
-        compared.iter().filter_map(|other| history.catalog.by_key(&other.key)).map(|found| &found.rules),
-    );
+    for catalog in history.settled.iter().map(|settled| &settled.catalog_before).chain([&history.catalog]) {
+        rules
+            .extend(compared.iter().filter_map(|other| catalog.by_key(&other.key)).map(|found| &found.rules));
+    }
     rules.extend(compared.iter().flat_map(|other| ledger.items(&other.key)).map(|(_, item)| &item.rules));
     if pull.is_none() {
         rules.extend(history.catalog.successor(stack).map(|found| &found.rules));

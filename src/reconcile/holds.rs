@@ -52,9 +52,7 @@ impl Reconciler<'_> {
         for (key, name, mut hold) in self.holds() {
             let outcome = self.run(hold.run.as_ref()).map(|run| run.outcome.clone());
             let next = match outcome {
-                Some(None) => continue,
-                // The stack was abandoned, or has moved to another state.
-                None => Some(hold).filter(|_| !self.ledger.carried(&key).is_empty()),
+                None | Some(None) => continue,
                 Some(Some(Outcome::Unlocked(done))) => {
                     self.tell_asker(&hold, prose!("{} is unlocked. {}", name, next_step(&hold)), done);
                     self.ledger.stacks.entry(key.clone()).or_default().epoch += u64::from(hold.blocks);
@@ -85,6 +83,15 @@ impl Reconciler<'_> {
                 }
             };
             self.ledger.stacks.entry(key).or_default().hold = next;
+        }
+    }
+
+    /// Those of stacks that were abandoned, or have moved to another state.
+    pub(super) fn drop_needless_holds(&mut self) {
+        for (key, ..) in self.holds().into_iter().filter(|(.., hold)| hold.run.is_none()) {
+            if self.ledger.carried(&key).is_empty() {
+                self.ledger.stack_mut(&key).hold = None;
+            }
         }
     }
 

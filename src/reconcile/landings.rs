@@ -1,5 +1,7 @@
 //! Turns each merge or direct push into one item per stack: cleared to be applied, or behind.
 
+use std::cell::OnceCell;
+
 use super::{Reconciler, Settled, history};
 use crate::discover::impact::Affected;
 use crate::ledger::{ApplyEvent, Item, Landing, MergedPull, Phase, PullRecord, Setback};
@@ -20,7 +22,11 @@ pub fn affected_item(affected: &Affected) -> Item {
 impl Reconciler<'_> {
     pub(super) fn land(&mut self) {
         let seen = self.seen;
-        seen.settled.iter().for_each(|settled| self.land_one(settled));
+        for settled in &seen.settled {
+            (self.base, self.repeated) = (&settled.catalog_before, OnceCell::new());
+            self.land_one(settled);
+        }
+        (self.base, self.repeated) = (&seen.catalog, OnceCell::new());
         let repo = &mut self.ledger.repo;
         repo.cursor = seen.settled.last().map_or(&repo.cursor, |last| &last.commit).clone();
         repo.unclaimed = seen.unclaimed.as_ref().map(|unclaimed| (unclaimed.commit.clone(), unclaimed.since));

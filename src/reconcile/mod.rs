@@ -53,6 +53,7 @@ pub use self::authors::pushers_wanted;
 pub use self::observed::{Observed, PolicyFindings, Queued, Request, Server, Settled, Trial};
 pub use self::pulls::unreachable;
 use self::sharing::Repeated;
+use crate::discover::Catalog;
 use crate::gate::Pass;
 use crate::ledger::{IllegalTransition, Ledger, Run, Step, Task};
 use crate::model::audit::Happening;
@@ -75,6 +76,8 @@ struct Reconciler<'a> {
     alerts: BTreeSet<LandingId>,
     /// Those that were given or lost a stack, which only the next look can read.
     widened: BTreeSet<PullNumber>,
+    /// The stacks that a change is judged among: those before a merge while that lands, and else the latest.
+    base: &'a Catalog,
     repeated: OnceCell<Repeated>,
 }
 
@@ -117,6 +120,7 @@ pub fn reconcile(ledger: &mut Ledger, seen: &Observed) -> News {
     // After the commands, so that `unlock` never names a lock that was not yet shown.
     reconciler.advance_holds();
     reconciler.settle();
+    reconciler.drop_needless_holds();
     reconciler.review_pulls();
     reconciler.review_queue();
     reconciler.note_doubts();
@@ -144,7 +148,7 @@ pub fn warnings(mut ledger: Ledger, seen: &Observed) -> Vec<Message> {
 impl<'a> Reconciler<'a> {
     fn new(ledger: &'a mut Ledger, seen: &'a Observed) -> Self {
         let (news, transitions, alerts, widened, repeated) = Default::default();
-        Self { ledger, seen, news, transitions, alerts, widened, repeated }
+        Self { ledger, seen, news, transitions, alerts, widened, base: &seen.catalog, repeated }
     }
 
     /// Moves the merged changes on until none can move. One that turns out to need nothing lets those after it go.

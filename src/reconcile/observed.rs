@@ -114,6 +114,7 @@ pub struct Settled {
     pub commit: Sha,
     pub pull: Option<PullNumber>,
     pub pushers: BTreeSet<Login>,
+    pub catalog_before: Arc<Catalog>,
     /// From the commit that was settled before it.
     pub impact: Impact,
 }

@@ -2,6 +2,7 @@
 
 use super::{Reconciler, history};
 use crate::ledger::{Phase, PullRecord};
+use crate::model::ids::PullNumber;
 use crate::model::prose::{Prose, prose};
 use crate::model::stack::Backend;
 
@@ -11,9 +12,15 @@ impl Reconciler<'_> {
         self.ledger.repo.cursor = history::start(&self.ledger.repo, is_on, &self.seen.tip).clone();
         let was_on = std::mem::replace(&mut self.ledger.repo.only_planned, is_on);
         if is_on || was_on {
-            for record in
-                self.ledger.pulls.values_mut().filter(|record| matches!(record.phase, Phase::Merged { .. }))
-            {
+            // One that was taken for a direct push is still to be told.
+            let has_landed = |number: &PullNumber| {
+                let commit = self.seen.pulls.get(number).and_then(|pull| pull.merge()?.commit.as_ref());
+                self.ledger.landings.values().any(|landing| Some(&landing.commit) == commit)
+            };
+            let is_merged = |(number, record): &(&PullNumber, &mut PullRecord)| {
+                matches!(record.phase, Phase::Merged { .. }) && !has_landed(number)
+            };
+            for (_, record) in self.ledger.pulls.iter_mut().filter(is_merged) {
                 *record = PullRecord { phase: Phase::Landed, ..Default::default() };
             }
         }

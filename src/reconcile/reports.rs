@@ -69,11 +69,16 @@ impl Reconciler<'_> {
 
     pub(super) fn way_forward(&self, item: &Item) -> Way<'_> {
         let key = &item.stack.key;
-        let hold = self
-            .ledger
-            .hold(key)
-            .filter(|_| !self.is_abandoning(key))
-            .map(|hold| (hold.blocks, render::held(&self.seen.repo, &item.stack.name, hold)));
+        let hold = self.ledger.hold(key).filter(|_| !self.is_abandoning(key)).map(|hold| {
+            (
+                hold.blocks,
+                render::held(
+                    &self.seen.repo,
+                    &self.target(key).map_or(&item.stack, |target| target.stack).name,
+                    hold,
+                ),
+            )
+        });
         let lock = match hold {
             Some((true, shown)) => return Way::Locked(shown),
             lock => lock.map(|(_, shown)| shown),

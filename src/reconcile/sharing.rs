@@ -83,7 +83,7 @@ impl Reconciler<'_> {
                 _ => {}
             }
         }
-        for (key, state) in lineages {
+        for (key, state) in lineages.into_iter().filter(|(_, state)| !state.lineage.is_empty()) {
             self.ledger.stacks.entry(key).or_default().lineage.clone_from(&state.lineage);
         }
     }
@@ -91,9 +91,7 @@ impl Reconciler<'_> {
     fn repeated(&self) -> &Repeated {
         self.repeated.get_or_init(|| Repeated {
             lineages: repeated(self.ledger.stacks.values().map(|record| &record.lineage)),
-            paths: repeated(
-                self.seen.catalog.stacks.iter().filter_map(|found| found.stack.state_path.as_ref()),
-            ),
+            paths: repeated(self.base.stacks.iter().filter_map(|found| found.stack.state_path.as_ref())),
         })
     }
 
@@ -179,16 +177,16 @@ impl Reconciler<'_> {
         let mut keys = BTreeSet::from([own]);
         let mut others: Vec<Other> = affected.filter(|other| keys.insert(&other.stack.key)).collect();
         keys.extend(left);
-        others.extend(self.seen.catalog.stacks.iter().filter(|found| keys.insert(&found.stack.key)).map(
-            |found| Other {
+        others.extend(self.base.stacks.iter().filter(|found| keys.insert(&found.stack.key)).map(|found| {
+            Other {
                 stack: &found.stack,
                 rules: &found.rules,
                 later_rules: &found.rules,
                 traits: Some(&found.traits),
                 is_affected: false,
                 held_at: None,
-            },
-        ));
+            }
+        }));
         let removed = self.ledger.behind().filter(|item| item.stack.removed);
         others.extend(removed.filter(|item| keys.insert(&item.stack.key)).map(|item| Other {
             stack: &item.stack,

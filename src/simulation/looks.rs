@@ -152,6 +152,7 @@ impl Simulation<'_> {
             );
             let pushers = pull.is_none().then(|| Login::new(AUTHOR)).into_iter().collect();
             settled.push(Settled {
+                catalog_before: self.catalog(&self.world.main[before].tree.clone()),
                 before: sha(std::mem::replace(&mut before, at)),
                 commit,
                 pull,

@@ -210,3 +210,18 @@ github_conversation!(prevent_destroy_does_not_hide_a_resource_from_never_destroy
     pr.ask(Author, "/plangate abandon app");
     pr.summary_saying("plan id").says("Denied: 1 stack to abandon").says("`never-destroy`");
 });
+
+github_conversation!(a_merge_is_judged_among_the_stacks_of_its_own_time, |w| {
+    let (prod, demo) = (w.stack("prod"), w.stack("demo"));
+    w.configure_server(STRICT_PROD);
+    w.start_applied(with_database(&prod));
+    let pr = w.open(demo.backend_at(&prod.state.respelled()) + demo.resource("web", "x"));
+    pr.summary_saying("plan id").says("Denied");
+    w.settle();
+    w.service.stop();
+    let commit = pr.merge_as(Admin, MergeStyle::Commit);
+    w.open(delete("prod")).merge_as(Admin, MergeStyle::Commit);
+    w.service.start();
+    assert_eq!(commit.apply_verdict().state, State::Failure);
+    assert!(prod.resources().contains(&DB.to_owned()));
+});

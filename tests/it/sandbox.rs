@@ -115,7 +115,7 @@ github_conversation!(a_plan_that_takes_too_much_fails_alone_while_an_apply_keeps
 github_conversation!(no_process_outlasts_its_plan_however_that_ends, |w| {
     let (app, trace) = (w.stack("app"), w.dir().join("traces/left"));
     let leave = format!(
-        "setsid sh -c 'echo $$ >> {0}; exec sleep 60' </dev/null >/dev/null 2>&1 &\nsleep 0.2",
+        "setsid sh -c 'echo $$ >> {0}; exec sleep 600' </dev/null >/dev/null 2>&1 &\nsleep 0.2",
         trace.display()
     );
     let left = || fs::read_to_string(&trace).unwrap_or_default();
@@ -126,4 +126,11 @@ github_conversation!(no_process_outlasts_its_plan_however_that_ends, |w| {
     pr.push(at_plan_time(&app, &leave));
     pr.plan_passes();
     assert_eq!((left().lines().count(), is_any_running()), (2, false));
+
+    pr.push(at_plan_time(&app, &format!("{leave}\nsleep 600")));
+    w.wait_until("the process", || is_any_running().then_some(()));
+    w.service.kill();
+    w.wait_until("its end", || (!is_any_running()).then_some(()));
+    pr.close();
+    w.service.start();
 });

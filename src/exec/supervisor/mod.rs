@@ -45,6 +45,7 @@ const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
 struct Order {
     /// The descriptor for the report.
     report: i32,
+    service: u32,
     limits: Option<Limits>,
     blocked: Option<MetadataServices>,
     writable: Vec<PathBuf>,
@@ -77,6 +78,7 @@ pub fn command(program: &Path, sandbox: &Sandbox) -> io::Result<(Command, Report
     let (inherited, is_limited) = (report.try_clone()?, sandbox.limits.is_some());
     let order = Order {
         report: inherited.as_raw_fd(),
+        service: std::process::id(),
         limits: sandbox.limits.clone(),
         blocked: sandbox.blocked.clone(),
         writable: sandbox
@@ -128,7 +130,7 @@ pub fn take_over() {
 }
 
 async fn supervise(
-    Order { limits, blocked, writable, .. }: Order,
+    Order { limits, blocked, writable, service, .. }: Order,
     words: Vec<OsString>,
 ) -> io::Result<Ending> {
     // Whatever loses its parent becomes a child of this process, and the command cannot trace it.
@@ -173,7 +175,9 @@ async fn supervise(
         if !is_over && status.is_none() {
             excess = watch.as_mut().and_then(Watch::excess);
         }
-        is_over |= status.is_some() || excess.is_some();
+        // Only an apply is of any use once the service is gone.
+        let is_orphaned = watch.is_some() && std::os::unix::process::parent_id() != service;
+        is_over |= status.is_some() || excess.is_some() || is_orphaned;
         if is_over {
             status.is_none().then(|| process::kill_process_group(command, Signal::KILL));
             Descendants::default().kill();
