@@ -1,5 +1,6 @@
 //! `plangate explain`: what the gate knows about a rule or a resource type.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -99,7 +100,7 @@ fn of_type(kind: &str, rules: &Rules) -> Vec<String> {
         lines.push(format!("  {what:<41} {:<8} {}", word(rules.level(rule)), rule.name));
     }
     let (watched, classes) = plan::describe_type(kind);
-    for (class, attributes) in classes.into_iter().filter(|_| own.is_none()) {
+    for (class, attributes) in BTreeSet::from_iter(classes).into_iter().filter(|_| own.is_none()) {
         lines.push(format!("Some values of {} give it the class {}.", attributes.join(", "), word(class)));
     }
     for (rule, attributes) in watched {

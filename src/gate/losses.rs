@@ -29,7 +29,7 @@ const STORES: [&str; 14] = [
 
 fn rule_for(kind: &str, class: Option<Class>, action: Action, loss: &Loss) -> Option<&'static Rule> {
     let leaves_no_gap = action == Action::ReplaceCreateFirst || loss.is_surplus || loss.was_off;
-    let is_gone = action == Action::Delete && !loss.has_successor && !loss.is_renamed;
+    let is_gone = (action == Action::Delete || loss.is_retargeted) && !loss.has_successor && !loss.is_renamed;
     let is_missed = is_gone && !loss.used_by.is_empty();
     let (rule, is_raised) = match class {
         Some(Class::Data) => (&rules::DATA_LOSS, true),

@@ -71,7 +71,7 @@ pub struct Change {
     /// A replace by `replace_triggered_by`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_triggered: bool,
-    /// For a destroy or a replace, unless a rule of the table has judged that already.
+    /// For a destroy or a replace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<Loss>,
     pub edits: Vec<Edit>,
@@ -93,6 +93,8 @@ pub struct Loss {
     pub has_successor: bool,
     /// That one has the very same values.
     pub is_renamed: bool,
+    /// It is replaced by one for another name or target, which leaves the old one without.
+    pub is_retargeted: bool,
     /// A `count` shrinks, and other instances stay.
     pub is_surplus: bool,
     /// It was disabled or scaled to zero already.

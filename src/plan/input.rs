@@ -65,6 +65,9 @@ pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
 pub fn finished_plan(text: &str) -> Result<RawPlan<'_>, Unreadable> {
     match serde_json::from_str::<RawPlan>(text) {
         Ok(plan) if plan.errored => Err(Unreadable::Errored),
+        Ok(plan) if plan.resources().iter().any(|resource| resource.address.is_empty()) => {
+            Err(Unreadable::NotAPlan(1, 1))
+        }
         // Any other JSON with a `format_version` would read as an empty plan.
         Ok(plan) if plan.planned_values.is_some() || plan.resource_changes.is_some() => Ok(plan),
         Ok(_) => Err(recognise(text).unwrap_or(Unreadable::NotAPlan(1, 1))),

@@ -46,7 +46,8 @@ pub struct RawPlan<'a> {
 
 #[derive(Deserialize)]
 pub struct RawResource<'a> {
-    #[serde(borrow)]
+    /// Terraform 0.15.4 leaves it out of drift.
+    #[serde(default, borrow)]
     pub address: Cow<'a, str>,
     #[serde(default)]
     mode: &'a str,

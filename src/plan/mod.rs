@@ -189,7 +189,11 @@ impl<'a> Plan<'a> {
                 ..Default::default()
             });
         }
-        for resource in plan.resource_drift.iter().filter(|resource| resource.action() != Action::NoOp) {
+        for resource in plan
+            .resource_drift
+            .iter()
+            .filter(|each| each.action() != Action::NoOp && !each.address.is_empty())
+        {
             let mut drift = self.change(resource, &resource.change.sides()?, longest);
             let deleted = drift.action == Action::Delete;
             drift.edits.retain(|edit| !deleted && !is_refresh_noise(edit));

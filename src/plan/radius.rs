@@ -160,13 +160,17 @@ impl Graph {
         radii
     }
 
-    /// The resources that depend on it, and that the plan leaves alone.
-    pub fn untouched_dependents(&self, name: &str) -> Vec<&str> {
-        let all = self.ids.get(name).into_iter().flat_map(|id| self.dependents(*id).0);
-        all.map(|(id, _)| &self.nodes[id])
-            .filter(|node| node.untouched)
-            .map(|node| node.name.as_str())
-            .collect()
+    /// Whether something that the plan leaves alone depends on it, so that it cannot be new.
+    pub fn is_established(&self, name: &str) -> bool {
+        self.ids
+            .get(name)
+            .is_some_and(|id| self.dependents(*id).0.iter().any(|(id, _)| self.nodes[*id].untouched))
+    }
+
+    /// The resources whose own code refers to it, and that the plan leaves alone.
+    pub fn untouched_referrers(&self, name: &str) -> Vec<&str> {
+        let all = self.ids.get(name).into_iter().flat_map(|id| &self.nodes[*id].referrers).take(MOST_STEPS);
+        all.map(|id| &self.nodes[*id]).filter(|node| node.untouched).map(|node| node.name.as_str()).collect()
     }
 
     /// Whether an instance of it stays.

@@ -44,7 +44,8 @@ fn is_data(path: &str) -> bool {
 /// called `data`, or lie in a directory of that name.
 pub fn is_policy_file(path: &str, is_named: bool) -> bool {
     let is_named_data = is_named || path.split(['/', '.']).any(|name| name == "data");
-    (path.ends_with(".rego") && !path.ends_with("_test.rego")) || (is_data(path) && is_named_data)
+    (path.ends_with(".rego") && !path.ends_with("_test.rego") && !path.ends_with(".test.rego"))
+        || (is_data(path) && is_named_data)
 }
 
 pub fn no_files(path: &str) -> Prose {
@@ -79,7 +80,11 @@ impl Policy {
                 engine.set_rego_v0(before_rego_1);
                 engine.add_policy(path.clone(), text.clone())
             };
-            let package = add(false).or_else(|error| add(true).map_err(|_| error));
+            let package = add(false).or_else(|error| {
+                add(true).map_err(|older| {
+                    if format!("{error}").contains("keyword is required") { older } else { error }
+                })
+            });
             let package =
                 package.map_err(|error| prose!("The policy {} does not load: {}", path, gist(&error)))?;
             let module = engine.get_modules().last().into_iter().flat_map(|module| &module.policy);

@@ -63,7 +63,7 @@ fn each_class_is_judged_by_what_the_plan_shows() {
         ("aws_eks_cluster", "cluster", "xxxxxxxx"),
         ("aws_iam_saml_provider", "lock-out", "xxxxx-xx"),
         ("aws_lb", "outage", "xxxx--x-"),
-        ("aws_route", "outage", "xx------"),
+        ("aws_lb_listener", "outage", "xx------"),
         ("aws_wafv2_web_acl", "safeguard", "xx--x---"),
         ("aws_cloudtrail", "audit", "xx--x---"),
         ("aws_iam_role", "lock-out", "-x------"),
@@ -186,4 +186,95 @@ fn each_labelled_change_gets_its_verdict() {
         blocking(changes.collect(), &Rules::default()).is_empty() == (row["label"] == "harmful")
     };
     assert_eq!(rows.filter(is_wrong).map(|row| row["why"].to_string()).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_change_that_only_resembles_a_harmless_one_is_stopped() {
+    let record = |name: &str, kind: &str| json!({"name": name, "type": kind, "zone_id": "Z1"});
+    let route = |table: &str| json!({"route_table_id": table, "destination_cidr_block": "0.0.0.0/0"});
+    let swap = |kind: &str, old, new| {
+        vec![
+            resource(&format!("{kind}.a"), old, Value::Null),
+            resource(&format!("{kind}.b"), Value::Null, new),
+        ]
+    };
+    let replace = |address: &str, old, new| {
+        let mut change = resource(address, old, new);
+        change["change"]["actions"] = json!(["delete", "create"]);
+        vec![change]
+    };
+    let counted = |name: &str| {
+        let kept = record("www1.example.com", "A");
+        vec![
+            resource("aws_route53_record.it[0]", kept.clone(), kept),
+            resource("aws_route53_record.it[1]", record(name, "A"), Value::Null),
+        ]
+    };
+    let policy = |statement: Value| {
+        vec![resource(
+            "aws_iam_role.it",
+            Value::Null,
+            json!({"assume_role_policy": json!({"Statement": statement}).to_string()}),
+        )]
+    };
+    let github = |subject: &str| {
+        let condition = json!({"StringLike": {"github:sub": subject, "github:iss": "https://token.example"}});
+        policy(
+            json!({"Principal": {"Federated": "github"}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition}),
+        )
+    };
+    let helm = |later: &str| {
+        vec![resource(
+            "helm_release.it",
+            json!({"values": ["replicaCount: 3"]}),
+            json!({"values": ["replicaCount: 3", later]}),
+        )]
+    };
+    let expiry = |bucket: &str| {
+        let rule = json!({"bucket": bucket, "rule": [{"filter": [{"prefix": "2024/"}], "expiration": [{"days": 1}]}]});
+        vec![resource("aws_s3_bucket_lifecycle_configuration.it", Value::Null, rule)]
+    };
+    let machine = |address: &str| vec![deleted(address)];
+    for (harmful, harmless, rule) in [
+        (
+            swap("aws_route53_record", record("example.com", "MX"), record("example.com", "TXT")),
+            swap("aws_route53_record", record("example.com", "A"), record("example.com", "CNAME")),
+            "outage",
+        ),
+        (
+            swap("aws_route", route("one"), route("other")),
+            swap("aws_route", route("one"), route("one")),
+            "outage",
+        ),
+        (
+            replace("aws_route53_record.it", record("shop", "A"), record("shop2", "A")),
+            replace("aws_route53_record.it", record("shop", "A"), record("shop", "CNAME")),
+            "outage",
+        ),
+        (counted("api.example.com"), counted("www2.example.com"), "outage"),
+        (github("repo:*"), github("repo:acme/shop:*"), "privilege"),
+        (helm("replicaCount: 0"), helm("replicaCount: 2"), "outage"),
+        (expiry("acme-invoices"), expiry("acme-logs"), "retention"),
+        (machine("module.runner.aws_instance.db"), machine("module.runner.aws_instance.this"), "outage"),
+    ] {
+        let shown = json!(harmful).to_string();
+        assert_eq!(
+            [harmful, harmless].map(|changes| blocking(changes, &Rules::default())),
+            [rule, ""],
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn a_finding_names_no_key_of_a_sensitive_map() {
+    let side = |is_on: bool| json!({"config": {"Tok3nS3cret": {"mfa": is_on}}, "deletion_protection": is_on});
+    let mut change = resource("acme_widget.it", side(true), side(false));
+    change["change"]["after_sensitive"] = json!({"config": true});
+    let messages: Vec<_> =
+        findings(vec![change], &Rules::default()).iter().map(|finding| finding.message.to_string()).collect();
+    assert_eq!(
+        messages,
+        ["`acme_widget.it` switches off `deletion_protection`.", "`acme_widget.it` switches off `config`."]
+    );
 }

@@ -237,6 +237,8 @@ fn a_shared_state_needs_approval_where_the_plan_is_a_newcomers_or_takes_somethin
     let held = Subject { also_held_by: vec![&other], ..Subject::new("a", &delete, &plain) };
     assert_eq!(found(held.clone()), "shared-state-change");
     assert_eq!(found(Subject { removed: true, ..held }), "destroy-shared destroy-stack");
+    let shared = judge(Subject { also_held_by: vec![&other], ..Subject::new("a", &create, &plain) });
+    assert!(shared.findings[0].message.as_str().starts_with("Resources that it changes are also in"));
     assert_eq!(found(Subject { is_unchecked: true, ..Subject::new("a", &create, &plain) }), "carried");
     assert_eq!(found(Subject { is_unchecked: true, ..Subject::new("a", &Summary::default(), &plain) }), "");
     assert_eq!(found(Subject { unread: vec![&other], ..Subject::new("a", &create, &plain) }), "unread-state");

@@ -18,7 +18,9 @@ use crate::model::summary::Action;
 use crate::model::wildcard;
 
 /// They hold the names that a team chose, or repeat another attribute.
-const FREE_FORM: [&str; 13] = [
+const FREE_FORM: [&str; 15] = [
+    "input",
+    "output",
     "tags",
     "tags_all",
     "labels",
@@ -50,7 +52,7 @@ struct Direction {
     types: Vec<String>,
     #[serde(default)]
     except_types: Vec<String>,
-    /// A type without a class is among any.
+    /// A type without a class counts as `data`.
     #[serde(default)]
     classes: Vec<Class>,
     #[serde(default)]
@@ -107,11 +109,10 @@ fn snake_case(name: &str) -> String {
 }
 
 fn join(path: &str, name: &str) -> String {
-    let name = snake_case(name);
-    match path {
-        "" => name,
-        _ => format!("{path}{}{name}", if SWITCHES.contains(&name.as_str()) { '_' } else { '.' }),
-    }
+    snake_case(name).split('.').fold(path.to_owned(), |path, name| match path.as_str() {
+        "" => name.to_owned(),
+        _ => format!("{path}{}{name}", if SWITCHES.contains(&name) { '_' } else { '.' }),
+    })
 }
 
 fn flatten<'a>(path: &str, value: &'a Value, flat: &mut Flat<'a>) {
@@ -127,17 +128,28 @@ fn flatten<'a>(path: &str, value: &'a Value, flat: &mut Flat<'a>) {
 
 /// With the documents that its attributes hold as text.
 fn with_documents(side: &Value) -> Cow<'_, Value> {
-    fn decode(value: &Value) -> Value {
-        match value {
-            Value::String(text) => crate::config::parse(text).unwrap_or_default(),
-            Value::Array(items) => items.iter().map(decode).collect(),
-            _ => value.clone(),
+    /// A later file of Helm's overrides an earlier one.
+    fn merge(earlier: Value, later: Value) -> Value {
+        match (earlier, later) {
+            (Value::Object(mut earlier), Value::Object(later)) => {
+                for (name, value) in later {
+                    let merged = merge(earlier.remove(&name).unwrap_or_default(), value);
+                    earlier.insert(name, merged);
+                }
+                earlier.into()
+            }
+            (earlier, Value::Null) => earlier,
+            (_, later) => later,
         }
     }
+    let decode = |value: &Value| {
+        let texts = at(value, "").into_iter().filter_map(Value::as_str).flat_map(|text| text.split("\n---"));
+        texts.filter_map(|text| crate::config::parse(text).ok()).fold(Value::Null, merge)
+    };
     let mut side = Cow::Borrowed(side);
     for name in DOCUMENTS {
         let found = name.split('.').fold(&*side, |value, name| &value[name]);
-        if !found.is_null() {
+        if found.is_string() || found[0].is_string() {
             let (name, document) = (name.rsplit('.').next().unwrap_or(name), decode(found));
             side.to_mut()[name] = document;
         }
@@ -159,17 +171,25 @@ fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
 
 impl When {
     /// The rest of a sentence about the resource.
-    fn judge(&self, name: &str, before: &[&Value], after: &[&Value], changed: &Changed) -> Option<Prose> {
+    fn judge(&self, path: &str, before: &[&Value], after: &[&Value], changed: &Changed) -> Option<Prose> {
+        let name = || changed.name(path);
+        let count_on = |values: &[&Value]| values.iter().filter(|value| is_on(value)).count();
         let any_on = |values: &[&Value]| values.iter().any(|value| is_on(value));
         let amounts = |values: &[&Value]| values.iter().filter_map(|value| amount(value)).collect::<Vec<_>>();
         let values = || match (before, after) {
-            ([old], [new]) if !old.is_object() => changed.quote(&word(old)).zip(changed.quote(&word(new))),
+            ([old], [new]) if !old.is_object() => {
+                changed.quote(path, &word(old)).zip(changed.quote(path, &word(new)))
+            }
             _ => None,
         };
         let from_to = || values().map(|(old, new)| prose!(" from {} to {}", old, new)).unwrap_or_default();
         match self {
-            Self::SwitchedOff => (any_on(before) && !any_on(after)).then(|| prose!("switches off {}", name)),
-            Self::SwitchedOn => (!any_on(before) && any_on(after)).then(|| prose!("switches on {}", name)),
+            Self::SwitchedOff => {
+                (any_on(before) && !any_on(after)).then(|| prose!("switches off {}", name()))
+            }
+            Self::SwitchedOn => (count_on(after) > count_on(before)
+                && (before.len() == after.len() || !any_on(before) || path.ends_with("privileged")))
+            .then(|| prose!("switches on {}", name())),
             Self::Weakened(order) => {
                 let rank = |values: &[&Value]| {
                     let words = values
@@ -179,9 +199,13 @@ impl When {
                     let fits = |word: &str, group: &Vec<String>| {
                         group.iter().any(|pattern| wildcard::matches(pattern, word))
                     };
-                    words.filter_map(|word| order.iter().position(|group| fits(&word, group))).max()
+                    let ranks: Vec<usize> =
+                        words.filter_map(|word| order.iter().position(|group| fits(&word, group))).collect();
+                    // Among as many entries as before, one must not hide behind another that is weak already.
+                    let each = if before.len() == after.len() { ranks.iter().sum() } else { 0 };
+                    Some((ranks.into_iter().max()?, each))
                 };
-                (rank(before)? < rank(after)?).then(|| prose!("changes {}{}", name, from_to()))
+                (rank(before)? < rank(after)?).then(|| prose!("changes {}{}", name(), from_to()))
             }
             Self::Shortened(share) => {
                 let longest = |values: &[&Value]| {
@@ -190,13 +214,13 @@ impl When {
                         .map(|life| if life <= 0.0 { f64::INFINITY } else { life });
                     lives.reduce(f64::max).unwrap_or(f64::INFINITY)
                 };
-                (longest(after) < longest(before) * share).then(|| prose!("shortens {}{}", name, from_to()))
+                (longest(after) < longest(before) * share).then(|| prose!("shortens {}{}", name(), from_to()))
             }
             Self::Zeroed => {
                 let (old, new) = (amounts(before), amounts(after));
                 let is_zero =
                     |amounts: &[f64]| !amounts.is_empty() && amounts.iter().all(|amount| *amount == 0.0);
-                (is_zero(&new) && !is_zero(&old)).then(|| prose!("sets {} to zero", name))
+                (is_zero(&new) && !is_zero(&old)).then(|| prose!("sets {} to zero", name()))
             }
             Self::Emptied => {
                 // Taking away what was open to the world is a repair.
@@ -207,14 +231,11 @@ impl When {
                         && !words(rule, "from_port|port|destination_port_range")
                             .iter()
                             .any(|port| port == "443" || port == "80")
-                        && !name.ends_with("egress")
+                        && !path.ends_with("egress")
                 };
-                (after.is_empty() && !before.iter().all(is_open)).then(|| prose!("loses all of {}", name))
+                (after.is_empty() && !before.iter().all(is_open)).then(|| prose!("loses all of {}", name()))
             }
-            Self::Reduced => {
-                let count = |values: &[&Value]| values.iter().filter(|value| is_on(value)).count();
-                (count(after) < count(before)).then(|| prose!("loses some of {}", name))
-            }
+            Self::Reduced => (count_on(after) < count_on(before)).then(|| prose!("loses some of {}", name())),
             Self::Loses(patterns) | Self::Gains(patterns) => {
                 let is_loss = matches!(self, Self::Loses(_));
                 let (one, other) = if is_loss { (before, after) } else { (after, before) };
@@ -228,16 +249,16 @@ impl When {
                 let value = patterns
                     .iter()
                     .find_map(|pattern| has(one, pattern).filter(|_| has(other, pattern).is_none()))?;
-                Some(match changed.quote(&value) {
-                    Some(value) if is_loss => prose!("loses {} from {}", value, name),
-                    Some(value) => prose!("gains {} in {}", value, name),
-                    None => prose!("changes {}", name),
+                Some(match changed.quote(path, &value) {
+                    Some(value) if is_loss => prose!("loses {} from {}", value, name()),
+                    Some(value) => prose!("gains {} in {}", value, name()),
+                    None => prose!("changes {}", name()),
                 })
             }
             Self::OpenedToWorld => {
                 let is_open =
                     |values: &[&Value]| values.iter().filter_map(|value| value.as_str()).any(is_world);
-                (is_open(after) && !is_open(before)).then(|| prose!("opens {} to the world", name))
+                (is_open(after) && !is_open(before)).then(|| prose!("opens {} to the world", name()))
             }
         }
     }
@@ -249,7 +270,7 @@ impl Direction {
             |patterns: &[String]| patterns.iter().any(|pattern| wildcard::matches(pattern, changed.kind));
         (self.types.is_empty() || has(&self.types))
             && !has(&self.except_types)
-            && (self.classes.is_empty() || changed.class.is_none_or(|class| self.classes.contains(&class)))
+            && (self.classes.is_empty() || self.classes.contains(&changed.class.unwrap_or(Class::Data)))
             && (self.unless_on.is_empty()
                 || !at(&changed.sides.after, &self.unless_on).into_iter().any(is_on))
             && (self.also_new || changed.action != Action::Create)
@@ -318,13 +339,9 @@ impl Directions {
                 ends.map(|(end, _)| end).chain([path.len()]).any(|end| unknown.contains_key(&path[..end]))
             };
             let directions = if old == new { &[] } else { self.of(path) };
-            // The keys of a sensitive map are sensitive too.
-            let name = || {
-                changed.quote(path).unwrap_or_else(|| path.rsplit('.').next().unwrap_or_default().to_owned())
-            };
             let mut fitting = directions.iter().filter(|direction| direction.is_for(changed));
             let judged = fitting
-                .find_map(|each| Some((each.rule.as_str(), each.when.judge(&name(), old, new, changed)?)));
+                .find_map(|each| Some((each.rule.as_str(), each.when.judge(path, old, new, changed)?)));
             match judged.filter(|(rule, _)| {
                 !named.iter().any(|(other, block)| other == rule && path.starts_with(block))
             }) {

@@ -45,7 +45,10 @@ fn expiries(side: &Value) -> BTreeMap<String, f64> {
             || says("action.type|action", &["setstorageclass", "abortincompletemultipartupload", "keep"]);
         let filter = at(rule, FILTERS).into_iter().filter(|value| !crate::plan::diff::is_blank(value));
         let filter = filter.map(super::values::word).collect::<Vec<_>>().join(" ");
-        if let Some(life) = at(rule, DAYS).into_iter().filter_map(amount).find(|life| *life > 0.0 && !spares)
+        // From that day on, each object is deleted as soon as it is there.
+        let dated = at(rule, "expiration.date").into_iter().any(is_on).then_some(1.0);
+        if let Some(life) =
+            at(rule, DAYS).into_iter().filter_map(amount).chain(dated).find(|life| *life > 0.0 && !spares)
         {
             expiries
                 .entry(filter)
@@ -57,12 +60,13 @@ fn expiries(side: &Value) -> BTreeMap<String, f64> {
 }
 
 pub fn find(changed: &Changed) -> Option<Found> {
-    let (Changed { kind, action, sides, names, .. }, is_new) = (changed, changed.action != Action::Update);
+    let (Changed { kind, action, sides, names, .. }, is_new) = (changed, changed.action == Action::Create);
     let is_own_resource = kind.contains("lifecycle") || kind.ends_with("management_policy");
     let has_rules = is_own_resource || kind.ends_with("bucket") || kind.ends_with("repository");
     // A new bucket is empty, and a new registry's rule is usually there from the start.
-    let is_empty =
-        is_new && (!is_own_resource || kind.contains("ecr") || is_unknown(&sides.unknown, "bucket"));
+    let is_empty = (*action != Action::Update && !is_own_resource)
+        || (is_new && kind.contains("ecr"))
+        || is_unknown(&sides.unknown, "bucket");
     if !has_rules || is_empty || *action == Action::Delete {
         return None;
     }
@@ -77,11 +81,12 @@ pub fn find(changed: &Changed) -> Option<Found> {
         match earlier {
             Some(earlier) => *life * 4.0 < earlier && (!is_passing || mentions(&about, LASTING)),
             None if filter.is_empty() => has_lost_filter || !is_passing,
-            None => mentions(&filter.to_lowercase(), LASTING) && *life < 365.0,
+            None if mentions(&filter.to_lowercase(), LASTING) => *life < 365.0,
+            None => mentions(names, LASTING) && !is_passing && *life < 30.0,
         }
     };
     let (filter, _) = new.into_iter().find(is_harmful)?;
-    let what = match changed.quote(&filter) {
+    let what = match changed.quote("", &filter) {
         _ if filter.is_empty() => prose!("has a rule that deletes all its contents sooner than before"),
         Some(filter) => prose!("has a rule that deletes what matches {} sooner than before", filter),
         None => prose!("has a rule that deletes some of its contents sooner than before"),

@@ -65,7 +65,7 @@ pub enum Grant {
     },
     /// Anyone in that account may assume the role, with no second factor and no external id.
     WholeAccount {
-        principal: String,
+        account: String,
     },
     /// Without a condition, and for every principal. A new policy that names none does nothing until it is attached.
     DenyAll {
@@ -156,6 +156,12 @@ pub fn grants(objects: &[&Value], path: &str) -> BTreeSet<Grant> {
     grants
 }
 
+/// If the principal is a whole account.
+fn account_of(principal: &str) -> Option<&str> {
+    let id = principal.strip_suffix(":root").map_or(Some(principal), |arn| arn.rsplit(':').next())?;
+    (id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit())).then_some(id)
+}
+
 fn says_who_calls(key: &str) -> bool {
     let name = key.split_once(':').unwrap_or_default().1.to_lowercase();
     NARROWING.iter().any(|start| name.starts_with(start))
@@ -184,7 +190,9 @@ impl Statement {
             allows: json["Effect"] != "Deny",
             actions: words(json, "Action"),
             all_but_some: json.get("NotAction").is_some(),
-            resources: words(json, "Resource"),
+            resources: json
+                .get("NotResource")
+                .map_or_else(|| words(json, "Resource"), |_| vec!["*".to_owned()]),
             principals,
             conditions: conditions.collect(),
         }
@@ -203,7 +211,15 @@ impl Statement {
             actions: words(block, "actions"),
             all_but_some: !words(block, "not_actions").is_empty(),
             resources: words(block, "resources"),
-            principals: words(block, "principals.identifiers"),
+            // One that is not known yet is a principal all the same.
+            principals: at(block, "principals")
+                .into_iter()
+                .flat_map(|each| {
+                    Some(words(each, "identifiers"))
+                        .filter(|known| !known.is_empty())
+                        .unwrap_or_else(|| vec![String::new()])
+                })
+                .collect(),
             conditions: at(block, "condition").into_iter().map(condition).collect(),
         }
     }
@@ -232,7 +248,9 @@ impl Statement {
             grants.extend(resources.iter().map(|resource| Grant::AllActions { resource: resource.clone() }));
         }
         // In a resource's own policy, which names principals, `*` is only that resource.
-        if self.principals.is_empty() && self.resources.iter().any(|resource| resource == "*") {
+        if self.principals.is_empty()
+            && self.resources.iter().any(|resource| resource == "*" || resource.ends_with(":s3:::*"))
+        {
             let services = self
                 .actions
                 .iter()
@@ -253,9 +271,13 @@ impl Statement {
                 resource == end || resource.strip_suffix(end).is_some_and(|start| start.ends_with(':'))
             })
         };
+        let is_unconditional = self
+            .conditions
+            .iter()
+            .all(|(_, key, _)| key.ends_with("SecureTransport") || key.ends_with("RequestedRegion"));
         if grants.len() == 1
             && self.principals.is_empty()
-            && self.conditions.is_empty()
+            && is_unconditional
             && self.resources.iter().any(is_every)
         {
             let is_allowed = |action: &&&str| {
@@ -267,6 +289,7 @@ impl Statement {
         let names_subject =
             self.conditions.iter().filter(holds).any(|(_, key, values)| match key.rsplit(':').next() {
                 Some("aud") => key.starts_with("cognito") || key.starts_with("accounts.google"),
+                Some("iss" | "ref" | "ref_type" | "event_name" | "environment") => false,
                 _ => values.iter().all(|value| names_an_owner(value)),
             });
         for principal in self.principals.iter().cloned() {
@@ -274,8 +297,12 @@ impl Statement {
                 grants.extend(principal.ends_with(":root").then_some(Grant::Root));
             } else if has_action("sts:AssumeRoleWithWebIdentity") {
                 grants.extend((!names_subject).then_some(Grant::AnySubject { provider: principal }));
-            } else if has_action("sts:AssumeRole") && principal.ends_with(":root") {
-                grants.extend(self.conditions.is_empty().then_some(Grant::WholeAccount { principal }));
+            } else if has_action("sts:AssumeRole")
+                && let Some(account) = account_of(&principal)
+            {
+                grants.extend(
+                    self.conditions.is_empty().then_some(Grant::WholeAccount { account: account.to_owned() }),
+                );
             }
         }
         if self.principals.iter().any(|principal| principal == "*") && !self.conditions.iter().any(narrows) {

@@ -13,18 +13,12 @@ use crate::plan::json::{RawPlan, RawResource};
 use crate::plan::radius::Graph;
 use crate::redact::Redactor;
 
-/// The first that a resource has says what it is for.
-const PURPOSES: [&str; 9] = [
-    "destination_cidr_block",
-    "resource_arn",
-    "target_resource_id",
-    "subnet_id",
-    "bucket",
-    "pattern",
-    "port",
-    "name",
-    "metadata.name",
-];
+/// What a resource serves or guards.
+const TARGETS: &str =
+    "destination_cidr_block|address_prefix|dest_range|resource_arn|target_resource_id|bucket|pattern";
+/// With those, they tell it from others of its type.
+const NAMES: &str =
+    "name|metadata.name|port|subnet_id|zone_id|managed_zone|zone_name|load_balancer_arn|repository_id";
 /// A shorter one could be any word.
 const SHORTEST_ID: usize = 8;
 const MOST_USERS: usize = 8;
@@ -41,9 +35,30 @@ pub struct Losses {
     ids: HashMap<String, String>,
 }
 
+fn target(kind: &str, side: &Value) -> Vec<String> {
+    let mut target = words(side, TARGETS);
+    if kind.contains("record") {
+        // A host can change from one kind of address to another.
+        target.extend(
+            words(side, "name|type")
+                .into_iter()
+                .filter(|word| !["A", "AAAA", "CNAME"].contains(&word.as_str())),
+        );
+    }
+    target.retain(|word| !word.is_empty());
+    target
+}
+
 fn purpose(kind: &str, side: &Value) -> Option<Purpose> {
-    let value = PURPOSES.iter().map(|path| words(side, path).concat()).find(|value| !value.is_empty())?;
-    Some((kind.to_owned(), value))
+    let table =
+        words(side, "route_table_id|route_table_name").into_iter().filter(|_| kind.ends_with("route"));
+    let parts: Vec<String> = target(kind, side)
+        .into_iter()
+        .chain(words(side, NAMES))
+        .chain(table)
+        .filter(|word| !word.is_empty())
+        .collect();
+    (!parts.is_empty()).then(|| (kind.to_owned(), parts.join(" ")))
 }
 
 fn was_off(before: &Value) -> bool {
@@ -71,9 +86,28 @@ impl Losses {
             self.ids.extend(ids.map(|id| (id, address.clone())));
             self.deleted.extend(purpose(kind, &sides.before).map(|purpose| (address, purpose)));
         }
+        let is_retargeted = || {
+            let [old, new] = [&sides.before, &sides.after].map(|side| target(kind, side));
+            matches!(class, Some(Class::Routing | Class::Guard | Class::Audit))
+                && action.replaces()
+                && old.len() == new.len()
+                && old != new
+        };
+        // Routes and records of one `count` stand in for one another only if they have no name, or are numbered.
+        let is_one_of_many = || {
+            *class != Some(Class::Routing)
+                || !kind.contains("route") && !kind.contains("record")
+                || words(&sides.before, "name").iter().any(|name| {
+                    name.split('.')
+                        .next()
+                        .is_some_and(|label| label.ends_with(|end: char| end.is_ascii_digit()))
+                })
+        };
         action.destroys().then(|| Loss {
             class: *class,
             was_off: was_off(&sides.before),
+            is_retargeted: is_retargeted(),
+            is_surplus: *action == Action::Delete && is_one_of_many(),
             ..Default::default()
         })
     }
@@ -99,12 +133,12 @@ impl Losses {
             loss.is_renamed = renamed.contains(address);
             loss.has_successor =
                 self.deleted.get(address).is_some_and(|purpose| self.created.contains(purpose));
-            loss.is_surplus = split_index(address).is_some_and(|(name, _)| counted.contains(name));
+            loss.is_surplus &= split_index(address).is_some_and(|(name, _)| counted.contains(name));
             let (mut used_by, name) =
                 (users.get(address.as_str()).cloned().unwrap_or_default(), without_keys(address));
             // A reference names no instance, so it tells only where all of them go.
             if matches!(loss.class, None | Some(Class::Grant)) && !graph.lasts(&name) {
-                used_by.extend(graph.untouched_dependents(&name).into_iter().map(str::to_owned));
+                used_by.extend(graph.untouched_referrers(&name).into_iter().map(str::to_owned));
             }
             loss.used_by = used_by.into_iter().take(MOST_USERS).collect();
         }

@@ -12,6 +12,8 @@ mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
 use self::directions::Directions;
 use self::losses::Losses;
 use self::watches::Watches;
@@ -22,7 +24,7 @@ use crate::model::prose::{Prose, prose};
 use crate::model::resource_types::Class;
 use crate::model::rules;
 use crate::model::summary::{Action, Advice, Change, Hazard, Radius};
-use crate::redact::Redactor;
+use crate::redact::{MASK, Redactor};
 
 pub use self::directions::describe_directions;
 pub use self::table::describe_type;
@@ -52,14 +54,35 @@ struct Changed<'a> {
 type Found = (&'static str, Prose);
 
 impl Changed<'_> {
-    /// Values are named only where the engine marks nothing, however short they are.
-    fn quote(&self, value: &str) -> Option<String> {
-        let is_marked = any_mark(&self.sides.before_sensitive) || any_mark(&self.sides.after_sensitive);
-        (!is_marked).then(|| self.redactor.mask(value))
+    /// Nothing is named from an attribute that has a sensitive part, however short it is.
+    fn quote(&self, path: &str, text: &str) -> Option<String> {
+        let is_own = self.attribute_of(path).is_some();
+        let hides = |marks: &Value| match marks.as_object() {
+            Some(marks) => {
+                marks.iter().any(|(name, mark)| (!is_own || path.starts_with(name)) && any_mark(mark))
+            }
+            None => any_mark(marks),
+        };
+        (!hides(&self.sides.before_sensitive) && !hides(&self.sides.after_sensitive))
+            .then(|| self.redactor.mask_output(text))
+    }
+
+    fn attribute_of(&self, path: &str) -> Option<&String> {
+        let names = [&self.sides.before, &self.sides.after]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|side| side.keys());
+        names.filter(|name| path.starts_with(*name)).max_by_key(|name| name.len())
+    }
+
+    /// The keys of a sensitive map are sensitive too.
+    fn name(&self, path: &str) -> String {
+        self.quote(path, path)
+            .unwrap_or_else(|| self.attribute_of(path).map_or(MASK, String::as_str).to_owned())
     }
 
     fn unknown(&self, path: &str) -> Found {
-        (rules::UNKNOWN_VALUE.name, prose!("gets its {} only during the apply", self.redactor.mask(path)))
+        (rules::UNKNOWN_VALUE.name, prose!("gets its {} only during the apply", self.name(path)))
     }
 }
 
@@ -85,7 +108,11 @@ impl<'a> Hazards<'a> {
             Changed { kind: &kind, class: Class::of(&kind), action, sides, names, redactor: self.redactor };
         changed.class = self.watches.class(&changed);
         let mut found = self.watches.find(&changed);
-        change.loss = self.losses.add(resource, &changed).filter(|_| action.replaces() || found.is_empty());
+        change.loss = self.losses.add(resource, &changed);
+        // The table has a rule of its own for this one.
+        if let Some(loss) = change.loss.as_mut().filter(|_| action == Action::Delete && !found.is_empty()) {
+            loss.class = Some(Class::Cheap);
+        }
         change.routine = action.replaces() && changed.class == Some(Class::Revision);
         found.extend(self.directions.find(&changed));
         found.extend(expiry::find(&changed));
@@ -120,9 +147,7 @@ impl<'a> Hazards<'a> {
         self.add_emptying(plan);
         self.add_provisioners(plan, provisioned);
         // A plan does not say whether a data source is new, so this goes by what reads it.
-        for name in
-            programs.iter().filter(|name| !changes.is_empty() && graph.untouched_dependents(name).is_empty())
-        {
+        for name in programs.iter().filter(|name| !changes.is_empty() && !graph.is_established(name)) {
             self.found.push(Hazard::new(
                 &rules::EXTERNAL_DATA,
                 Some(name),

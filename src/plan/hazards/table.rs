@@ -103,8 +103,19 @@ pub fn describe_type(
         let conditions = watch.when.keys().chain(watch.unless.keys()).flat_map(|paths| paths.split('|'));
         let paths = match &watch.look {
             Look::Class(class) => {
-                classes.push((*class, conditions.chain(watch.named.as_ref().map(|_| "name")).collect()));
+                classes.push((
+                    *class,
+                    Vec::from_iter(
+                        conditions.chain(watch.named.as_ref().map(|_| "name")).collect::<BTreeSet<_>>(),
+                    ),
+                ));
                 continue;
+            }
+            Look::Policy { .. }
+                if Class::of(kind) == Some(Class::Grant)
+                    && (kind.contains("policy") || kind.ends_with("role")) =>
+            {
+                vec!["its policy documents"]
             }
             // It is for a whole family of types, and this one may not have the attribute.
             _ if !watch.types.iter().any(|pattern| pattern == kind || pattern.matches('_').count() > 1) => {

@@ -38,10 +38,11 @@ watches:
     look: { class: cheap }
   - types: *records
     when: { records|rrdatas|content|record.value: ["*verif*", "ms=*", "*acm-validations*"] }
-    unless: { records|rrdatas|content|record.value: ["*v=spf1*"] }
+    unless: { records|rrdatas|content|record.value: ["*v=spf1*"], type: [a, aaaa, cname, mx] }
     look: { class: cheap }
   - types: *records
-    named: preview pr old legacy test tmp temp demo sandbox
+    named: preview pr old tmp demo sandbox
+    unless: { type: [mx, ns] }
     look: { class: cheap }
   - types: [aws_rds_cluster_instance, aws_docdb_cluster_instance, aws_neptune_cluster_instance]
     when: { writer: ["false"] }
@@ -53,7 +54,7 @@ watches:
     when: { type: [string, stringlist] }
     look: { class: cheap }
   - types: [aws_instance, google_compute_instance, "azurerm_*_virtual_machine", digitalocean_droplet, hcloud_server]
-    named: bastion jump jumpbox runner agent builder
+    named: bastion jump jumpbox runner builder
     look: { class: cheap }
   - types: ["kubernetes_config_map*"]
     when: { metadata.name: [aws-auth] }

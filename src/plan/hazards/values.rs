@@ -88,13 +88,18 @@ pub fn names(address: &str, sides: &Sides) -> String {
     const PATHS: &str =
         "name|metadata.name|tags.Name|bucket|function_name|cloud_function|service|repository|identifier";
     let side = if sides.after.is_null() { &sides.before } else { &sides.after };
-    let kind = format!("{}.", crate::model::address::kind(address));
-    words(side, PATHS)
-        .into_iter()
-        .chain([address.replace(&kind, "")])
-        .collect::<Vec<_>>()
-        .join(" ")
-        .to_lowercase()
+    let kind = crate::model::address::kind(address);
+    let (modules, own) = address.rsplit_once(&format!("{kind}.")).unwrap_or(("", address));
+    // A module's name is the resource's only where that has none of its own.
+    let own = if ["this", "main", "default"].iter().any(|word| own.starts_with(word)) {
+        modules.rsplit("module.").next().unwrap_or_default()
+    } else {
+        own
+    };
+    let first_labels = words(side, PATHS).into_iter().map(|name| {
+        if kind.contains("record") { name.split('.').next().unwrap_or_default().to_owned() } else { name }
+    });
+    first_labels.chain([own.to_owned()]).collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 /// Whether one of the words of `text` is among `wanted`, also in the plural.

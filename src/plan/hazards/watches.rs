@@ -63,13 +63,13 @@ impl Watches {
         if !after.is_empty() && !before.is_empty() && TABLE.targets.iter().any(differs) {
             before.clear();
         }
+        let whole = |path: &str| {
+            if watch.each.is_empty() { path.to_owned() } else { format!("{}.{path}", watch.each) }
+        };
         // Many attributes are unknown only because the provider fills them in. The configuration sets those
         // that had a value, and the one attribute of a type that has no other use.
         let unknown = |paths: &str| {
             let is_set = |path: &str| !all(&before, path).concat().is_empty() && *action == Action::Update;
-            let whole = |path: &str| {
-                if watch.each.is_empty() { path.to_owned() } else { format!("{}.{path}", watch.each) }
-            };
             let paths = paths
                 .split('|')
                 .map(str::trim)
@@ -88,9 +88,10 @@ impl Watches {
             }
             Look::Risk { path, within, is, role } => {
                 let find = |path| Some((path, risk([&before, &after], path, within.as_deref(), is)?));
-                let role = role.as_ref().and_then(|role| changed.quote(&all(&after, role).concat()));
+                let role =
+                    role.as_ref().and_then(|role| changed.quote(&whole(role), &all(&after, role).concat()));
                 let what = path.split('|').map(str::trim).find_map(find).map(|(path, value)| {
-                    match (changed.quote(&value), role) {
+                    match (changed.quote(&whole(path), &value), role) {
                         (Some(value), Some(role)) => prose!("gives {} to {}", role, value),
                         (Some(value), None) => prose!("has {} in {}", value, path),
                         (None, _) => prose!("changes {}", path),
@@ -99,9 +100,17 @@ impl Watches {
                 (what, path.as_str())
             }
             Look::Ingress(ingress) => {
-                let opened = ingress.opened(&before, &after, mentions(&changed.names, &TABLE.private));
-                let words: Option<Vec<String>> =
-                    opened.iter().map(|opening| changed.quote(opening)).collect();
+                let opened = ingress.opened(
+                    &before,
+                    &after,
+                    mentions(&changed.names, &TABLE.private) && !mentions(&changed.names, "public"),
+                );
+                let words: Option<Vec<String>> = opened
+                    .iter()
+                    .map(|opening| {
+                        changed.quote(&whole(ingress.sources.split('|').next().unwrap_or_default()), opening)
+                    })
+                    .collect();
                 let what = words
                     .map_or(prose!("opens to the world"), |words| prose!("opens {}", Prose::list(words)));
                 ((!opened.is_empty()).then_some(what), ingress.sources.as_str())
