@@ -130,7 +130,13 @@ github_conversation!(no_process_outlasts_its_plan_however_that_ends, |w| {
     pr.push(at_plan_time(&app, &format!("{leave}\nsleep 600")));
     w.wait_until("the process", || is_any_running().then_some(()));
     w.service.kill();
-    w.wait_until("its end", || (!is_any_running()).then_some(()));
+    // The providers that wait for the next command would never notice by themselves.
+    let is_in_work_dir = |process: fs::DirEntry| {
+        fs::read_link(process.path().join("cwd")).is_ok_and(|dir| dir.starts_with(w.service.data_dir()))
+    };
+    w.wait_until("their end", || {
+        (!fs::read_dir("/proc").unwrap().flatten().any(is_in_work_dir)).then_some(())
+    });
     pr.close();
     w.service.start();
 });
