@@ -101,7 +101,11 @@ fn of_type(kind: &str, rules: &Rules) -> Vec<String> {
     }
     let (watched, classes) = plan::describe_type(kind);
     for (class, attributes) in BTreeSet::from_iter(classes).into_iter().filter(|_| own.is_none()) {
-        lines.push(format!("Some values of {} give it the class {}.", attributes.join(", "), word(class)));
+        lines.push(format!(
+            "Some values of {} give it the class {}.",
+            Vec::from_iter(attributes).join(", "),
+            word(class)
+        ));
     }
     for (rule, attributes) in watched {
         lines.push(match Vec::from_iter(attributes).join(", ") {

@@ -25,6 +25,7 @@ pub struct Loss {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most outcomes are plans")]
 pub enum Outcome {
     Planned(Planned),
     /// A plan failed, or an apply failed before the engine's `apply` was started.

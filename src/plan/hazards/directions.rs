@@ -16,6 +16,7 @@ use crate::model::prose::{Prose, prose};
 use crate::model::resource_types::Class;
 use crate::model::summary::Action;
 use crate::model::wildcard;
+use crate::plan::diff::is_blank;
 
 /// They hold the names that a team chose, or repeat another attribute.
 const FREE_FORM: [&str; 15] = [
@@ -109,10 +110,16 @@ fn snake_case(name: &str) -> String {
 }
 
 fn join(path: &str, name: &str) -> String {
-    snake_case(name).split('.').fold(path.to_owned(), |path, name| match path.as_str() {
-        "" => name.to_owned(),
-        _ => format!("{path}{}{name}", if SWITCHES.contains(&name) { '_' } else { '.' }),
-    })
+    let is_snake =
+        name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
+    let name = if is_snake { Cow::Borrowed(name) } else { Cow::Owned(snake_case(name)) };
+    let mut joined = String::with_capacity(path.len() + name.len() + 1);
+    joined.push_str(path);
+    for name in name.split('.') {
+        joined.extend((!joined.is_empty()).then(|| if SWITCHES.contains(&name) { '_' } else { '.' }));
+        joined.push_str(name);
+    }
+    joined
 }
 
 fn flatten<'a>(path: &str, value: &'a Value, flat: &mut Flat<'a>) {
@@ -166,7 +173,11 @@ fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
     let own = value.as_object().into_iter().flatten().map(|(name, member)| (name.as_str(), member));
     let pod_security =
         value["labels"].get("pod-security.kubernetes.io/enforce").map(|level| ("pod_security", level));
-    own.filter(|(name, _)| !FREE_FORM.contains(name)).chain(parameter).chain(pod_security)
+    let is_set =
+        |member: &Value| !member.is_null() && member.as_array().is_none_or(|items| !items.is_empty());
+    own.filter(move |(name, member)| is_set(member) && !FREE_FORM.contains(name))
+        .chain(parameter)
+        .chain(pod_security)
 }
 
 impl When {
@@ -318,7 +329,11 @@ impl Directions {
         let [old, new] = whole.each_ref().map(|side| members(side).collect::<BTreeMap<_, _>>());
         let [before, after] = [(&old, &new), (&new, &old)].map(|(own, other)| {
             let mut flat = Flat::new();
-            let differing = own.iter().filter(|(name, value)| other.get(*name) != Some(value));
+            // A new resource is judged only for what it switches on.
+            let differing = own.iter().filter(|(name, value)| match changed.action {
+                Action::Create => !is_blank(value),
+                _ => other.get(*name) != Some(value),
+            });
             differing.for_each(|(name, value)| flatten(&join("", name), value, &mut flat));
             flat
         });
@@ -359,11 +374,13 @@ impl Directions {
     }
 
     fn of(&mut self, path: &str) -> &[&'static Direction] {
-        self.by_path.entry(path.to_owned()).or_insert_with(|| {
+        if !self.by_path.contains_key(path) {
             let (all, hits) = (&DIRECTIONS.0, DIRECTIONS.1.matches(path));
             let fits = |(index, _): &(usize, _)| hits.matched(2 * index) && !hits.matched(2 * index + 1);
-            all.iter().enumerate().filter(fits).map(|(_, direction)| direction).collect()
-        })
+            let fitting = all.iter().enumerate().filter(fits).map(|(_, direction)| direction);
+            self.by_path.insert(path.to_owned(), fitting.collect());
+        }
+        &self.by_path[path]
     }
 }
 

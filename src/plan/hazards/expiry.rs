@@ -64,10 +64,13 @@ pub fn find(changed: &Changed) -> Option<Found> {
     let is_own_resource = kind.contains("lifecycle") || kind.ends_with("management_policy");
     let has_rules = is_own_resource || kind.ends_with("bucket") || kind.ends_with("repository");
     // A new bucket is empty, and a new registry's rule is usually there from the start.
+    if !has_rules {
+        return None;
+    }
     let is_empty = (*action != Action::Update && !is_own_resource)
         || (is_new && kind.contains("ecr"))
         || is_unknown(&sides.unknown, "bucket");
-    if !has_rules || is_empty || *action == Action::Delete {
+    if is_empty || *action == Action::Delete {
         return None;
     }
     let (old, new) = (expiries(&sides.before), expiries(&sides.after));

@@ -39,6 +39,9 @@ impl Ingress {
     /// service `is_private` or the port was kept for certain addresses.
     pub fn opened(&self, before: &[&Value], after: &[&Value], is_private: bool) -> Vec<String> {
         let (old, new) = (self.openings(before, is_world), self.openings(after, is_world));
+        if new.is_subset(&old) {
+            return Vec::new();
+        }
         let kept = self.openings(before, |source| !source.is_empty() && !is_world(source));
         let is_new = |new: &Opening| !old.contains(new) && !old.iter().any(|old| old.covers(new));
         let is_meant = |new: &Opening| {

@@ -77,7 +77,8 @@ impl Losses {
         resource: &RawResource,
         Changed { kind, class, action, sides, redactor, .. }: &Changed,
     ) -> Option<Loss> {
-        if *action == Action::Create {
+        // Deletes come first, so it is known by now whether any could need a successor.
+        if *action == Action::Create && !self.deleted.is_empty() {
             self.created.extend(purpose(kind, &sides.after));
         } else if *action == Action::Delete {
             let address = redactor.mask_address(&resource.address);

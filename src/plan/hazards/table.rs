@@ -24,6 +24,7 @@ pub struct Table {
     pub watches: Vec<Watch>,
 }
 
+type Attributes = BTreeSet<&'static str>;
 type Conditions = BTreeMap<String, Vec<String>>;
 
 #[derive(Deserialize)]
@@ -95,20 +96,13 @@ impl Watch {
 
 /// For each rule that has a word on `kind` in particular, the attributes that it reads. Also the classes that the
 /// values of such a resource can give it, with the attributes that decide.
-pub fn describe_type(
-    kind: &str,
-) -> (BTreeMap<&'static str, BTreeSet<&'static str>>, Vec<(Class, Vec<&'static str>)>) {
+pub fn describe_type(kind: &str) -> (BTreeMap<&'static str, Attributes>, Vec<(Class, Attributes)>) {
     let (mut rules, mut classes) = (BTreeMap::<_, BTreeSet<_>>::new(), Vec::new());
     for watch in TABLE.watches.iter().filter(|watch| watch.is_for(kind)) {
         let conditions = watch.when.keys().chain(watch.unless.keys()).flat_map(|paths| paths.split('|'));
         let paths = match &watch.look {
             Look::Class(class) => {
-                classes.push((
-                    *class,
-                    Vec::from_iter(
-                        conditions.chain(watch.named.as_ref().map(|_| "name")).collect::<BTreeSet<_>>(),
-                    ),
-                ));
+                classes.push((*class, conditions.chain(watch.named.as_ref().map(|_| "name")).collect()));
                 continue;
             }
             Look::Policy { .. }

@@ -52,6 +52,18 @@ impl Watches {
 
     fn introduced(&mut self, watch: &'static Watch, changed: &Changed) -> Vec<Found> {
         let (Changed { action, sides, .. }, rule) = (changed, watch.rule.as_str());
+        // Most resources that the entry for all of AWS is tried on have no policy at all.
+        let is_absent = |path: &str| {
+            let mut names = path.split('|').filter_map(|path| path.split('.').next());
+            names.all(|name| {
+                [&sides.before, &sides.after, &sides.unknown].iter().all(|side| side[name].is_null())
+            })
+        };
+        match &watch.look {
+            Look::Class(_) => return Vec::new(),
+            Look::Policy { path } if is_absent(path) => return Vec::new(),
+            _ => {}
+        }
         let (mut before, after) = (watch.objects(&sides.before), watch.objects(&sides.after));
         if watch.needs_known.iter().any(|path| is_unknown(&sides.unknown, path)) {
             return Vec::new();
