@@ -150,7 +150,7 @@ github_conversation!(a_change_that_was_lost_with_the_data_is_not_applied_unmenti
     second.merge().apply_succeeds();
     w.service.stop();
     app.state.forget("db");
-    (0..25).for_each(|count| drop(w.push(file("notes.md", &count.to_string()))));
+    (0..25).for_each(|count| drop(w.push(file("notes.md", count.to_string()))));
     fs::remove_dir_all(w.service.data_dir()).unwrap();
     w.service.start();
     w.open(app.resource("web", "y")).summary_saying("plan id").says("`carried`");
