@@ -200,10 +200,10 @@ impl<'a> Hazards<'a> {
         let state = plan.prior_state.values.resources();
         let stays = |address: &str| !going.contains(address) && is_managed(address);
         let destroyed = managed().filter(|resource| resource.action() == Action::Delete).count();
-        // Only a `terraform_data` can stand for more than its type says, by the value that it holds.
-        let matters = |resource: &RawResource| match resource.kind().as_str() {
-            "terraform_data" => resource.change.sides().is_ok_and(|sides| !sides.before["input"].is_null()),
-            kind => Class::of(kind) != Some(Class::Cheap),
+        // A `terraform_data` can stand for anything that its provisioners have made.
+        let matters = |resource: &RawResource| {
+            let kind = resource.kind();
+            kind == "terraform_data" || Class::of(&kind) != Some(Class::Cheap)
         };
         if destroyed > 0 && managed().any(matters) && !state.iter().any(|resource| stays(&resource.address)) {
             let message =
